@@ -12,8 +12,8 @@ from weightkinds.conversion.tables import assemble, refuse_sampling
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Bernoulli, Layout
-from weightkinds.layouts.records import exact_total, or_ones, refuse
 from weightkinds.layouts.trials import TrialsLayout
+from weightkinds.records.base import exact_total, or_ones, refuse
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import L, require_dataset, require_layout, trusted, unpack
 

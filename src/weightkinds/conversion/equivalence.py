@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.grouping import Groups, group
 from weightkinds.conversion.partials import concatenate
 from weightkinds.conversion.pooling import Names, as_names, chosen_covariates
 from weightkinds.display import Readable, counted, listing, text_table
 from weightkinds.errors import Unsupported
+from weightkinds.grouping.groups import Groups, group
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
-from weightkinds.layouts.numbers import LARGEST_COUNT
-from weightkinds.layouts.records import Records, Values, or_ones
+from weightkinds.records.base import Records, Values, or_ones
+from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import unpack
 
@@ -116,7 +116,7 @@ class _Comparison:
 
     def verdict(self) -> Equivalence:
         # Imported here because it needs SciPy, which checking and converting do not wait for.
-        from weightkinds.conversion.sufficient import beyond_gaussian, log_constant, sufficient
+        from weightkinds.records.sufficient import beyond_gaussian, log_constant, sufficient
 
         found = [sufficient(*side) for side in zip(self.records, self.groups, strict=True)]
         by_pattern = self._align([each.by_pattern for each in found])

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from weightkinds.conversion.grouping import group
 from weightkinds.conversion.pooling import aggregate, chosen_covariates, compress
 from weightkinds.display import quote
 from weightkinds.errors import TooLarge
+from weightkinds.grouping.groups import group
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.checking import check_block

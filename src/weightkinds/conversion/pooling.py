@@ -6,16 +6,16 @@ from typing import Any, TypeAlias, overload
 
 import numpy as np
 
-from weightkinds.conversion.grouping import group
 from weightkinds.conversion.tables import assemble, refuse_sampling
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidLayout
+from weightkinds.grouping.groups import group
 from weightkinds.layouts import Binomial, Count, Layout, Summary
 from weightkinds.layouts.counts import EventsLayout
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.measurements import ValuesLayout
-from weightkinds.layouts.records import exact_total
 from weightkinds.layouts.trials import TrialsLayout
+from weightkinds.records.base import exact_total
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import L, require_dataset, take, trusted, unpack
 

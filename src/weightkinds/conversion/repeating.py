@@ -1,12 +1,8 @@
 """Repeat rows, quickly and within the memory that there is."""
 
-import os
-import sys
 from collections import deque
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +12,7 @@ import pyarrow.compute as pc
 
 from weightkinds.blocks import Array, empty, over_blocks
 from weightkinds.errors import TooLarge
+from weightkinds.memory import memory_limit
 
 
 @dataclass(frozen=True)
@@ -118,17 +115,3 @@ def require_room(rows: int, size: float) -> None:
             "Hint: no fit needs the expanded rows. To write them to a file in pieces, use "
             "`weightkinds convert`."
         )
-
-
-def memory_limit() -> int:
-    """The least of the machine's memory, the container's and the process's."""
-    if sys.platform == "win32":
-        return 2**35
-    import resource
-
-    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limit for limit in limits if limit > 0)

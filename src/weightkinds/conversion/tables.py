@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.layouts import Layout
-from weightkinds.layouts.records import refuse
+from weightkinds.records.base import refuse
 
 
 def assemble(columns: Mapping[Any, Any], order: Sequence[Any]) -> pd.DataFrame:

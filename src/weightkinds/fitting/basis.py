@@ -12,9 +12,9 @@ from scipy.linalg import lapack, solve_triangular
 
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
-from weightkinds.conversion.repeating import memory_limit
 from weightkinds.errors import TooLarge
 from weightkinds.fitting.design import Design
+from weightkinds.memory import memory_limit
 
 _FRAGILE = 1e7  # The factor by which a column may magnify rounding errors.
 _ALIASED = 1e-12  # What is left of an aliased column, relative to the terms that cancelled.

@@ -10,13 +10,13 @@ from scipy import sparse
 
 from weightkinds.blocks import Array, extremes
 from weightkinds.caching import cached_property
-from weightkinds.conversion.grouping import group
 from weightkinds.display import listing, quote
 from weightkinds.errors import TooLarge
 from weightkinds.fitting.expressions import Expression
 from weightkinds.fitting.formula import MOST_COLUMNS
 from weightkinds.fitting.rows import BadRows
 from weightkinds.fitting.values import Categories, Scope, Undefined, as_numbers, holds_labels
+from weightkinds.grouping.groups import group
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 from weightkinds.display import Readable
 from weightkinds.errors import Unsupported
 from weightkinds.fitting.inference import Inference
-from weightkinds.layouts.records import or_ones
+from weightkinds.records.base import or_ones
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,6 @@ from scipy import special
 
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
-from weightkinds.conversion.sufficient import log_constant, over_records
 from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidModel, NotEstimable, Unsupported
 from weightkinds.fitting.basis import Basis
@@ -18,7 +17,8 @@ from weightkinds.fitting.problem import Problem
 from weightkinds.fitting.residuals import Residuals
 from weightkinds.fitting.sandwich import Meat, meat, no_degrees_of_freedom
 from weightkinds.fitting.solving import Answer, require_maximum
-from weightkinds.layouts.records import or_ones
+from weightkinds.records.base import or_ones
+from weightkinds.records.sufficient import log_constant, over_records
 
 
 class Inference:

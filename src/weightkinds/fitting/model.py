@@ -23,7 +23,7 @@ from weightkinds.fitting.rows import BadRows, Rows
 from weightkinds.fitting.specification import Specification
 from weightkinds.fitting.values import Scope
 from weightkinds.layouts import Layout
-from weightkinds.layouts.records import exact_total, product
+from weightkinds.records.base import exact_total, product
 from weightkinds.validation import Dataset
 
 

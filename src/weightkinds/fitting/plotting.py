@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.grouping import group
 from weightkinds.display import listing, printable
 from weightkinds.errors import InvalidModel, WeightKindsError
 from weightkinds.extras import require
 from weightkinds.fitting.inference import Inference
 from weightkinds.fitting.prediction import numeric_covariates, predict
 from weightkinds.fitting.values import as_numbers
-from weightkinds.layouts.records import or_ones, product
+from weightkinds.grouping.groups import group
+from weightkinds.records.base import or_ones, product
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

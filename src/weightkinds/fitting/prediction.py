@@ -15,7 +15,7 @@ from weightkinds.fitting.inference import Inference
 from weightkinds.fitting.rows import BadRows, invalid, missing_values
 from weightkinds.fitting.values import as_numbers, holds_labels
 from weightkinds.layouts import Layout
-from weightkinds.layouts.violation import first_rows
+from weightkinds.rules.violation import first_rows
 
 
 class Predictor:

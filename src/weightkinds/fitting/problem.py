@@ -6,7 +6,6 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
-from weightkinds.conversion.repeating import memory_limit
 from weightkinds.display import counted, listing
 from weightkinds.errors import NotEstimable, TooLarge
 from weightkinds.fitting.evaluation import Surface
@@ -14,7 +13,8 @@ from weightkinds.fitting.likelihood import Likelihood
 from weightkinds.fitting.rows import Rows
 from weightkinds.fitting.separation import separated
 from weightkinds.layouts import Layout
-from weightkinds.layouts.violation import describe_rows, first_rows
+from weightkinds.memory import memory_limit
+from weightkinds.rules.violation import describe_rows, first_rows
 from weightkinds.validation import Dataset
 
 

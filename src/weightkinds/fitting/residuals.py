@@ -11,7 +11,7 @@ from weightkinds.errors import InvalidModel
 from weightkinds.fitting.evaluation import Evaluation
 from weightkinds.fitting.model import Model
 from weightkinds.fitting.response import Response
-from weightkinds.layouts.records import or_ones, product
+from weightkinds.records.base import or_ones, product
 
 _BLOCK_ROWS = 1 << 15
 

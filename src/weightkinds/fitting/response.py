@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.grouping import Groups
-from weightkinds.layouts.records import Records, or_ones, product
+from weightkinds.grouping.groups import Groups
+from weightkinds.records.base import Records, or_ones, product
 
 
 @dataclass(frozen=True)

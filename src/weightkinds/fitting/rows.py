@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.grouping import Groups, group, worth_pooling
 from weightkinds.display import quote
 from weightkinds.errors import InvalidData
+from weightkinds.grouping.groups import Groups, group, worth_pooling
 from weightkinds.layouts import Layout
-from weightkinds.layouts.records import Records
-from weightkinds.layouts.violation import rows_violation
+from weightkinds.records.base import Records
+from weightkinds.rules.violation import rows_violation
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.dataset import take, unpack
 

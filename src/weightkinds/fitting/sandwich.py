@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array, serial_blas
-from weightkinds.conversion.grouping import Groups, group
 from weightkinds.display import cell, counted, quote
 from weightkinds.errors import Unsupported
 from weightkinds.fitting.design import Design, as_array
 from weightkinds.fitting.model import Model
 from weightkinds.fitting.residuals import Residuals
-from weightkinds.layouts.violation import first_rows
+from weightkinds.grouping.groups import Groups, group
+from weightkinds.rules.violation import first_rows
 
 
 @dataclass(frozen=True)

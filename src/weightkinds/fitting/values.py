@@ -10,7 +10,7 @@ from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InvalidModel
 from weightkinds.fitting.transforms import Learnt
-from weightkinds.layouts.numbers import read_numbers
+from weightkinds.rules.numbers import read_numbers
 
 
 @dataclass

@@ -6,7 +6,7 @@ from weightkinds.layouts.measurements import Measurement, Summary
 from weightkinds.layouts.proportion import Proportion
 from weightkinds.layouts.rate import Rate
 from weightkinds.layouts.trials import Bernoulli, Binomial
-from weightkinds.layouts.violation import Violation
+from weightkinds.rules.violation import Violation
 
 __all__ = [
     "Bernoulli",

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Self
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.layout import Layout, Role, Sampling, fresh_name
-from weightkinds.layouts.records import Events, refuse
-from weightkinds.layouts.rules import Rule
+from weightkinds.records.base import Events, refuse
+from weightkinds.rules.rule import Rule
 
 EXPOSURE = Role("Column with the time or size at risk.", "non-negative", empties=True)
 

@@ -16,11 +16,11 @@ from pandera.pandas import DataFrameSchema
 from weightkinds.blocks import Array
 from weightkinds.display import cell, kind_of, listing, quote, suggestion
 from weightkinds.errors import InvalidLayout
-from weightkinds.layouts.numbers import Numbers, read_numbers
-from weightkinds.layouts.records import Records
-from weightkinds.layouts.rules import Domain, Hint, Rule, not_missing, numeric, presence, within
-from weightkinds.layouts.scan import Scan
-from weightkinds.layouts.schema import build_schema, register_check
+from weightkinds.records.base import Records
+from weightkinds.rules.numbers import Numbers, read_numbers
+from weightkinds.rules.rule import Domain, Hint, Rule, not_missing, numeric, presence, within
+from weightkinds.rules.scan import Scan
+from weightkinds.rules.schema import build_schema, register_check
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from weightkinds.blocks import Array, fill
 from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.layout import Role, Setting
-from weightkinds.layouts.records import Trials, or_ones, refuse
-from weightkinds.layouts.rules import Rule
 from weightkinds.layouts.trials import TRIALS, TrialsLayout
+from weightkinds.records.base import Trials, or_ones, refuse
+from weightkinds.rules.rule import Rule
 
 _EPSILON = float(np.finfo(float).eps)
 _FIFTEEN_DIGITS = 5e-15

@@ -9,8 +9,8 @@ from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.counts import EXPOSURE, EventsLayout
 from weightkinds.layouts.layout import Role
-from weightkinds.layouts.records import Events, or_ones, refuse
-from weightkinds.layouts.rules import Rule
+from weightkinds.records.base import Events, or_ones, refuse
+from weightkinds.rules.rule import Rule
 
 
 @dataclass(frozen=True, repr=False)

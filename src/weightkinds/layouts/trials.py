@@ -12,9 +12,9 @@ from weightkinds.blocks import Array, empty
 from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.layout import Layout, Role, Sampling, Setting, fresh_name
-from weightkinds.layouts.numbers import LARGEST_COUNT, Numbers, read_numbers
-from weightkinds.layouts.records import Records, Trials, exact_total, or_ones
-from weightkinds.layouts.rules import Hint, Rule, is_fractional, not_missing, presence
+from weightkinds.records.base import Records, Trials, exact_total, or_ones
+from weightkinds.rules.numbers import LARGEST_COUNT, Numbers, read_numbers
+from weightkinds.rules.rule import Hint, Rule, is_fractional, not_missing, presence
 
 Label: TypeAlias = str | int | float | bool
 

@@ -15,10 +15,10 @@ from weightkinds.blocks import Array, fill
 from weightkinds.display import listing, printable, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout, Violation
-from weightkinds.layouts.rules import Rule
-from weightkinds.layouts.scan import Scan
-from weightkinds.layouts.schema import sharing
-from weightkinds.layouts.violation import rows_violation
+from weightkinds.rules.rule import Rule
+from weightkinds.rules.scan import Scan
+from weightkinds.rules.schema import sharing
+from weightkinds.rules.violation import rows_violation
 from weightkinds.validation.dataset import Dataset, L, require_layout, trusted
 from weightkinds.validation.frames import Frame, to_pandas
 from weightkinds.validation.report import Report

@@ -10,7 +10,7 @@ from weightkinds.caching import cached_property
 from weightkinds.display import counted, html_table, html_text, kind_of, text_table
 from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.layouts import Layout
-from weightkinds.layouts.records import Records
+from weightkinds.records.base import Records
 
 L = TypeVar("L", bound=Layout)
 L_co = TypeVar("L_co", bound=Layout, covariant=True)

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import betaln, gammaln, xlogy
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.grouping import Groups
-from weightkinds.layouts.records import Events, Records, Trials, Values, or_ones, product
+from weightkinds.grouping.groups import Groups
+from weightkinds.records.base import Events, Records, Trials, Values, or_ones, product
 
 EPSILON = float(np.finfo(float).eps)
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from weightkinds.blocks import Array, fill, over_blocks
 from weightkinds.display import suggestion
-from weightkinds.layouts.numbers import Numbers
-from weightkinds.layouts.rules import Rule
-from weightkinds.layouts.violation import Violation, rows_violation
+from weightkinds.rules.numbers import Numbers
+from weightkinds.rules.rule import Rule
+from weightkinds.rules.violation import Violation, rows_violation
 
 _ROWS_FOR_HINTS = 1000
 _ROWS_IN_CACHE = 1 << 18

@@ -9,8 +9,8 @@ import pandas as pd
 import pandera.pandas as pa
 from pandera.api.extensions import register_check_method
 
-from weightkinds.layouts.rules import Rule
-from weightkinds.layouts.scan import Scan
+from weightkinds.rules.rule import Rule
+from weightkinds.rules.scan import Scan
 
 _shared: ContextVar[Scan | None] = ContextVar("shared_scan", default=None)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import quote
-from weightkinds.layouts.numbers import LARGEST_COUNT
+from weightkinds.rules.numbers import LARGEST_COUNT
 
 Hint: TypeAlias = str | Callable[[pd.DataFrame], str]
 Domain: TypeAlias = Literal["real", "non-negative", "positive", "count"]

@@ -12,7 +12,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.errors import InexactConversion, TooLarge
-from weightkinds.layouts.numbers import LARGEST_COUNT
+from weightkinds.rules.numbers import LARGEST_COUNT
 
 
 class Grouping(Protocol):

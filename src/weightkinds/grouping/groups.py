@@ -11,7 +11,7 @@ from scipy import sparse
 
 from weightkinds.blocks import BLOCK_ROWS, Array, fill, over_blocks
 from weightkinds.caching import cached_property
-from weightkinds.conversion.keys import Key, hashed, key_of
+from weightkinds.grouping.keys import Key, hashed, key_of
 
 _SMALL_TABLE = 1 << 12
 

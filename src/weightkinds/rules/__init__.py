@@ -1,0 +1,1 @@
+"""Rules as values: who breaks them, and the Pandera schemas that carry them."""
