@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 from tables import LAYOUTS
 
-from weightkinds.fitting.expressions import ROW_WISE
-from weightkinds.fitting.transforms import TRANSFORMS
+from weightkinds.formula.expressions import ROW_WISE
+from weightkinds.formula.transforms import TRANSFORMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("plugins/*/README.md")])

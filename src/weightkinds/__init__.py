@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-_LAYERS = ("errors", "layouts", "validation", "conversion", "files", "fitting", "diagnosis")
+_LAYERS = (
+    "errors",
+    "layouts",
+    "validation",
+    "conversion",
+    "files",
+    "fitting",
+    "results",
+    "diagnosis",
+)
 _MODULES = ("datasets", "testing")
 
 if TYPE_CHECKING:
@@ -23,6 +32,7 @@ if TYPE_CHECKING:
     from weightkinds.files import *  # noqa: F403
     from weightkinds.fitting import *  # noqa: F403
     from weightkinds.layouts import *  # noqa: F403
+    from weightkinds.results import *  # noqa: F403
     from weightkinds.validation import *  # noqa: F403
 else:
     # A layer loads when one of its names is first used, so `--help` waits for none of them.

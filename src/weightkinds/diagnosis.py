@@ -11,10 +11,10 @@ import pandas as pd
 
 from weightkinds.display import Readable, html_table, html_text, quote, text_table
 from weightkinds.errors import InvalidData, InvalidModel, NotEstimable, TooLarge, Unsupported
-from weightkinds.fitting import Fit, fit
-from weightkinds.fitting.formula import named_columns
+from weightkinds.formula.parsing import named_columns
 from weightkinds.layouts import Bernoulli, Binomial, Count, Layout, Measurement, Proportion
 from weightkinds.layouts.trials import Label
+from weightkinds.results import Fit, fit
 from weightkinds.validation import check, validate
 from weightkinds.validation.dataset import trusted
 from weightkinds.validation.frames import Frame, to_pandas

@@ -21,7 +21,7 @@ from weightkinds.validation import Dataset, Report, validate
 
 if TYPE_CHECKING:
     from weightkinds.diagnosis import Diagnosis
-    from weightkinds.fitting import Fit
+    from weightkinds.results import Fit
 
 
 @contextmanager
@@ -86,8 +86,8 @@ def _pool(
 def fit(
     context: typer.Context, path: str, terms: str, scheduler: str | None, options: dict[str, Any]
 ) -> "Fit":
-    from weightkinds.fitting import fit
-    from weightkinds.fitting.formula import named_columns
+    from weightkinds.formula.parsing import named_columns
+    from weightkinds.results import fit
 
     columns, has_dot = named_columns(terms)
     columns += [options[name] for name in ("offset", "cluster", "strata") if options[name]]
@@ -106,7 +106,7 @@ def fit(
 
 
 def plot(result: "Fit", path: str, x: str | None) -> None:
-    from weightkinds.fitting.formula import named_columns
+    from weightkinds.formula.parsing import named_columns
 
     spellings = {fold(name): name for name in named_columns(result.terms)[0]}
     figure = result.plot(x and spellings.get(fold(x), x))
@@ -118,7 +118,7 @@ def plot(result: "Fit", path: str, x: str | None) -> None:
 
 def diagnose(context: typer.Context, path: str, options: dict[str, Any]) -> "Diagnosis":
     from weightkinds.diagnosis import diagnose
-    from weightkinds.fitting.formula import named_columns
+    from weightkinds.formula.parsing import named_columns
 
     columns, has_dot = named_columns(options["terms"])
     names = [options["response"], options["weight"], *columns]

@@ -1,29 +1,19 @@
-"""Generalised linear models: a fitter finds the coefficients, and the core does the inference."""
+"""Fitters find the coefficients. Here are their contract, their registry and the native one."""
 
-from weightkinds.fitting.comparison import compare
-from weightkinds.fitting.evaluation import Evaluation
-from weightkinds.fitting.goodness import GoodnessOfFit
-from weightkinds.fitting.likelihood import Likelihood
-from weightkinds.fitting.pipeline import fit
-from weightkinds.fitting.plugins import Fitter, Solution, Support, hookimpl
-from weightkinds.fitting.prediction import EffectiveDose
+from weightkinds.fitting.contract import Fitter, Solution, Support, hookimpl
 from weightkinds.fitting.problem import Problem
 from weightkinds.fitting.registry import FitterInfo, fitters
-from weightkinds.fitting.result import Fit
+from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.likelihood import Likelihood
 
 __all__ = [
-    "EffectiveDose",
     "Evaluation",
-    "Fit",
     "Fitter",
     "FitterInfo",
-    "GoodnessOfFit",
     "Likelihood",
     "Problem",
     "Solution",
     "Support",
-    "compare",
-    "fit",
     "fitters",
     "hookimpl",
 ]

@@ -9,21 +9,22 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
+from weightkinds.design.basis import Basis, Cholesky, full_rank
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidModel, TooLarge, Unsupported
-from weightkinds.fitting.basis import Basis, Cholesky, full_rank
-from weightkinds.fitting.encoding import Encoder
-from weightkinds.fitting.evaluation import Surface
-from weightkinds.fitting.expressions import Expression
-from weightkinds.fitting.factors import Numeric, evaluate
-from weightkinds.fitting.likelihood import sample_rows
+from weightkinds.families.response import Response
 from weightkinds.fitting.problem import Problem
-from weightkinds.fitting.response import Response
-from weightkinds.fitting.rows import BadRows, Rows
 from weightkinds.fitting.specification import Specification
-from weightkinds.fitting.values import Scope
+from weightkinds.formula.encoding import Encoder
+from weightkinds.formula.expressions import Expression
+from weightkinds.formula.factors import Numeric, evaluate
+from weightkinds.formula.values import Scope
 from weightkinds.layouts import Layout
+from weightkinds.model.evaluation import Surface
+from weightkinds.model.likelihood import sample_rows
+from weightkinds.model.rows import Rows
 from weightkinds.records.base import exact_total, product
+from weightkinds.rules.violation import BadRows
 from weightkinds.validation import Dataset
 
 

@@ -5,10 +5,10 @@ from itertools import islice
 
 from weightkinds.blocks import Array
 from weightkinds.errors import NotEstimable
-from weightkinds.fitting.evaluation import Evaluation
-from weightkinds.fitting.likelihood import Likelihood
-from weightkinds.fitting.plugins import MODELS, Fitter, Solution, Support, hookimpl
+from weightkinds.fitting.contract import MODELS, Fitter, Solution, Support, hookimpl
 from weightkinds.fitting.problem import Problem
+from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.likelihood import Likelihood
 
 _MOST_STEPS = 200
 _STEPS_FROM_A_GIVEN_START = 30

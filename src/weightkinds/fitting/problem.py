@@ -6,14 +6,14 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
+from weightkinds.design.separation import separated
 from weightkinds.display import counted, listing
 from weightkinds.errors import NotEstimable, TooLarge
-from weightkinds.fitting.evaluation import Surface
-from weightkinds.fitting.likelihood import Likelihood
-from weightkinds.fitting.rows import Rows
-from weightkinds.fitting.separation import separated
 from weightkinds.layouts import Layout
 from weightkinds.memory import memory_limit
+from weightkinds.model.evaluation import Surface
+from weightkinds.model.likelihood import Likelihood
+from weightkinds.model.rows import Rows
 from weightkinds.rules.violation import describe_rows, first_rows
 from weightkinds.validation import Dataset
 

@@ -12,7 +12,7 @@ import pluggy
 from weightkinds.display import Readable, kind_of, listing, printable, quote
 from weightkinds.errors import FitterError, InvalidModel, Unsupported
 from weightkinds.fitting import native
-from weightkinds.fitting.plugins import Fitter, Hooks, Support
+from weightkinds.fitting.contract import Fitter, Hooks, Support
 
 
 @dataclass(frozen=True, repr=False)

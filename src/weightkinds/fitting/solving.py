@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from weightkinds.blocks import Array
+from weightkinds.design.basis import safe_basis
 from weightkinds.display import counted, kind_of, printable, quote
 from weightkinds.errors import FitterError, WeightKindsError
-from weightkinds.fitting.basis import safe_basis
-from weightkinds.fitting.evaluation import Evaluation
-from weightkinds.fitting.plugins import Fitter, Solution
+from weightkinds.fitting.contract import Fitter, Solution
 from weightkinds.fitting.problem import Problem
+from weightkinds.model.evaluation import Evaluation
 
 _STANDARD_ERRORS_OFF = 1e-3
 _ROUNDING = 1e-9

@@ -8,11 +8,11 @@ from typing import Any
 
 from weightkinds.display import cell, kind_of, listing, quote, suggestion
 from weightkinds.errors import InvalidModel, Unsupported
-from weightkinds.fitting.families import FAMILIES, Family
-from weightkinds.fitting.formula import Formula, named_columns, parse
-from weightkinds.fitting.links import LINKS, Link
-from weightkinds.fitting.plugins import Fitter
+from weightkinds.families.base import FAMILIES, Family
+from weightkinds.families.links import LINKS, Link
+from weightkinds.fitting.contract import Fitter
 from weightkinds.fitting.registry import find, require_support
+from weightkinds.formula.parsing import Formula, named_columns, parse
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import unpack

@@ -110,3 +110,13 @@ def rows_violation(
         hint=hint,
         n_rows=len(frame),
     )
+
+
+class BadRows(Exception):
+    """Rows of some frame that a model cannot use. The caller knows whose rows they are."""
+
+    def __init__(
+        self, rule: str, columns: Sequence[Any], demand: str, marks: Array, hint: str = ""
+    ) -> None:
+        self.rule, self.columns, self.demand = rule, columns, demand
+        self.marks, self.hint = marks, hint

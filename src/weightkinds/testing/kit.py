@@ -12,9 +12,10 @@ from weightkinds.blocks import Array
 from weightkinds.conversion import aggregate, convert, expand
 from weightkinds.display import quote
 from weightkinds.errors import FitterError, NotEstimable, WeightKindsError
-from weightkinds.fitting import Fit, Fitter, Problem, Solution, fit
+from weightkinds.fitting import Fitter, Problem, Solution
 from weightkinds.fitting.registry import find
 from weightkinds.layouts import Layout
+from weightkinds.results import Fit, fit
 from weightkinds.testing.examples import Example, sample_table, worked_examples
 from weightkinds.testing.suspects import likely_mistake
 from weightkinds.validation import Dataset, validate

@@ -7,7 +7,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.fitting import Evaluation, Problem
-from weightkinds.fitting.evaluation import Surface
+from weightkinds.model.evaluation import Surface
 
 
 def likely_mistake(problem: Problem, coef: Array) -> str:

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array, serial_blas
+from weightkinds.design.matrix import Design, as_array
 from weightkinds.display import cell, counted, quote
 from weightkinds.errors import Unsupported
-from weightkinds.fitting.design import Design, as_array
 from weightkinds.fitting.model import Model
-from weightkinds.fitting.residuals import Residuals
 from weightkinds.grouping.groups import Groups, group
+from weightkinds.inference.residuals import Residuals
 from weightkinds.rules.violation import first_rows
 
 

@@ -14,8 +14,8 @@ from formulaic.transforms import TRANSFORMS as FORMULAIC_NAMES
 from weightkinds.blocks import Array
 from weightkinds.display import counted, printable, quote, suggestion
 from weightkinds.errors import InvalidModel
-from weightkinds.fitting.transforms import TRANSFORMS
-from weightkinds.fitting.values import Categories, Scope, as_numbers, finite
+from weightkinds.formula.transforms import TRANSFORMS
+from weightkinds.formula.values import Categories, Scope, as_numbers, finite
 
 Compiled: TypeAlias = Callable[[Scope], Any]
 

@@ -6,12 +6,12 @@ import numpy as np
 
 from weightkinds.blocks import Array, fill
 from weightkinds.caching import cached_property
+from weightkinds.design.basis import Basis, Cholesky
+from weightkinds.design.matrix import Block, Design
 from weightkinds.errors import NotEstimable
-from weightkinds.fitting.basis import Basis, Cholesky
-from weightkinds.fitting.design import Block, Design
-from weightkinds.fitting.families import Family, Local
-from weightkinds.fitting.links import Link
-from weightkinds.fitting.response import Response
+from weightkinds.families.base import Family, Local
+from weightkinds.families.links import Link
+from weightkinds.families.response import Response
 
 _SETTLED = 1e-10
 

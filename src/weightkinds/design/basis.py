@@ -12,8 +12,8 @@ from scipy.linalg import lapack, solve_triangular
 
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
+from weightkinds.design.matrix import Design
 from weightkinds.errors import TooLarge
-from weightkinds.fitting.design import Design
 from weightkinds.memory import memory_limit
 
 _FRAGILE = 1e7  # The factor by which a column may magnify rounding errors.

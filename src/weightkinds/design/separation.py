@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array
-from weightkinds.fitting.design import Design
+from weightkinds.design.matrix import Design
 
 _TIED = 1e-11
 _MOVED = 1e-8

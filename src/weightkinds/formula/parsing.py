@@ -14,7 +14,7 @@ from formulaic.parser.types import Factor, Term
 
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel, TooLarge
-from weightkinds.fitting.expressions import Expression
+from weightkinds.formula.expressions import Expression
 
 MOST_COLUMNS = 10_000
 _MOST_FACTORS_IN_A_TERM = 8

@@ -8,7 +8,7 @@ import pluggy
 from numpy.typing import ArrayLike
 
 from weightkinds.errors import FitterError
-from weightkinds.fitting.families import FAMILIES
+from weightkinds.families.base import FAMILIES
 from weightkinds.fitting.problem import Problem
 
 MODELS = tuple((name, link) for name, family in FAMILIES.items() for link in family.links)

@@ -9,11 +9,11 @@ from weightkinds.blocks import Array
 from weightkinds.display import listing, printable
 from weightkinds.errors import InvalidModel, WeightKindsError
 from weightkinds.extras import require
-from weightkinds.fitting.inference import Inference
-from weightkinds.fitting.prediction import numeric_covariates, predict
-from weightkinds.fitting.values import as_numbers
+from weightkinds.formula.values import as_numbers
 from weightkinds.grouping.groups import group
+from weightkinds.inference.statistics import Inference
 from weightkinds.records.base import or_ones, product
+from weightkinds.results.prediction import numeric_covariates, predict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

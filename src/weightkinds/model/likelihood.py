@@ -5,10 +5,10 @@ from numpy.typing import ArrayLike
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
+from weightkinds.design.basis import Cholesky
 from weightkinds.display import counted
 from weightkinds.errors import InvalidModel
-from weightkinds.fitting.basis import Cholesky
-from weightkinds.fitting.evaluation import Evaluation, Surface
+from weightkinds.model.evaluation import Evaluation, Surface
 
 
 class Likelihood:

@@ -12,13 +12,13 @@ import pandas as pd
 from scipy import sparse
 
 from weightkinds.blocks import Array
+from weightkinds.design.matrix import Design, Part
 from weightkinds.display import quote
 from weightkinds.errors import InvalidModel
-from weightkinds.fitting.design import Design, Part
-from weightkinds.fitting.factors import Coded, Levels, Numeric, evaluate, too_wide
-from weightkinds.fitting.formula import MOST_COLUMNS, Formula, Piece, pieces
-from weightkinds.fitting.transforms import Learnt
-from weightkinds.fitting.values import Scope
+from weightkinds.formula.factors import Coded, Levels, Numeric, evaluate, too_wide
+from weightkinds.formula.parsing import MOST_COLUMNS, Formula, Piece, pieces
+from weightkinds.formula.transforms import Learnt
+from weightkinds.formula.values import Scope
 
 _CHEAPER_AS_NUMBERS = 3  # Up to this many columns, a factor is faster written out than as codes.
 

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from weightkinds.conversion import equivalent
+from weightkinds.design.basis import Cholesky
 from weightkinds.errors import InvalidModel, Unsupported, WeightKindsError
-from weightkinds.fitting.basis import Cholesky
-from weightkinds.fitting.inference import Inference
-from weightkinds.fitting.result import Fit
-from weightkinds.fitting.rows import BadRows
+from weightkinds.inference.statistics import Inference
+from weightkinds.results.fitted import Fit
+from weightkinds.rules.violation import BadRows
 
 _COLUMNS = "terms rank df_resid deviance log_likelihood aic bic test statistic df p_value"
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
-from weightkinds.fitting.inference import Inference
+from weightkinds.fitting.contract import Fitter
 from weightkinds.fitting.model import Model
-from weightkinds.fitting.plugins import Fitter
-from weightkinds.fitting.result import Fit
 from weightkinds.fitting.solving import solve
 from weightkinds.fitting.specification import specify
+from weightkinds.inference.statistics import Inference
 from weightkinds.layouts import Layout
+from weightkinds.results.fitted import Fit
 from weightkinds.validation import Dataset
 
 

@@ -7,16 +7,16 @@ from scipy import special
 
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
+from weightkinds.design.basis import Basis
+from weightkinds.design.matrix import Design, Part
 from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidModel, NotEstimable, Unsupported
-from weightkinds.fitting.basis import Basis
-from weightkinds.fitting.design import Design, Part
 from weightkinds.fitting.model import Model
 from weightkinds.fitting.native import NativeFitter
 from weightkinds.fitting.problem import Problem
-from weightkinds.fitting.residuals import Residuals
-from weightkinds.fitting.sandwich import Meat, meat, no_degrees_of_freedom
 from weightkinds.fitting.solving import Answer, require_maximum
+from weightkinds.inference.residuals import Residuals
+from weightkinds.inference.sandwich import Meat, meat, no_degrees_of_freedom
 from weightkinds.records.base import or_ones
 from weightkinds.records.sufficient import log_constant, over_records
 

@@ -10,11 +10,12 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import Readable, quote
 from weightkinds.errors import Unsupported
-from weightkinds.fitting import goodness, plotting, prediction, summary
-from weightkinds.fitting.inference import Inference
-from weightkinds.fitting.likelihood import Likelihood
+from weightkinds.inference import goodness
+from weightkinds.inference.statistics import Inference
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
+from weightkinds.model.likelihood import Likelihood
+from weightkinds.results import plotting, prediction, summary
 from weightkinds.validation import Dataset
 from weightkinds.validation.frames import Frame, to_pandas
 

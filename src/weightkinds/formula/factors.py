@@ -12,11 +12,11 @@ from weightkinds.blocks import Array, extremes
 from weightkinds.caching import cached_property
 from weightkinds.display import listing, quote
 from weightkinds.errors import TooLarge
-from weightkinds.fitting.expressions import Expression
-from weightkinds.fitting.formula import MOST_COLUMNS
-from weightkinds.fitting.rows import BadRows
-from weightkinds.fitting.values import Categories, Scope, Undefined, as_numbers, holds_labels
+from weightkinds.formula.expressions import Expression
+from weightkinds.formula.parsing import MOST_COLUMNS
+from weightkinds.formula.values import Categories, Scope, Undefined, as_numbers, holds_labels
 from weightkinds.grouping.groups import group
+from weightkinds.rules.violation import BadRows
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
+from weightkinds.design.matrix import Design
 from weightkinds.display import cell, listing, quote, suggestion
 from weightkinds.errors import InvalidModel, NotEstimable, Unsupported, WeightKindsError
-from weightkinds.fitting.design import Design
-from weightkinds.fitting.inference import Inference
-from weightkinds.fitting.rows import BadRows, invalid, missing_values
-from weightkinds.fitting.values import as_numbers, holds_labels
+from weightkinds.formula.values import as_numbers, holds_labels
+from weightkinds.inference.statistics import Inference
 from weightkinds.layouts import Layout
-from weightkinds.rules.violation import first_rows
+from weightkinds.model.rows import invalid, missing_values
+from weightkinds.rules.violation import BadRows, first_rows
 
 
 class Predictor:

@@ -9,7 +9,7 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InvalidModel
-from weightkinds.fitting.transforms import Learnt
+from weightkinds.formula.transforms import Learnt
 from weightkinds.rules.numbers import read_numbers
 
 

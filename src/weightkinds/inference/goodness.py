@@ -7,7 +7,7 @@ from scipy.special import chdtrc
 
 from weightkinds.display import Readable
 from weightkinds.errors import Unsupported
-from weightkinds.fitting.inference import Inference
+from weightkinds.inference.statistics import Inference
 from weightkinds.records.base import or_ones
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import digamma, gammaln, xlogy
 
 from weightkinds.blocks import Array
-from weightkinds.fitting.links import Link, ProbabilityLink
-from weightkinds.fitting.response import Response
+from weightkinds.families.links import Link, ProbabilityLink
+from weightkinds.families.response import Response
 
 
 class Local(NamedTuple):

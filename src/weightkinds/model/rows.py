@@ -13,19 +13,9 @@ from weightkinds.errors import InvalidData
 from weightkinds.grouping.groups import Groups, group, worth_pooling
 from weightkinds.layouts import Layout
 from weightkinds.records.base import Records
-from weightkinds.rules.violation import rows_violation
+from weightkinds.rules.violation import BadRows, rows_violation
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.dataset import take, unpack
-
-
-class BadRows(Exception):
-    """Rows of some frame that a model cannot use. The caller knows whose rows they are."""
-
-    def __init__(
-        self, rule: str, columns: Sequence[Any], demand: str, marks: Array, hint: str = ""
-    ) -> None:
-        self.rule, self.columns, self.demand = rule, columns, demand
-        self.marks, self.hint = marks, hint
 
 
 def invalid(frame: pd.DataFrame, layout: Layout, faults: Sequence[BadRows]) -> InvalidData:

@@ -8,9 +8,9 @@ from weightkinds.blocks import Array, fill
 from weightkinds.caching import cached_property
 from weightkinds.display import cell
 from weightkinds.errors import InvalidModel
-from weightkinds.fitting.evaluation import Evaluation
+from weightkinds.families.response import Response
 from weightkinds.fitting.model import Model
-from weightkinds.fitting.response import Response
+from weightkinds.model.evaluation import Evaluation
 from weightkinds.records.base import or_ones, product
 
 _BLOCK_ROWS = 1 << 15

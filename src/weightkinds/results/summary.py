@@ -10,8 +10,8 @@ import pandas as pd
 
 from weightkinds.display import Readable, counted, figure, listing, printable, quote, text_table
 from weightkinds.errors import Unsupported
-from weightkinds.fitting.goodness import GoodnessOfFit
-from weightkinds.fitting.inference import Inference
+from weightkinds.inference.goodness import GoodnessOfFit
+from weightkinds.inference.statistics import Inference
 
 _ATTRIBUTES = (
     *("terms", "family", "link", "fitter", "coef", "se", "aliased", "n_obs", "n_dropped"),

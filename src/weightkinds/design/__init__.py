@@ -1,0 +1,1 @@
+"""The matrix that is never built, its basis, and separation."""

@@ -1,0 +1,1 @@
+"""The families: what a likelihood makes of a record."""

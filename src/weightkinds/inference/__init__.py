@@ -1,0 +1,1 @@
+"""What follows from the coefficients: dispersion, covariance, residuals and tests."""
