@@ -31,10 +31,11 @@ def connected(address: str, source: Source) -> Iterator[Any]:
     if not isinstance(source, ParquetSource):
         raise UnreadableFile("--scheduler reads Parquet: a file, or a folder of files.")
     try:
-        client = _distributed.Client(address, timeout=10)
+        # A default client that failed to connect would make every later computation wait for it.
+        client = _distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise UnreadableFile(f"No Dask scheduler answers at {quote(address)}.") from error
-    with client, _dask.config.set({"dataframe.convert-string": False}):
+    with client, _dask.config.set({"dataframe.convert-string": False, "scheduler": client}):
         parts = [_dask.delayed(source.read_part)(*part) for part in source.parts()]
         try:
             yield _frames.from_delayed(parts, meta=source.empty(), verify_meta=False)
