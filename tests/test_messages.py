@@ -11,12 +11,19 @@ import pandera.pandas as pa
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
+from syrupy.extensions.single_file import SingleFileSnapshotExtension, WriteMode
 from tables import table
 
 import weightkinds as wk
 import weightkinds.dask
 
-CASES = Path(__file__).with_name("messages.txt")
+# Each file has the mistakes of one area, one a line.
+AREAS = sorted(Path(__file__).with_name("messages").glob("*.txt"))
+
+
+class TextFile(SingleFileSnapshotExtension):
+    file_extension = "txt"
+    _write_mode = WriteMode.TEXT
 
 
 def file(name, content):
@@ -69,17 +76,14 @@ def namespace(cli):
     return names | {"beetles": beetles, "values": values, "survey": survey}
 
 
-def cases():
-    return [line for line in CASES.read_text().splitlines() if line and not line.startswith("#")]
-
-
-def test_messages(cli, monkeypatch, snapshot):
+@pytest.mark.parametrize("area", AREAS, ids=lambda path: path.stem)
+def test_messages(area, cli, monkeypatch, snapshot):
     monkeypatch.setattr("weightkinds.conversion.repeating.memory_limit", lambda: 16 * 10**9)
     monkeypatch.setattr("weightkinds.fitting.problem.memory_limit", lambda: 10**6)
     names, messages = namespace(cli), []
-    for code in cases():
+    for code in filter(None, area.read_text("utf-8").splitlines()):
         with pytest.raises((wk.WeightKindsError, SystemExit)) as caught:
             eval(code, names)
         kind = "" if caught.type is SystemExit else f"{caught.type.__name__}: "
         messages.append(f">>> {code}\n{kind}{caught.value}")
-    assert "\n\n".join(messages) == snapshot
+    assert "\n\n".join(messages) + "\n" == snapshot.use_extension(TextFile)
