@@ -2,7 +2,10 @@
 
 import gc
 
-from weightkinds.cli.commands import app
+from weightkinds.cli import commands, fitting  # Each adds its commands to the program.
+from weightkinds.cli.root import app
+
+__all__ = ["app", "commands", "fitting", "main"]
 
 
 def main() -> None:
