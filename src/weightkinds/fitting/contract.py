@@ -1,20 +1,17 @@
 """The contract between the core and a fitter."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
 from typing import Protocol
 
-import pluggy
 from numpy.typing import ArrayLike
 
 from weightkinds.errors import FitterError
 from weightkinds.families.base import FAMILIES
 from weightkinds.fitting.problem import Problem
+from weightkinds.hooks import hookimpl as hookimpl
 
 MODELS = tuple((name, link) for name, family in FAMILIES.items() for link in family.links)
-
-hookspec = pluggy.HookspecMarker("weightkinds")
-hookimpl = pluggy.HookimplMarker("weightkinds")
 
 
 @dataclass(frozen=True)
@@ -78,10 +75,3 @@ class Fitter(Protocol):
 
     def solve(self, problem: Problem) -> Solution:
         """Find the coefficients. Import any heavy backend here, not at the top of the module."""
-
-
-class Hooks:
-    @hookspec
-    def weightkinds_fitters(self) -> Iterable[Fitter]:
-        """The fitters that a plugin provides."""
-        raise NotImplementedError

@@ -1,18 +1,14 @@
-"""Find the installed fitters. One broken plugin leaves the others working."""
+"""The installed fitters, and whether one can fit a model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from importlib.metadata import entry_points
 from itertools import groupby
 from typing import Any
-
-import pluggy
 
 from weightkinds.display import Readable, kind_of, listing, printable, quote
 from weightkinds.errors import FitterError, InvalidModel, Unsupported
 from weightkinds.fitting import native
-from weightkinds.fitting.contract import Fitter, Hooks, Support
+from weightkinds.fitting.contract import Fitter, Support
+from weightkinds.hooks import Registry
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,53 +55,8 @@ def fitters() -> dict[str, FitterInfo]:
     >>> wk.fitters()["native"].supports.estimator
     'ml'
     """
-    _installed.cache_clear()
-    return dict(_installed())
-
-
-@cache
-def _installed() -> dict[str, FitterInfo]:
-    manager = pluggy.PluginManager("weightkinds")
-    manager.add_hookspecs(Hooks)
-    found = _load(manager, "native", "weightkinds", lambda: native)
-    # pluggy's own loader stops at the first plugin that fails, and hides a repeated name.
-    for entry in sorted(entry_points(group="weightkinds"), key=lambda entry: entry.name):
-        found += _load(manager, entry.name, entry.dist.name if entry.dist else "", entry.load)
-    installed = {}
-    for info in found:
-        namesakes = [each for each in found if each.name == info.name]
-        working = [each for each in namesakes if each.fitter]
-        if len(working) > 1:
-            sources = " and ".join(each.source for each in working)
-            error = f"{sources} each provide a fitter of this name; uninstall one"
-            installed[info.name] = FitterInfo(info.name, sources, error=error)
-        elif info.fitter or len(namesakes) == 1:
-            installed[info.name] = info
-        else:
-            installed[f"{info.name} ({info.source})" if working else info.name] = info
-    return installed
-
-
-def _load(
-    manager: pluggy.PluginManager, name: str, source: str, load: Callable[[], object]
-) -> list[FitterInfo]:
-    key = f"{source}:{name}"
-    try:
-        plugin = load()
-        if manager.is_registered(plugin):
-            return []
-        manager.register(plugin, key)
-        manager.check_pending()
-        others = manager.get_plugins() - {plugin}
-        results = manager.subset_hook_caller("weightkinds_fitters", others)()
-        if not results:
-            raise FitterError("it has no function weightkinds_fitters marked with @wk.hookimpl")
-        provided = [_checked(fitter) for result in results for fitter in result]
-        return [FitterInfo(fitter.name, source, fitter) for fitter in provided]
-    except (Exception, SystemExit) as error:
-        if manager.has_plugin(key):
-            manager.unregister(name=key)
-        return [FitterInfo(name, source, error=printable(f"{type(error).__name__}: {error}"))]
+    found = _REGISTRY.search().items()
+    return {name: FitterInfo(it.name, it.source, it.value, it.error) for name, it in found}
 
 
 def _checked(fitter: Any) -> Fitter:
@@ -124,20 +75,27 @@ def _checked(fitter: Any) -> Fitter:
     return checked
 
 
+_REGISTRY: Registry[Fitter] = Registry(
+    "weightkinds_fitters",
+    "fitter",
+    built_in=lambda: native,
+    name_of=lambda fitter: _checked(fitter).name,
+    error=FitterError,
+)
+
+
 def find(fitter: str | Fitter) -> Fitter:
     """The fitter of this name, or this fitter itself."""
     if not isinstance(fitter, str):
         return _checked(fitter)
-    info = _installed().get(fitter) or fitters().get(fitter)
-    if info is None:
+    found = _REGISTRY.get(fitter)
+    if found is None:
         hint = ""
         if fitter in ("firth", "glum", "sklearn", "statsmodels"):
             hint = f"\nHint: in a clone of weightkinds, run: pip install . ./plugins/{fitter}"
-        known = listing(name for name, each in _installed().items() if each.fitter)
+        known = listing(_REGISTRY.working())
         raise InvalidModel(f"There is no fitter {quote(fitter)}. Installed: {known}.{hint}")
-    if info.fitter is None:
-        raise FitterError(f"The fitter {quote(fitter)} cannot be used: {info.error}.")
-    return info.fitter
+    return found
 
 
 def require_support(fitter: Fitter, family: str, link: str, offset: bool) -> None:
@@ -145,8 +103,8 @@ def require_support(fitter: Fitter, family: str, link: str, offset: bool) -> Non
         return
     able = [
         name
-        for name, info in _installed().items()
-        if info.supports and info.supports.covers(family, link, offset=offset)
+        for name, each in _REGISTRY.working().items()
+        if each.supports.covers(family, link, offset=offset)
     ]
     raise Unsupported(
         f"The fitter {quote(fitter.name)} cannot fit a {family} model with the {link} link"
