@@ -9,6 +9,7 @@ from weightkinds.errors import FitterError, InvalidModel, Unsupported
 from weightkinds.fitting import native
 from weightkinds.fitting.contract import Fitter, Support
 from weightkinds.hooks import Registry
+from weightkinds.records.base import Records, Values
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,18 +35,30 @@ class FitterInfo(Readable):
 
     def to_dict(self) -> dict[str, Any]:
         """The same as plain values."""
-        supports = self.supports and vars(self.supports) | {"models": sorted(self.supports.models)}
+        supports = self.supports and {
+            name: sorted(value) if isinstance(value, frozenset) else value
+            for name, value in vars(self.supports).items()
+        }
         return {"source": self.source, "supports": supports, "error": self.error}
 
     def __str__(self) -> str:
         title = f"{printable(self.name)} (from {printable(self.source)})"
         if self.supports is None:
             return f"{title} cannot be used: {self.error}"
-        estimator = self.supports.estimator
-        estimator = "maximum likelihood" if estimator == "ml" else printable(estimator)
-        lines = [f"{title}: {estimator}, {'with' if self.supports.offset else 'without'} offsets"]
-        for family, models in groupby(sorted(self.supports.models), key=lambda model: model[0]):
-            lines.append(f"  {family}: {', '.join(link for _, link in models)}")
+        supports = self.supports
+        traits = [
+            "maximum likelihood" if supports.estimator == "ml" else printable(supports.estimator),
+            "with offsets" if supports.offset else "without offsets",
+        ]
+        if supports.groups:
+            traits.append("needs groups")
+        if supports.records is not None:
+            traits.append("only " + " or ".join(map(printable, sorted(supports.records))))
+        if not supports.summary:
+            traits.append("no Summary")
+        lines = [f"{title}: {', '.join(traits)}"]
+        for family, models in groupby(sorted(supports.models), key=lambda model: model[0]):
+            lines.append(printable(f"  {family}: {', '.join(link for _, link in models)}"))
         return "\n".join(lines)
 
 
@@ -91,22 +104,65 @@ def find(fitter: str | Fitter) -> Fitter:
     found = _REGISTRY.get(fitter)
     if found is None:
         hint = ""
-        if fitter in ("firth", "glum", "sklearn", "statsmodels"):
+        if fitter in ("firth", "glum", "meta", "mixed", "sklearn", "statsmodels"):
             hint = f"\nHint: in a clone of weightkinds, run: pip install . ./plugins/{fitter}"
         known = listing(_REGISTRY.working())
         raise InvalidModel(f"There is no fitter {quote(fitter)}. Installed: {known}.{hint}")
     return found
 
 
-def require_support(fitter: Fitter, family: str, link: str, offset: bool) -> None:
-    if fitter.supports.covers(family, link, offset=offset):
-        return
-    able = [
-        name
-        for name, each in _REGISTRY.working().items()
-        if each.supports.covers(family, link, offset=offset)
-    ]
-    raise Unsupported(
-        f"The fitter {quote(fitter.name)} cannot fit a {family} model with the {link} link"
-        f"{' and an offset' if offset else ''}.\nHint: these can: {listing(able)}."
-    )
+def require_support(
+    fitter: Fitter,
+    family: str,
+    link: str,
+    offset: bool,
+    *,
+    groups: bool = False,
+    records: Records | None = None,
+) -> None:
+    """Refuse what the fitter does not claim, and name the fitters that do."""
+
+    def lack(supports: Support) -> str | None:
+        if not supports.covers(family, link, offset=offset):
+            model = f"{printable(family)} model with the {printable(link)} link"
+            return f"cannot fit a {model}{' and an offset' if offset else ''}"
+        if groups and not supports.groups:
+            return "has no model for groups=; for errors that allow for groups, pass cluster="
+        if records is not None and not takes(supports, records):
+            kinds = " or ".join(map(_in_words, sorted(supports.records or ())))
+            return f"takes only {kinds}, and these are {_in_words(_kind(records))}"
+        if records is not None and records.scatter is not None and not supports.summary:
+            return "needs each value, and a Summary has only their mean, n and sd"
+        return None
+
+    name = quote(fitter.name)
+    if reason := lack(fitter.supports):
+        able = [
+            other
+            for other, each in _REGISTRY.working().items()
+            if not lack(each.supports) and each.supports.groups == groups
+        ]
+        hint = f"these can: {listing(able)}" if able else "no installed fitter can"
+        raise Unsupported(f"The fitter {name} {reason}.\nHint: {hint}.")
+    if fitter.supports.groups and not groups:
+        raise InvalidModel(
+            f"The fitter {name} needs groups=, the column that says which rows belong together."
+        )
+
+
+def takes(supports: Support, records: Records) -> bool:
+    """Whether a fitter takes records of this kind."""
+    return supports.records is None or _kind(records) in supports.records
+
+
+def _kind(records: Records) -> str:
+    known = isinstance(records, Values) and records.known_dispersion
+    return "known_variance" if known else type(records).__name__.lower()
+
+
+def _in_words(kind: str) -> str:
+    words = {
+        "known_variance": "values with a known variance= or standard_error=",
+        "values": "values of unknown variance",
+    }
+    return words.get(kind, printable(kind))
