@@ -15,7 +15,8 @@ from weightkinds.errors import Unsupported
 from weightkinds.grouping.groups import Groups, group
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
-from weightkinds.records.base import Records, Values, or_ones
+from weightkinds.records import Values
+from weightkinds.records.base import Records, or_ones
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import unpack

@@ -9,7 +9,8 @@ from weightkinds.errors import FitterError, InvalidModel, Unsupported
 from weightkinds.fitting import native
 from weightkinds.fitting.contract import Fitter, Support
 from weightkinds.hooks import Registry
-from weightkinds.records.base import Records, Values
+from weightkinds.records import Values
+from weightkinds.records.base import Records
 
 
 @dataclass(frozen=True, repr=False)

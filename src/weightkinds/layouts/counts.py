@@ -7,7 +7,8 @@ from typing import Annotated, Any, Self
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.layout import Layout, Role, Sampling, fresh_name
-from weightkinds.records.base import Events, refuse
+from weightkinds.records import Events
+from weightkinds.records.base import refuse
 from weightkinds.rules.rule import Rule
 
 EXPOSURE = Role("Column with the time or size at risk.", "non-negative", empties=True)

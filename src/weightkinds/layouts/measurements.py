@@ -10,7 +10,8 @@ from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InexactConversion, InvalidLayout
 from weightkinds.layouts.layout import Layout, Role, Sampling, fresh_name
-from weightkinds.records.base import Values, refuse
+from weightkinds.records import Values
+from weightkinds.records.base import refuse
 from weightkinds.rules.rule import Rule
 
 _PLAIN, _RELATIVE, _KNOWN = "values of equal weight", "relative precisions", "known variances"

@@ -11,7 +11,8 @@ from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.layout import Role, Setting
 from weightkinds.layouts.trials import TRIALS, TrialsLayout
-from weightkinds.records.base import Trials, or_ones, refuse
+from weightkinds.records import Trials
+from weightkinds.records.base import or_ones, refuse
 from weightkinds.rules.rule import Rule
 
 _EPSILON = float(np.finfo(float).eps)

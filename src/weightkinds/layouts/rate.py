@@ -9,7 +9,8 @@ from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.counts import EXPOSURE, EventsLayout
 from weightkinds.layouts.layout import Role
-from weightkinds.records.base import Events, or_ones, refuse
+from weightkinds.records import Events
+from weightkinds.records.base import or_ones, refuse
 from weightkinds.rules.rule import Rule
 
 

@@ -12,7 +12,8 @@ from weightkinds.blocks import Array, empty
 from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.layout import Layout, Role, Sampling, Setting, fresh_name
-from weightkinds.records.base import Records, Trials, exact_total, or_ones
+from weightkinds.records import Trials
+from weightkinds.records.base import Records, exact_total, or_ones
 from weightkinds.rules.numbers import LARGEST_COUNT, Numbers, read_numbers
 from weightkinds.rules.rule import Hint, Rule, is_fractional, not_missing, presence
 

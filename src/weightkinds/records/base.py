@@ -1,4 +1,4 @@
-"""The canonical record of each kind of data. Conversion and inference see nothing else.
+"""What all canonical records share. Conversion and inference see nothing else.
 
 A field that is None stands for a column of ones.
 """
@@ -125,142 +125,12 @@ class Records(ABC):
                 marks &= factor > 0
         return marks
 
-    def _sum(self, groups: Grouping, counts: Array | None, what: str) -> Array:
+    def counted(self, groups: Grouping, counts: Array | None, what: str) -> Array:
         exact_total(len(self), self.frequency, counts, what=what)
         return groups.sum(product(self.frequency, counts, dtype=np.int64)).astype(np.int64)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Trials(Records):
-    families = ("binomial",)
-    noun = "trials"
-
-    successes: Array
-    trials: Array | None = None
-
-    @property
-    def amount(self) -> Array:
-        return self.successes
-
-    @property
-    def weight(self) -> Array | None:
-        return self.trials
-
-    @property
-    def size(self) -> Array | None:
-        return self.trials
-
-    @property
-    def failures(self) -> Array:
-        return (1 if self.trials is None else self.trials) - self.successes
-
-    def pooled(self, groups: Grouping) -> Self:
-        trials = self._sum(groups, self.trials, "trials")
-        successes = groups.sum(product(self.frequency, self.successes, dtype=np.int64))
-        return type(self)(successes=successes.astype(np.int64), trials=trials)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Events(Records):
-    families = ("poisson",)
-    noun = "counts of events"
-
-    count: Array
-    exposure: Array | None = None
-
-    @property
-    def amount(self) -> Array:
-        return self.count
-
-    @property
-    def weight(self) -> Array | None:
-        return self.exposure
-
-    def pooled(self, groups: Grouping) -> Self:
-        if self.exposure is None:
-            exposure = self._sum(groups, None, "records")
-        elif self.exposure.dtype.kind == "f":
-            exposure = _finite(groups.sum(product(self.frequency, self.exposure)))
-        else:
-            exposure = self._sum(groups, self.exposure, "units of exposure")
-        return type(self)(count=self._sum(groups, self.count, "events"), exposure=exposure)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Values(Records):
-    """Each row is `n` values with this mean and `sd`, of this precision or known variance."""
-
-    families = ("gaussian", "gamma", "inverse_gaussian")
-    noun = "measured values"
-
-    mean: Array
-    n: Array | None = None
-    sd: Array | None = None
-    precision: Array | None = None
-    variance: Array | None = None
-
-    @property
-    def amount(self) -> Array:
-        return self.mean
-
-    @property
-    def weight(self) -> Array | None:
-        with np.errstate(all="ignore"):
-            return self.precision if self.variance is None else 1 / self.variance
-
-    @property
-    def size(self) -> Array | None:
-        return self.n
-
-    @property
-    def copies(self) -> Array | None:
-        return product(self.frequency, self.n)
-
-    @property
-    def scatter(self) -> Array | None:
-        if self.n is None or self.sd is None:
-            return None
-        squares = np.where(self.n > 1, (self.n - 1) * np.square(self.sd, dtype=float), 0)
-        return product(squares, self.frequency)
-
-    @property
-    def known_dispersion(self) -> bool:
-        return self.variance is not None
-
-    def total(self) -> tuple[float, Array]:
-        origin = float(np.clip(0, self.mean.min(), self.mean.max()))
-        offset = np.subtract(self.mean, origin, dtype=float)
-        return origin, offset if self.weight is None else offset * self.weight
-
-    def on_mean_scale(self) -> Array:
-        return self.mean
-
-    def informative(self) -> Array:
-        return np.ones(len(self), bool) if self.frequency is None else self.frequency > 0
-
-    def moments(self, groups: Grouping) -> tuple[Array, Array, Array]:
-        """Each group's total weight, its weighted mean, and the sum of squares about that."""
-        weight = product(self.copies, self.weight)
-        total = groups.sum(weight)
-        # Measuring from a member of the group keeps the spread of values that lie far from 0.
-        origin = self.mean[groups.first].astype(float)
-        with np.errstate(all="ignore"):
-            offset = self.mean - origin[groups.codes]
-            shift = groups.sum(product(offset, weight)) / total
-            offset -= shift[groups.codes]
-            squares = groups.sum(product(offset, offset, weight))
-            if self.scatter is not None:
-                squares += groups.sum(self.scatter)
-        return total, origin + shift, _finite(squares)
-
-    def pooled(self, groups: Grouping) -> Self:
-        n = self._sum(groups, self.n, "values")
-        _, mean, squares = self.moments(groups)
-        sd = np.sqrt(squares / np.where(n > 1, n - 1, np.nan))
-        return type(self)(mean=mean, n=n, sd=sd)
-
-
-def _finite(sums: Array) -> Array:
+def finite(sums: Array) -> Array:
     if not np.isfinite(sums).all():
         raise TooLarge("A sum overflows the largest float, 1.8e308.\nHint: use a larger unit.")
     return sums

@@ -9,7 +9,8 @@ from scipy.special import betaln, gammaln, xlogy
 
 from weightkinds.blocks import Array
 from weightkinds.grouping.groups import Groups
-from weightkinds.records.base import Events, Records, Trials, Values, or_ones, product
+from weightkinds.records import Events, Trials, Values
+from weightkinds.records.base import Records, or_ones, product
 
 EPSILON = float(np.finfo(float).eps)
 
