@@ -37,7 +37,7 @@ class EventsLayout(Layout):
         count = self.roles.get("count") or fresh_name("count", {*taken, exposure})
         return Count(count, exposure=exposure)
 
-    def _story(self) -> list[str]:
+    def story(self) -> list[str]:
         if "exposure" not in self.roles:
             return [
                 f"Each row is one count y of events, {quote(self.response)}, with mean r. Its "
@@ -85,13 +85,13 @@ class Count(EventsLayout):
     exposure: Annotated[str | None, EXPOSURE] = None
     sampling: Sampling = None
 
-    def _decode(self, count: Array, exposure: Array | None = None) -> Events:
+    def to_records(self, count: Array, exposure: Array | None = None) -> Events:
         return Events(count=count, exposure=exposure)
 
-    def _encode(self, records: Events) -> dict[str, Any]:
+    def to_columns(self, records: Events) -> dict[str, Any]:
         return {"count": records.count, "exposure": self._exposure(records)}
 
-    def _row_rules(self) -> list[Rule]:
+    def row_rules(self) -> list[Rule]:
         if not self.exposure:
             return []
         return [

@@ -150,12 +150,12 @@ class Layout(ABC):
 
     def rules(self) -> list[Rule]:
         """Every rule, in the order in which a row is blamed."""
-        rules = [rule for column in self.columns for rule in self._column_rules(column)]
-        return [*rules, *self._row_rules(), self._record_rule()]
+        rules = [rule for column in self.columns for rule in self.column_rules(column)]
+        return [*rules, *self.row_rules(), self._record_rule()]
 
     def explain(self) -> str:
         """What the weights claim, their likelihood, and what doubling them would mean."""
-        paragraphs = self._story()
+        paragraphs = self.story()
         if self.frequency:
             paragraphs.append(
                 f"Frequency: {quote(self.frequency)} counts independent copies of the row, and "
@@ -226,11 +226,11 @@ class Layout(ABC):
         """The canonical records of a validated frame."""
         arrays = {argument: self.read(frame[name]).values for argument, name in self.roles.items()}
         shared = {name: arrays.pop(name, None) for name in ("frequency", "sampling")}
-        return replace(self._decode(**arrays), **shared)
+        return replace(self.to_records(**arrays), **shared)
 
     def encode(self, records: Records) -> dict[str, Any]:
         """The role columns that hold these records. Refuses what they cannot hold."""
-        arrays = self._encode(records) | {
+        arrays = self.to_columns(records) | {
             "frequency": records.frequency,
             "sampling": records.sampling,
         }
@@ -267,30 +267,37 @@ class Layout(ABC):
         """The layout that `aggregate` gives. New columns avoid the names `taken`."""
 
     @abstractmethod
-    def _decode(self, *args: Any, **arrays: Any) -> Records: ...
+    def to_records(self, *args: Any, **arrays: Any) -> Records:
+        """The records behind valid columns, which come as arrays named for their arguments."""
 
     @abstractmethod
-    def _encode(self, records: Any) -> dict[str, Any]: ...
+    def to_columns(self, records: Any) -> dict[str, Any]:
+        """Each argument's column; None for ones. Raises `refuse(...)` if anything would be lost."""
 
     @abstractmethod
-    def _story(self) -> list[str]: ...
+    def story(self) -> list[str]:
+        """The paragraphs of `explain` about one row."""
 
-    def _hint(self, column: str) -> Hint:
+    def hint(self, column: str) -> Hint:
+        """The likely cause of a value outside the column's domain."""
         return self.role(column).hint
 
-    def _column_rules(self, column: str) -> list[Rule]:
+    def column_rules(self, column: str) -> list[Rule]:
+        """The rules on one column. By default they follow from its role."""
         role = self.role(column)
         return [
             presence(column),
             numeric(column),
             *([] if role.may_be_missing else [not_missing(column)]),
-            *within(column, role.domain, self._hint(column)),
+            *within(column, role.domain, self.hint(column)),
         ]
 
-    def _row_rules(self) -> list[Rule]:
+    def row_rules(self) -> list[Rule]:
+        """The layout's own rules, which see only the rows that `column_rules` have not blamed."""
         return []
 
-    def _empty_rows(self, columns: Mapping[str, Array]) -> Any:
+    def empty_rows(self, columns: Mapping[str, Array]) -> Any:
+        """Marks the rows that hold no information."""
         zeros = [values == 0 for name, values in columns.items() if self.role(name).empties]
         return reduce(np.logical_or, zeros, False)
 
@@ -299,7 +306,7 @@ class Layout(ABC):
             "has-records",
             self.columns,
             "it must hold at least one record",
-            lambda *arrays: self._empty_rows(dict(zip(self.columns, arrays, strict=True))),
+            lambda *arrays: self.empty_rows(dict(zip(self.columns, arrays, strict=True))),
             subject="table",
         )
 

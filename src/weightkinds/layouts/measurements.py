@@ -113,7 +113,7 @@ class Measurement(ValuesLayout):
         used = {*taken, self.value}
         return Summary(self.value, n=fresh_name("n", used), sd=fresh_name("sd", used))
 
-    def _decode(
+    def to_records(
         self, value: Array, precision: Any = None, variance: Any = None, standard_error: Any = None
     ) -> Values:
         if standard_error is not None:
@@ -122,7 +122,7 @@ class Measurement(ValuesLayout):
         known = None if variance is None else variance.astype(float, copy=False)
         return Values(mean=value, precision=precision, variance=known)
 
-    def _encode(self, records: Values) -> dict[str, Any]:
+    def to_columns(self, records: Values) -> dict[str, Any]:
         known = self.variance or self.standard_error
         self._require(records, _RELATIVE if self.precision else _KNOWN if known else _PLAIN)
         if records.n is not None and (records.n > 1).any():
@@ -141,7 +141,7 @@ class Measurement(ValuesLayout):
             "standard_error": None if variance is None else np.sqrt(variance),
         }
 
-    def _story(self) -> list[str]:
+    def story(self) -> list[str]:
         start = f"Each row is one measured value, {quote(self.value)}, "
         if self.precision:
             return [
@@ -193,15 +193,15 @@ class Summary(ValuesLayout):
     def aggregated(self, taken: Collection[Any]) -> "Summary":
         return replace(self, frequency=None)
 
-    def _decode(self, mean: Array, n: Array, sd: Array) -> Values:
+    def to_records(self, mean: Array, n: Array, sd: Array) -> Values:
         return Values(mean=mean, n=n, sd=sd)
 
-    def _encode(self, records: Values) -> dict[str, Any]:
+    def to_columns(self, records: Values) -> dict[str, Any]:
         self._require(records, _PLAIN)
         sd = np.full(len(records), np.nan) if records.sd is None else records.sd
         return {"mean": records.mean, "n": records.n, "sd": sd}
 
-    def _row_rules(self) -> list[Rule]:
+    def row_rules(self) -> list[Rule]:
         n, sd = quote(self.n), quote(self.sd)
         return [
             Rule("positive", (self.n,), f"{n} must be above 0", lambda n: n <= 0, interval="real"),
@@ -213,7 +213,7 @@ class Summary(ValuesLayout):
             ),
         ]
 
-    def _story(self) -> list[str]:
+    def story(self) -> list[str]:
         return [
             f"Each row stands for {quote(self.n)} measured values with the mean {quote(self.mean)} "
             f"and the sample standard deviation {quote(self.sd)}. Its likelihood is that of so "

@@ -86,11 +86,11 @@ class Proportion(TrialsLayout):
         least[trials == 0] = most[trials == 0] = 0
         return least, most
 
-    def _decode(self, proportion: Array, trials: Array) -> Trials:
+    def to_records(self, proportion: Array, trials: Array) -> Trials:
         successes = fill(lambda b: self._counts(proportion[b], trials[b])[0], len(trials), np.int64)
         return Trials(successes=successes, trials=trials)
 
-    def _encode(self, records: Trials) -> dict[str, Any]:
+    def to_columns(self, records: Trials) -> dict[str, Any]:
         trials = or_ones(records.trials, len(records))
         shares = records.successes * float(self._whole) / np.where(trials > 0, trials, np.nan)
         shares = np.minimum(shares, self._whole)
@@ -106,7 +106,7 @@ class Proportion(TrialsLayout):
             )
         return {"proportion": shares, "trials": records.trials}
 
-    def _row_rules(self) -> list[Rule]:
+    def row_rules(self) -> list[Rule]:
         name, both = quote(self.proportion), (self.proportion, self.trials)
         return [
             Rule(

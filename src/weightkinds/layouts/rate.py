@@ -30,11 +30,11 @@ class Rate(EventsLayout):
     _: KW_ONLY
     exposure: Annotated[str, EXPOSURE]
 
-    def _decode(self, rate: Array, exposure: Array) -> Events:
+    def to_records(self, rate: Array, exposure: Array) -> Events:
         count = np.multiply(rate, exposure, dtype=float).round()
         return Events(count=count.astype(np.int64), exposure=exposure)
 
-    def _encode(self, records: Events) -> dict[str, Any]:
+    def to_columns(self, records: Events) -> dict[str, Any]:
         exposure = or_ones(self._exposure(records), len(records))
         rate = records.count / np.where(exposure > 0, exposure, 1)
         if _has_no_count(rate, exposure).any():
@@ -42,7 +42,7 @@ class Rate(EventsLayout):
             raise refuse(f"convert to {self!r}", why, "keep the Count")
         return {"rate": rate, "exposure": exposure}
 
-    def _row_rules(self) -> list[Rule]:
+    def row_rules(self) -> list[Rule]:
         demand = f"{quote(self.rate)} times {quote(self.exposure)} must be one whole count"
         hint = "a rate that was rounded, or is per 1,000, gives no count. Declare the Count."
         return [Rule("rate-count", (self.rate, self.exposure), demand, _has_no_count, hint)]

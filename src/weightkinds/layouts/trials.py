@@ -43,7 +43,7 @@ class TrialsLayout(Layout):
         trials = self.roles.get("trials") or fresh_name("trials", taken)
         return Binomial(fresh_name("successes", {*taken, trials}), trials=trials)
 
-    def _story(self) -> list[str]:
+    def story(self) -> list[str]:
         return [
             "Each row is m independent trials that share one probability p, of which y succeeded. "
             "Its likelihood is C(m, y) p^y (1 - p)^(m - y).",
@@ -146,16 +146,16 @@ class Bernoulli(TrialsLayout):
         absent = np.column_stack([records.successes == 0, records.successes == 1])
         return pieces, ~(absent & (records.trials == 1)[:, None]).ravel()
 
-    def _decode(self, outcome: Array) -> Trials:
+    def to_records(self, outcome: Array) -> Trials:
         return Trials(successes=outcome)
 
-    def _encode(self, records: Trials) -> dict[str, Any]:
+    def to_columns(self, records: Trials) -> dict[str, Any]:
         outcome = records.successes.astype(np.int64, copy=False)
         if self.event is None:
             return {"outcome": outcome}
         return {"outcome": pd.Series([self.nonevent, self.event]).array.take(outcome)}
 
-    def _story(self) -> list[str]:
+    def story(self) -> list[str]:
         success = "1 or true" if self.event is None else cell(self.event)
         return [
             f"Each row is one trial, a success where {quote(self.outcome)} is {success}. Its "
@@ -163,9 +163,9 @@ class Bernoulli(TrialsLayout):
             "the evidence."
         ]
 
-    def _column_rules(self, column: str) -> list[Rule]:
+    def column_rules(self, column: str) -> list[Rule]:
         if column != self.outcome:
-            return super()._column_rules(column)
+            return super().column_rules(column)
         name = (column,)
         if self.event is not None:
             demand = f"{quote(column)} must be {cell(self.event)} or {cell(self.nonevent)}"
@@ -232,25 +232,25 @@ class Binomial(TrialsLayout):
         trials = self.trials or fresh_name("trials", {*taken, self.successes})
         return Binomial(self.successes, trials=trials)
 
-    def _decode(self, successes: Array, trials: Any = None, failures: Any = None) -> Trials:
+    def to_records(self, successes: Array, trials: Any = None, failures: Any = None) -> Trials:
         return Trials(successes=successes, trials=trials if self.trials else successes + failures)
 
-    def _encode(self, records: Trials) -> dict[str, Any]:
+    def to_columns(self, records: Trials) -> dict[str, Any]:
         successes = records.successes.astype(np.int64, copy=False)
         if self.trials:
             return {"successes": successes, "trials": records.trials}
         return {"successes": successes, "failures": or_ones(records.trials, 1) - successes}
 
-    def _hint(self, column: str) -> Hint:
+    def hint(self, column: str) -> Hint:
         def shares(sample: pd.DataFrame) -> str:
             if (self.read(sample[column]).values > 1).any():
                 return ""
             trials = quote(self.trials) if self.trials else "..."
             return f"if these are shares, declare Proportion({quote(column)}, trials={trials})."
 
-        return shares if column == self.successes else super()._hint(column)
+        return shares if column == self.successes else super().hint(column)
 
-    def _row_rules(self) -> list[Rule]:
+    def row_rules(self) -> list[Rule]:
         y, other = self.columns[:2]
         if self.failures:
             demand = f"{quote(y)} and {quote(other)} together cannot exceed 2^53"
@@ -264,8 +264,8 @@ class Binomial(TrialsLayout):
             return f"the two may be swapped: Binomial({quote(m)}, trials={quote(y)})."
         return f"if {quote(m)} counts only the failures, declare failures={quote(m)}."
 
-    def _empty_rows(self, columns: Mapping[str, Array]) -> Any:
-        marks = super()._empty_rows(columns)
+    def empty_rows(self, columns: Mapping[str, Array]) -> Any:
+        marks = super().empty_rows(columns)
         if self.failures:
             return marks | ((columns[self.successes] == 0) & (columns[self.failures] == 0))
         return marks
