@@ -11,7 +11,13 @@ from weightkinds.records import Events
 from weightkinds.records.base import refuse
 from weightkinds.rules.rule import Rule
 
-EXPOSURE = Role("Column with the time or size at risk.", "non-negative", empties=True)
+EXPOSURE = Role(
+    "Column with the time or size at risk.",
+    "non-negative",
+    empties=True,
+    meaning="is the exposure, so the model is for the rate",
+    is_size=True,
+)
 
 
 class EventsLayout(Layout):

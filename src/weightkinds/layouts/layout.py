@@ -38,13 +38,17 @@ class Role(Setting):
         domain: The values that it may hold.
         hint: For a fraction in a count, or a weight that is not positive.
         may_be_missing: The layout has its own rule for missing values.
-        empties: A row with 0 here carries nothing.
+        empties: A row with 0 here holds no information.
+        meaning: What a weight claims, as it follows the column's name in a fit's summary.
+        is_size: It holds the row's trials or exposure.
     """
 
     domain: Domain
     hint: str = ""
     may_be_missing: bool = False
     empties: bool = False
+    meaning: str = ""
+    is_size: bool = False
 
 
 Frequency: TypeAlias = Annotated[
@@ -55,9 +59,15 @@ Frequency: TypeAlias = Annotated[
         "a frequency counts copies. If this is a relative accuracy, declare precision=; "
         "if it is a survey weight, declare sampling=.",
         empties=True,
+        meaning="counts copies of the row",
     ),
 ]
-Sampling: TypeAlias = Annotated[str | None, Role("Column of survey weights.", "positive")]
+Sampling: TypeAlias = Annotated[
+    str | None,
+    Role(
+        "Column of survey weights.", "positive", meaning="is a survey weight, and adds no records"
+    ),
+]
 
 KINDS: dict[str, type["Layout"]] = {}
 
@@ -130,8 +140,28 @@ class Layout(ABC):
 
     @property
     def response(self) -> str:
-        """The column of the response."""
-        return self.columns[0]
+        """What the response is called, in a title or on the left of a formula."""
+        return " + ".join(self.response_columns)
+
+    @property
+    def response_columns(self) -> tuple[str, ...]:
+        """The columns that hold the response. Most layouts have one."""
+        return self.columns[:1]
+
+    @property
+    def size_columns(self) -> tuple[str, ...]:
+        """The columns whose sum is a row's trials or exposure; none if that is always 1."""
+        return tuple(name for name in self.columns if self.role(name).is_size)
+
+    @property
+    def barred(self) -> set[str]:
+        """The columns that cannot be terms of a model."""
+        return {*self.response_columns, *filter(None, [self.frequency])}
+
+    def meanings(self) -> list[str]:
+        """What each weight claims, such as `"n" counts binomial trials`."""
+        meanings = {name: self.role(name).meaning for name in self.columns}
+        return [f"{quote(name)} {meaning}" for name, meaning in meanings.items() if meaning]
 
     def role(self, column: str) -> Role:
         argument = next(argument for argument, name in self.roles.items() if name == column)

@@ -73,10 +73,17 @@ class Measurement(ValuesLayout):
             "positive",
             "a precision of 0 is an infinite variance. To leave a row out, remove it; if the "
             "column counts copies, declare frequency=.",
+            meaning="is a relative precision, and adds no records",
         ),
     ] = None
-    variance: Annotated[str | None, Role("Column of known variances.", "positive")] = None
-    standard_error: Annotated[str | None, Role("Column of known errors.", "positive")] = None
+    variance: Annotated[
+        str | None,
+        Role("Column of known variances.", "positive", meaning="is each value's known variance"),
+    ] = None
+    standard_error: Annotated[
+        str | None,
+        Role("Column of known errors.", "positive", meaning="is each value's known standard error"),
+    ] = None
     sampling: Sampling = None
 
     def __post_init__(self) -> None:
@@ -179,7 +186,14 @@ class Summary(ValuesLayout):
 
     mean: Annotated[str, Role("Column with the mean of several values.", "real")]
     _: KW_ONLY
-    n: Annotated[str, Role("Column that counts the values behind each mean.", "count")]
+    n: Annotated[
+        str,
+        Role(
+            "Column that counts the values behind each mean.",
+            "count",
+            meaning="counts the values behind each mean",
+        ),
+    ]
     sd: Annotated[
         str,
         Role("Column with their sample standard deviation.", "non-negative", may_be_missing=True),

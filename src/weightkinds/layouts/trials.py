@@ -24,6 +24,8 @@ TRIALS = Role(
     "count",
     "trials are counted. If this is a time or a size at risk, declare Count(..., exposure=).",
     empties=True,
+    meaning="counts binomial trials",
+    is_size=True,
 )
 
 
@@ -218,12 +220,23 @@ class Binomial(TrialsLayout):
     successes: Annotated[str, Role("Column that counts the successes of each row.", "count")]
     _: KW_ONLY
     trials: Annotated[str | None, TRIALS] = None
-    failures: Annotated[str | None, Role("Column that counts its failures.", "count")] = None
+    failures: Annotated[
+        str | None,
+        Role("Column that counts its failures.", "count", meaning="counts the trials that failed"),
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.trials is None) == (self.failures is None):
             raise InvalidLayout("Binomial needs exactly one of trials= and failures=.")
+
+    @property
+    def size_columns(self) -> tuple[str, ...]:
+        return (self.successes, self.failures) if self.failures else super().size_columns
+
+    @property
+    def barred(self) -> set[str]:
+        return super().barred | {self.failures} if self.failures else super().barred
 
     def expanded(self, taken: Collection[Any]) -> Bernoulli:
         return Bernoulli(self.successes)

@@ -87,6 +87,16 @@ class Records(ABC):
         return self.frequency
 
     @property
+    def multiplier(self) -> Array | None:
+        """How many times a row's record counts in a fit: its copies times its sampling weight."""
+        return product(self.copies, self.sampling)
+
+    @property
+    def units(self) -> Array | None:
+        """How many trials, units of exposure or values a row stands for: its part in an average."""
+        return product(self.multiplier, self.weight)
+
+    @property
     def scatter(self) -> Array | None:
         """The sum of squares of a row's records about their own mean."""
         return None

@@ -40,6 +40,11 @@ class Values(Records):
         return product(self.frequency, self.n)
 
     @property
+    def units(self) -> Array | None:
+        """A precision is no number of units."""
+        return self.multiplier
+
+    @property
     def scatter(self) -> Array | None:
         if self.n is None or self.sd is None:
             return None
