@@ -5,17 +5,18 @@ function validates as it goes, and uses the current Dask scheduler.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from weightkinds.blocks import Result
+from weightkinds.conversion.blockwise import Converting, Extent, Placing
 from weightkinds.conversion.converting import Conversion, expanded_layout
 from weightkinds.conversion.partials import Pooling
 from weightkinds.conversion.pooling import Names, as_names
 from weightkinds.display import kind_of
-from weightkinds.errors import TooLarge, Unsupported
+from weightkinds.errors import Unsupported
 from weightkinds.extras import require
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
@@ -44,10 +45,8 @@ def check(frame: "DataFrame", layout: Layout) -> Report:
     >>> wk.dask.check(frame, wk.Bernoulli("y")).violations[0].rows
     (3,)
     """
-    _require_frame(frame)
     require_layout(layout)
-    report: Report = _reduce(frame, partial(check_frame, layout=layout), Report.merge)
-    return report
+    return fold_partitions(frame, partial(check_frame, layout=layout), Report.merge)
 
 
 def aggregate(
@@ -98,64 +97,48 @@ def convert(
     >>> len(wk.dask.convert(frame, wk.Binomial("killed", trials="n"), wk.Bernoulli("dead")))
     481
     """
-    job = _Conversion(layout, target, id)
+    converting = Converting(layout, target, id, _MOST_ROWS_MADE, "a lazy frame")
     empty = _empty(frame, layout)
     meta = frame._meta if empty is None else Conversion(empty, target, id).whole().frame
     partitions = frame.to_delayed()
-    sizes = _dask.compute(*(_dask.delayed(job.measure)(each) for each in partitions))
-    report = Report.merge([size.report for size in sizes])
-    if not report.ok:
-        return _lazy([_dask.delayed(report.require)()], meta)
-    if (rows := sum(size.rows for size in sizes)) > _MOST_ROWS_MADE:
-        raise _too_many(rows)
-    parts, first_id = [], 0
-    for partition, size in zip(partitions, sizes, strict=True):
-        prepared = _dask.delayed(job.prepare)(partition)
-        parts += [_dask.delayed(_rows)(prepared, part, first_id) for part in size.parts]
-        first_id += size.copies
-    return _lazy(parts, meta)
+    extents = _dask.compute(*(_dask.delayed(_extent)(converting, each) for each in partitions))
+    place, parts = Placing(converting), []
+    for partition, extent in zip(partitions, extents, strict=True):
+        prepared = _dask.delayed(converting.of_block)(partition)
+        parts += [_dask.delayed(_rows)(prepared, *each) for each in place(extent)]
+    report = place.report()
+    return _lazy(parts if report.ok else [_dask.delayed(report.require)()], meta)
 
 
-@dataclass(frozen=True)
-class _Size:
-    report: Report
-    rows: int = 0
-    copies: int = 0
-    parts: Sequence[range] = ()
+def fold_partitions(
+    frame: "DataFrame",
+    work: Callable[[pd.DataFrame], Result],
+    merge: Callable[[Sequence[Result]], Result],
+) -> Result:
+    """Run `work` on each partition, and `merge` on neighbouring results until one is left.
+
+    Both must be picklable. `merge` gets a list in the order of the rows, which may hold its own
+    results. It is not called for a frame of one partition.
+    """
+    _require_frame(frame)
+    level = [_dask.delayed(work)(partition) for partition in frame.to_delayed()]
+    while len(level) > 1:
+        level = [
+            _dask.delayed(merge)(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)
+        ]
+    result: Result = level[0].compute()
+    return result
 
 
-@dataclass(frozen=True)
-class _Conversion:
-    layout: Layout
-    target: Layout
-    id: str | None
-
-    def measure(self, partition: pd.DataFrame) -> _Size:
-        report, data = check_block(partition, self.layout)
-        if data is None:
-            return _Size(report)
-        conversion = Conversion(data, self.target, self.id)
-        if conversion.rows > _MOST_ROWS_MADE:
-            raise _too_many(conversion.rows)
-        return _Size(report, conversion.rows, conversion.copies, conversion.parts())
-
-    def prepare(self, partition: pd.DataFrame) -> Conversion[Layout]:
-        report, data = check_block(partition, self.layout)
-        if data is None:
-            report.require()
-        assert data is not None
-        return Conversion(data, self.target, self.id)
+def _extent(converting: Converting, partition: pd.DataFrame) -> Extent:
+    return converting.extent(*converting.of_block(partition))
 
 
-def _rows(conversion: Conversion[Layout], part: range, first_id: int) -> pd.DataFrame:
+def _rows(prepared: tuple[Report, Conversion[Layout]], part: range, first_id: int) -> pd.DataFrame:
+    report, conversion = prepared
+    if not report.rows_ok:  # The source has changed since it was counted.
+        report.require()
     return conversion.part(part, first_id).frame
-
-
-def _too_many(rows: int) -> TooLarge:
-    return TooLarge(
-        f"The result would have at least {rows:,} rows. The limit is {_MOST_ROWS_MADE:,}.\n"
-        "Hint: no fit needs the expanded rows."
-    )
 
 
 def _lazy(parts: Sequence[Any], meta: pd.DataFrame) -> "DataFrame":
@@ -183,18 +166,4 @@ def _pool(
     pooling.of_block(frame._meta)  # With no rows, so that a refusal comes before any work.
     if pooling.by is not None and set(layout.columns) <= set(frame.columns):
         frame = frame[[name for name in frame.columns if name in (*layout.columns, *pooling.by)]]
-    data: Dataset[Layout] = _reduce(frame, pooling.of_block, pooling.merge).finish()
-    return data
-
-
-def _reduce(
-    frame: "DataFrame",
-    of_block: Callable[[pd.DataFrame], Any],
-    merge: Callable[[Sequence[Any]], Any],
-) -> Any:
-    level = [_dask.delayed(of_block)(partition) for partition in frame.to_delayed()]
-    while len(level) > 1:
-        level = [
-            _dask.delayed(merge)(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)
-        ]
-    return level[0].compute()
+    return fold_partitions(frame, pooling.of_block, pooling.merge).finish()
