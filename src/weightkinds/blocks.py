@@ -23,6 +23,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 BLOCK_ROWS = 1 << 19
+# For work of many short steps, whose temporary arrays should stay in the processor's cache.
+CACHED_ROWS = 1 << 16
 _this_thread = threading.local()
 
 

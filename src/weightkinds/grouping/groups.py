@@ -1,17 +1,18 @@
 """The one grouping routine: which rows have equal values, in order of first appearance."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
-from math import isqrt
+from math import isqrt, prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from weightkinds.blocks import BLOCK_ROWS, Array, fill, over_blocks
+from weightkinds.blocks import BLOCK_ROWS, Array, empty, fill, over_blocks
 from weightkinds.caching import cached_property
-from weightkinds.grouping.keys import Key, hashed, key_of
+from weightkinds.grouping.keys import Key, key_of, number_key
+from weightkinds.grouping.sorting import first_equal_rows
 
 _SMALL_TABLE = 1 << 12
 
@@ -20,18 +21,16 @@ class Groups:
     """Rows sorted into groups.
 
     Each row has a slot in a table that may have gaps. Sums are taken over the slots, and only the
-    short results are put in order.
+    short results are put in order. A caller that knows each group's `first` row, in order, can
+    spare the search for them.
     """
 
-    def __init__(self, slots: Array, size: int) -> None:
+    def __init__(self, slots: Array, size: int, first: Array | None = None) -> None:
         self._slots, self._size = slots, size
-        counts = self._sum_slots(None)
-        occupied = np.flatnonzero(counts)
-        first = self._first_rows(occupied)
-        order = np.argsort(first)
-        self._order = occupied[order]
-        self._counts = counts[self._order]
-        self.first: Array = first[order]
+        if first is None:
+            first = np.sort(self._first_rows(np.flatnonzero(self._slot_counts)))
+        self.first: Array = first
+        self._order = slots[first].astype(np.intp, copy=False)
 
     def __len__(self) -> int:
         return len(self.first)
@@ -43,32 +42,67 @@ class Groups:
 
     def spread(self, values: Array) -> Array:
         """Give each row its group's value."""
-        table = np.empty(self._size, values.dtype)
-        table[self._order] = values
+        table = self._table(values)
         return fill(lambda block: table.take(self._slots[block]), len(self._slots), values.dtype)
 
     def sum(self, values: Array | None) -> Array:
         """Each group's sum as a float; with None, its number of rows."""
-        return (
-            self._counts.astype(float) if values is None else self._sum_slots(values)[self._order]
-        )
+        if values is None:
+            return self._slot_counts.take(self._order)
+        return self._sum_slots(values.__getitem__).take(self._order)
 
-    def _sum_slots(self, values: Array | None) -> Array:
-        step = max(BLOCK_ROWS, 4 * self._size)
-        ones = np.ones(min(step, len(self._slots)) if values is None else 0, np.int64)
+    def moments(self, values: Array, weight: Array | None) -> tuple[Array, Array, Array]:
+        """Each group's total weight, its weighted mean, and the sum of squares about that."""
 
+        def about(centres: Array, power: int) -> Array:
+            table = self._table(centres)
+
+            def terms(block: slice) -> Array:
+                offsets: Array = table.take(self._slots[block])
+                np.subtract(values[block], offsets, out=offsets)
+                offsets **= power
+                return offsets if weight is None else offsets * weight[block]
+
+            return self._sum_slots(terms).take(self._order)
+
+        total = self.sum(weight)
+        # Measuring from a member of the group keeps the spread of values that lie far from 0.
+        origin = values[self.first].astype(float)
+        with np.errstate(all="ignore"):
+            shift = about(origin, 1) / total
+            mean = origin + shift
+            rounding = (mean - origin) - shift
+            return total, mean, np.maximum(about(mean, 2) - total * rounding**2, 0)
+
+    def _table(self, values: Array) -> Array:
+        table = empty(self._size, values.dtype)
+        table[self._order] = values
+        return table
+
+    @cached_property
+    def _slot_counts(self) -> Array:
+        ones = np.ones(min(self._step, len(self._slots)))
+        return self._sum_slots(lambda block: ones[: block.stop - block.start])
+
+    @property
+    def _step(self) -> int:
+        """Each block has a table of its own, so it must be much longer than one."""
+        return max(BLOCK_ROWS, 4 * self._size)
+
+    def _sum_slots(self, terms: Callable[[slice], Array]) -> Array:
         def add_up(block: slice) -> Array:
             slots = self._slots[block]
-            terms = ones[: len(slots)] if values is None else values[block].astype(float)
             # A sparse row adds its repeated entries. That is np.bincount without its conversions,
             # and without the interpreter's lock.
             # Filling it afterwards spares the constructor's checks and copies.
-            row = sparse.csr_array((1, max(self._size, 1)), dtype=terms.dtype)
-            row.data, row.indices = terms, slots
+            row = sparse.csr_array((1, max(self._size, 1)))
+            row.data, row.indices = np.ascontiguousarray(terms(block), float), slots
             row.indptr = np.array([0, len(slots)], slots.dtype)
-            return row.toarray().ravel()
+            sums = empty(row.shape[1], float)
+            row.toarray(out=sums.reshape(row.shape))
+            return sums
 
-        return reduce(np.add, over_blocks(add_up, len(self._slots), step))
+        return reduce(np.add, over_blocks(add_up, len(self._slots), self._step))
 
     def _first_rows(self, occupied: Array) -> Array:
         """Reads growing stretches of rows, and stops once every group has been seen."""
@@ -86,26 +120,19 @@ def group(frame: pd.DataFrame, columns: Sequence[Any]) -> Groups:
     """Group the rows by these columns. A missing value is a key like any other."""
     rows = len(frame)
     keys: list[Key] = []
-    size = 1
     for name in columns:
-        key = key_of(frame[name])
-        if size * key.size >= 2**63:
-            keys = [hashed(_combine(keys, rows, size))]
-            size = keys[0].size
-        keys.append(key)
-        size *= key.size
-        if _all_distinct(keys[0]) or _all_distinct(key):
-            return Groups(np.arange(rows), rows)
-    slots = _combine(keys, rows, size)
-    if size > max(_SMALL_TABLE, 2 * rows):
-        dense = hashed(slots)
-        slots, size = dense.codes, dense.size
-    return Groups(slots, size)
-
-
-def _all_distinct(key: Key) -> bool:
-    rows = len(key.codes)
-    return key.size > rows > 0 and np.array_equal(key.codes, np.arange(rows))
+        keys.append(key := key_of(frame[name]))
+        if key.size == rows + 1 and rows and np.array_equal(key.codes, np.arange(rows)):
+            return Groups(np.arange(rows), rows, np.arange(rows))
+    size = prod(key.size for key in keys)
+    if max(_SMALL_TABLE, 2 * rows) < size < 2**63:
+        # Of so many combinations, few may occur.
+        keys = [number_key(_combine(keys, rows, size))]
+        size = keys[0].size
+    if size < 2**63:
+        return Groups(_combine(keys, rows, size), size)
+    first = first_equal_rows([key.codes for key in keys])
+    return Groups(first, rows, np.flatnonzero(first == np.arange(rows)))
 
 
 def _combine(keys: Sequence[Key], rows: int, size: int) -> Array:

@@ -1,4 +1,4 @@
-"""A column of any type as small integers that are equal where its values are."""
+"""A column of any type as integers that are equal where its values are."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,20 +8,26 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weightkinds.blocks import Array, extremes, fill, in_parallel, over_blocks
+from weightkinds.blocks import CACHED_ROWS, Array, empty, extremes, fill, in_parallel, over_blocks
 from weightkinds.display import quote
 from weightkinds.errors import Unsupported
 
+# 2⁶⁴ over the golden ratio. The top bits of a product with it depend on every bit of the factor.
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+SAMPLE_ROWS = 1 << 15
 _HASHED_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True)
 class Key:
-    """`codes - least` lies in `range(size)`. All missing values share one code."""
+    """`codes - least` lies in `range(size)`. All missing values share one code.
+
+    Numbers with too many values to be worth coding stand as they are, with a size of 2⁶⁴.
+    """
 
     codes: Array
-    least: int
-    size: int
+    least: int = 0
+    size: int = 2**64
 
 
 def key_of(column: "pd.Series[Any]") -> Key:
@@ -30,16 +36,18 @@ def key_of(column: "pd.Series[Any]") -> Key:
         return Key(pd.Categorical(column).codes, -1, len(dtype.categories) + 1)
     try:
         if dtype.kind == "f":
-            return _number_key(column.to_numpy(float, na_value=np.nan))
-        if isinstance(dtype, np.dtype) and dtype.kind in "biu":
-            return _number_key(column.to_numpy())
+            return number_key(column.to_numpy(float, na_value=np.nan))
+        if isinstance(dtype, np.dtype) and dtype.kind in "mM":
+            return number_key(column.to_numpy().view(np.int64))
+        if dtype.kind in "biu" and (isinstance(dtype, np.dtype) or not column.hasnans):
+            return number_key(column.to_numpy())
         if isinstance(column.array, pd.arrays.ArrowExtensionArray):
             values = pa.chunked_array(pa.array(column.array))
             values.take(np.zeros(0, int))  # Fails here, by name, if rows cannot be picked from it.
             return _arrow_key(values)
-        if dtype == np.dtype(object) and pd.api.types.infer_dtype(column) != "string":
+        if dtype == np.dtype(object) and pd.api.types.infer_dtype(column) not in ("string", "date"):
             return _object_key(column)
-        return hashed(column)
+        return _hashed(column)
     except (TypeError, pa.ArrowException) as error:
         raise Unsupported(
             f"Rows cannot be compared by {quote(column.name)}, whose type is {quote(dtype)}."
@@ -47,25 +55,73 @@ def key_of(column: "pd.Series[Any]") -> Key:
         ) from error
 
 
-def hashed(values: Any) -> Key:
+def number_key(values: Array) -> Key:
+    """Numbers are coded in the cheapest way that a sample of them allows."""
+    values = values.view(np.uint8) if values.dtype.kind == "b" else values
+    if key := _own_codes(values):
+        return key
+    if len(values) <= 2 * SAMPLE_ROWS:
+        return _hashed(values)
+    seen = pd.unique(bits(values[:: len(values) // SAMPLE_ROWS][:SAMPLE_ROWS]))
+    return Key(values) if len(seen) > 0.9 * SAMPLE_ROWS else _looked_up(values, seen)
+
+
+def bits(values: Array) -> Array:
+    """Numbers as 64-bit words that are equal where they are. All NaNs are equal, and so are ±0."""
+    if values.dtype.kind == "f":
+        values = values + 0.0
+        values[np.isnan(values)] = np.nan
+    return values.view(np.uint64) if values.itemsize == 8 else values.astype(np.uint64)
+
+
+def _hashed(values: Any) -> Key:
     codes, distinct = pd.factorize(values)
     return Key(codes, -1, len(distinct) + 1)
 
 
-def _number_key(values: Array) -> Key:
-    """Whole numbers in a narrow range are their own codes, which spares the hashing."""
-    values = values.view(np.uint8) if values.dtype.kind == "b" else values
-    least, most = extremes(values).tolist() if len(values) else (0, 0)
-    if not (most - least <= len(values) and max(most, -least) < 2**30):
-        return hashed(values)
-    if values.dtype.kind == "f":
-        if (values[:100] % 1).any():
-            return hashed(values)
-        whole = fill(values.__getitem__, len(values), np.int32)
-        if not np.array_equal(whole, values):
-            return hashed(values)
-        values = whole
-    return Key(values, int(least), int(most - least) + 1)
+def _own_codes(values: Array) -> Key | None:
+    """Whole numbers in a narrow range are their own codes."""
+
+    def narrow(least: float, most: float) -> bool:
+        return most - least <= len(values) and max(most, -least) < 2**30
+
+    head = values[:100]
+    if not len(head) or not narrow(head.min().item(), head.max().item()) or (head % 1).any():
+        return None
+    least, most = extremes(values).tolist()
+    if not narrow(least, most):
+        return None
+    whole = fill(values.__getitem__, len(values), np.int32) if values.dtype.kind == "f" else values
+    if whole is not values and not np.array_equal(whole, values):
+        return None
+    return Key(whole, int(least), int(most - least) + 1)
+
+
+def _looked_up(values: Array, seen: Array) -> Key:
+    """Find values in a fixed table of those `seen`, which threads can share, and hash the rest.
+
+    A table that grows needs a branch for each row, and one thread.
+    """
+    width = max(len(seen).bit_length() + 5, 12)
+
+    def slots(words: Array) -> Array:
+        return np.asarray((words * MIXER) >> np.uint64(64 - width)).view(np.int64)
+
+    code_at = np.zeros(1 << width, np.int32)
+    code_at[slots(seen)] = np.arange(len(seen))
+    word_at = seen[code_at]
+    codes = empty(len(values), np.int32)
+
+    def look_up(block: slice) -> Array:
+        words = bits(values[block])
+        places = slots(words)
+        code_at.take(places, out=codes[block], mode="wrap")
+        return block.start + np.flatnonzero(word_at.take(places) != words)
+
+    missed = np.concatenate(list(over_blocks(look_up, len(values), CACHED_ROWS)))
+    more, others = pd.factorize(bits(values[missed]))
+    codes[missed] = len(seen) + more
+    return Key(codes, 0, len(seen) + len(others))
 
 
 def _arrow_key(values: pa.ChunkedArray) -> Key:
