@@ -5,6 +5,7 @@ from weightkinds.layouts.layout import Layout
 from weightkinds.layouts.measurements import Measurement, Summary
 from weightkinds.layouts.proportion import Proportion
 from weightkinds.layouts.rate import Rate
+from weightkinds.layouts.survey import Survey
 from weightkinds.layouts.trials import Bernoulli, Binomial
 from weightkinds.rules.violation import Violation
 
@@ -17,5 +18,6 @@ __all__ = [
     "Proportion",
     "Rate",
     "Summary",
+    "Survey",
     "Violation",
 ]

@@ -6,7 +6,9 @@ from typing import Annotated, Any, Self
 
 from weightkinds.blocks import Array
 from weightkinds.display import quote
-from weightkinds.layouts.layout import Layout, Role, Sampling, fresh_name
+from weightkinds.layouts.declaration import Role
+from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Events
 from weightkinds.records.base import refuse
 from weightkinds.rules.rule import Rule

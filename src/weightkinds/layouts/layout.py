@@ -4,52 +4,25 @@ import json
 import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
-from dataclasses import MISSING, dataclass, fields, replace
-from functools import cache, reduce
+from dataclasses import dataclass, replace
+from functools import reduce
 from textwrap import fill
-from typing import Annotated, Any, ClassVar, Self, TypeAlias, get_type_hints
+from typing import Annotated, Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from weightkinds.blocks import Array
-from weightkinds.display import cell, kind_of, listing, quote, suggestion
+from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
-from weightkinds.records.base import Records
+from weightkinds.layouts.declaration import Declaration, Role
+from weightkinds.layouts.survey import Survey
+from weightkinds.records.base import Records, refuse
 from weightkinds.rules.numbers import Numbers, read_numbers
-from weightkinds.rules.rule import Domain, Hint, Rule, not_missing, numeric, presence, within
+from weightkinds.rules.rule import Hint, Rule, not_missing, numeric, presence, within
 from weightkinds.rules.scan import Scan
 from weightkinds.rules.schema import build_schema, register_check
-
-
-@dataclass(frozen=True)
-class Setting:
-    """Annotates a constructor argument. The command line makes a flag of each."""
-
-    help: str
-
-
-@dataclass(frozen=True)
-class Role(Setting):
-    """Annotates an argument that names a column.
-
-    Attributes:
-        domain: The values that it may hold.
-        hint: For a fraction in a count, or a weight that is not positive.
-        may_be_missing: The layout has its own rule for missing values.
-        empties: A row with 0 here holds no information.
-        meaning: What a weight claims, as it follows the column's name in a fit's summary.
-        is_size: It holds the row's trials or exposure.
-    """
-
-    domain: Domain
-    hint: str = ""
-    may_be_missing: bool = False
-    empties: bool = False
-    meaning: str = ""
-    is_size: bool = False
-
 
 Frequency: TypeAlias = Annotated[
     str | None,
@@ -62,18 +35,11 @@ Frequency: TypeAlias = Annotated[
         meaning="counts copies of the row",
     ),
 ]
-Sampling: TypeAlias = Annotated[
-    str | None,
-    Role(
-        "Column of survey weights.", "positive", meaning="is a survey weight, and adds no records"
-    ),
-]
-
 KINDS: dict[str, type["Layout"]] = {}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Layout(ABC):
+class Layout(Declaration, ABC):
     """Says which columns hold the response and its weights, and what they mean.
 
     Every layout takes `frequency`, a column that counts the copies of each row.
@@ -97,46 +63,18 @@ class Layout(ABC):
             KINDS[cls.kind] = cls
 
     def __post_init__(self) -> None:
-        for argument, setting in self.settings().items():
-            name = getattr(self, argument)
-            optional = name is None and argument not in self.required()
-            if isinstance(setting, Role) and not optional and not (isinstance(name, str) and name):
-                raise InvalidLayout(
-                    f"{argument}= must be the name of a column, not {_brief(name)}.\n"
-                    "Hint: a layout names columns and holds no data."
-                )
-        for name in self.columns:
-            uses = [f"{argument}=" for argument, column in self.roles.items() if column == name]
-            if len(uses) > 1:
-                raise InvalidLayout(
-                    f"The column {quote(name)} cannot be both {' and '.join(uses)}."
-                )
+        super().__post_init__()
         if self.frequency and "sampling" in self.roles:
             raise InvalidLayout(
                 "A layout cannot have both sampling= and frequency=: "
                 "a survey's errors depend on each sampled row standing alone."
             )
 
-    @classmethod
-    def settings(cls) -> dict[str, Setting]:
-        """The constructor's arguments, the response first."""
-        return _settings(cls)
-
-    @classmethod
-    def required(cls) -> list[str]:
-        """The arguments that have no default."""
-        return [field.name for field in fields(cls) if field.default is MISSING]
-
     @property
-    def roles(self) -> dict[str, str]:
-        """The column that each argument names."""
-        names = {a: getattr(self, a) for a, s in self.settings().items() if isinstance(s, Role)}
-        return {argument: name for argument, name in names.items() if name is not None}
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The role columns, the response first."""
-        return tuple(self.roles.values())
+    def survey(self) -> Survey | None:
+        """The sampling design, even if `sampling` is only the name of a weight."""
+        sampling: str | Survey | None = getattr(self, "sampling", None)
+        return Survey(sampling) if isinstance(sampling, str) else sampling
 
     @property
     def response(self) -> str:
@@ -163,16 +101,21 @@ class Layout(ABC):
         meanings = {name: self.role(name).meaning for name in self.columns}
         return [f"{quote(name)} {meaning}" for name, meaning in meanings.items() if meaning]
 
-    def role(self, column: str) -> Role:
-        argument = next(argument for argument, name in self.roles.items() if name == column)
-        role = self.settings()[argument]
-        assert isinstance(role, Role)
-        return role
+    @property
+    def design_columns(self) -> tuple[str, ...]:
+        """The columns of the survey's design, the weight first."""
+        return self.survey.columns if self.survey else ()
 
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        """The same layout over other column names."""
-        changes: dict[str, Any] = {a: names.get(name, name) for a, name in self.roles.items()}
-        return replace(self, **changes)
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The role columns that must be read as text, even where they look like numbers."""
+        return self.response_columns if self.labelled else ()
+
+    @property
+    def number_columns(self) -> tuple[str, ...]:
+        """The role columns that must hold numbers. The others hold labels."""
+        numbers = (name for name in self.columns if self.role(name).domain != "label")
+        return tuple(name for name in numbers if name not in self.text_columns)
 
     def schema(self) -> DataFrameSchema:
         """A Pandera schema that carries every rule."""
@@ -181,7 +124,10 @@ class Layout(ABC):
     def rules(self) -> list[Rule]:
         """Every rule, in the order in which a row is blamed."""
         rules = [rule for column in self.columns for rule in self.column_rules(column)]
-        return [*rules, *self.row_rules(), self._record_rule()]
+        rules += self.row_rules()
+        if survey := self.survey:
+            rules = [survey.relaxed(rule) for rule in rules]
+        return [*rules, self._record_rule()]
 
     def explain(self) -> str:
         """What the weights claim, their likelihood, and what doubling them would mean."""
@@ -191,28 +137,17 @@ class Layout(ABC):
                 f"Frequency: {quote(self.frequency)} counts independent copies of the row, and "
                 "multiplies its log-likelihood. Doubling it claims twice as many records."
             )
-        if "sampling" in self.roles:
-            paragraphs.append(
-                f"Sampling: {quote(self.roles['sampling'])} is the number of population units "
-                "that the row represents. It adds no records and leaves no likelihood: errors "
-                "come from the design. Doubling it everywhere changes no estimate and no error."
-            )
+        if self.survey:
+            paragraphs += self.survey.story()
         return "\n\n".join([repr(self), *(fill(paragraph, 88) for paragraph in paragraphs)])
 
     def to_dict(self) -> dict[str, Any]:
         """The kind, and the arguments that differ from their defaults."""
-        defaults = {field.name: field.default for field in fields(self)}
-        given = {name: getattr(self, name) for name in self.settings()}
-        return {"kind": self.kind} | {k: v for k, v in given.items() if v is not defaults[k]}
+        return {"kind": self.kind} | super().to_dict()
 
     def to_toml(self) -> str:
         """The layout as TOML text."""
-        # A JSON scalar is a TOML one, once DEL is escaped too.
-        text = "".join(
-            f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-            for key, value in self.to_dict().items()
-        )
-        return text.replace("\x7f", "\\u007f")
+        return _toml(self.to_dict())
 
     @staticmethod
     def from_dict(arguments: Mapping[str, Any]) -> "Layout":
@@ -221,14 +156,7 @@ class Layout(ABC):
         kind = given.pop("kind", None)
         if not isinstance(kind, str) or kind not in KINDS:
             raise InvalidLayout(f"A layout's kind is one of {listing(KINDS)}, not {cell(kind)}.")
-        cls = KINDS[kind]
-        for key in given:
-            if key not in cls.settings():
-                hint = suggestion(key, cls.settings(), "arguments")
-                raise InvalidLayout(f"{cls.__name__} has no argument {quote(key)}.\n{hint}")
-        if absent := [name for name in cls.required() if name not in given]:
-            raise InvalidLayout(f"{cls.__name__} also needs {listing(absent)}.")
-        return cls(**given)
+        return KINDS[kind].from_arguments(given)
 
     @staticmethod
     def from_toml(text: str) -> "Layout":
@@ -238,36 +166,110 @@ class Layout(ABC):
         except tomllib.TOMLDecodeError as error:
             raise InvalidLayout(f"The layout is not valid TOML: {error}.") from error
 
-    def __repr__(self) -> str:
-        _, (_, first), *rest = self.to_dict().items()
-        arguments = [cell(first), *(f"{key}={cell(value)}" for key, value in rest)]
-        return f"{type(self).__name__}({', '.join(arguments)})"
-
     def read(self, column: "pd.Series[Any]") -> Numbers:
-        """One role column as numbers."""
+        """One role column as numbers. Of a design's labels, all that matters is which are there."""
+        if self.role(str(column.name)).domain == "label":
+            return Numbers(np.where(column.isna().to_numpy(), np.nan, 0))
         return read_numbers(column)
 
     def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
         """The NumPy type in which a dataset keeps a valid role column; None to keep it as it is."""
-        counts = self.role(str(column.name)).domain == "count" or values.dtype.kind == "i"
-        return np.int64 if counts else values.dtype
+        domain = self.role(str(column.name)).domain
+        if domain == "label":
+            return None
+        whole = values.dtype.kind == "i" or (domain == "count" and not self._has_gaps(values))
+        return np.int64 if whole else values.dtype
+
+    def _has_gaps(self, values: Array) -> bool:
+        return (
+            "sampling" in self.roles and values.dtype.kind == "f" and bool(np.isnan(values).any())
+        )
 
     def decode(self, frame: pd.DataFrame) -> Records:
         """The canonical records of a validated frame."""
-        arrays = {argument: self.read(frame[name]).values for argument, name in self.roles.items()}
-        shared = {name: arrays.pop(name, None) for name in ("frequency", "sampling")}
-        return replace(self.to_records(**arrays), **shared)
+        arrays, gaps = {}, []
+        for name in self._record_columns():
+            values = self.read(frame[name]).values
+            if not self.role(name).may_be_missing and self._has_gaps(values):
+                gaps.append(np.isnan(values))
+                whole = self.role(name).domain == "count"
+                values = np.where(gaps[-1], 0, values).astype(np.int64 if whole else values.dtype)
+            arrays[name] = values
+        arguments = {
+            argument: [arrays[name] for name in names]
+            if isinstance(names, tuple)
+            else arrays[names]
+            for argument, names in self._named().items()
+        }
+        shared = {name: arguments.pop(name, None) for name in ("frequency", "sampling")}
+        unknown = reduce(np.logical_or, gaps) if gaps else None
+        return replace(self.to_records(**arguments), **shared, unknown=unknown)  # type: ignore[arg-type]
 
     def encode(self, records: Records) -> dict[str, Any]:
-        """The role columns that hold these records. Refuses what they cannot hold."""
-        arrays = self.to_columns(records) | {
-            "frequency": records.frequency,
-            "sampling": records.sampling,
-        }
+        """The role columns that hold these records. Refuses what they cannot hold.
+
+        Records have no strata, clusters or replicates: `carried` finds those.
+        """
+        shared = {"frequency": records.frequency, "sampling": records.sampling}
+        arrays: dict[str, Any] = self.to_columns(records) | shared
+        columns: dict[str, Any] = {}
+        for argument, names in self._named().items():
+            if isinstance(names, tuple):
+                columns |= zip(names, arrays[argument], strict=True)
+            else:
+                given = arrays[argument]
+                columns[names] = np.ones(len(records), np.int64) if given is None else given
+        if records.unknown is not None:
+            for name in self.response_columns:
+                columns[name] = pd.Series(columns[name]).mask(records.unknown).array
+        return columns
+
+    def _record_columns(self) -> tuple[str, ...]:
+        """The columns that records are made from: all but the details of a design."""
+        details = set(self.design_columns[1:])
+        return tuple(name for name in self.columns if name not in details)
+
+    def _named(self) -> dict[str, str | tuple[str, ...]]:
+        """The column or columns of each argument, with a survey's weight for its design."""
+        roles = self.roles
         return {
-            name: np.ones(len(records), np.int64) if arrays[argument] is None else arrays[argument]
-            for argument, name in self.roles.items()
+            argument: roles.get(argument) or getattr(self, argument)
+            for argument, setting in self.settings().items()
+            if isinstance(setting, Role) and getattr(self, argument)
         }
+
+    def adopt(self, records: Records, source: "Layout") -> Records:
+        """The records of a table in the `source` layout, as this layout's kind of record.
+
+        They are the same object if nothing had to change. What would change their claim is refused.
+        """
+        return records.as_kind(self.record_type)
+
+    def carried(self, source: "Layout") -> dict[str, str]:
+        """Each column that a conversion from `source` leaves as it is, with its name there.
+
+        That is every column if only names and copies change, and else a survey's design.
+        """
+        ours, theirs = self.survey, source.survey
+        design = dict(zip(self.design_columns, source.design_columns, strict=False))
+        if (ours and ours.renamed(design)) != theirs:
+            fate = "changed" if ours and theirs else "lost" if theirs else "invented"
+            raise refuse(
+                f"convert {source!r} to {self!r}",
+                f"the sampling design would be {fate}",
+                "give both layouts the same design"
+                if ours and theirs
+                else "give both layouts sampling=, or neither",
+            )
+        kept = source if self.frequency else replace(source, frequency=None)
+        if list(self.roles) != list(kept.roles):
+            return design
+        names = dict(zip(self.columns, kept.columns, strict=True))
+        # Texts are compared because the labels 1, 1.0 and True are equal.
+        ours_text, their_text = (
+            _toml(each.to_dict() | {"sampling": 0}) for each in (self.renamed(names), kept)
+        )
+        return names if ours_text == their_text else design
 
     def split(self, records: Any) -> tuple[Records, Array | None]:
         """Cut each row into as many pieces as this layout needs; mark those to keep, if not all."""
@@ -315,6 +317,8 @@ class Layout(ABC):
     def column_rules(self, column: str) -> list[Rule]:
         """The rules on one column. By default they follow from its role."""
         role = self.role(column)
+        if role.domain == "label":
+            return [presence(column), not_missing(column)]
         return [
             presence(column),
             numeric(column),
@@ -332,24 +336,26 @@ class Layout(ABC):
         return reduce(np.logical_or, zeros, False)
 
     def _record_rule(self) -> Rule:
+        columns = self._record_columns()
         return Rule(
             "has-records",
-            self.columns,
+            columns,
             "it must hold at least one record",
-            lambda *arrays: self.empty_rows(dict(zip(self.columns, arrays, strict=True))),
+            lambda *arrays: self.empty_rows(dict(zip(columns, arrays, strict=True))),
             subject="table",
         )
 
 
-@cache
-def _settings(cls: type[Layout]) -> dict[str, Setting]:
-    hints = get_type_hints(cls, include_extras=True)
-    names = sorted((field.name for field in fields(cls)), key=lambda name: name == "frequency")
-    return {name: hints[name].__metadata__[0] for name in names}
-
-
-def _brief(value: object) -> str:
-    return cell(value) if np.isscalar(value) or value is None else kind_of(value)
+def _toml(arguments: Mapping[str, Any]) -> str:
+    """A JSON scalar or list is a TOML one, once DEL is escaped too. Tables come last."""
+    tables = {key: value for key, value in arguments.items() if isinstance(value, dict)}
+    text = "".join(
+        f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
+        for key, value in arguments.items()
+        if key not in tables
+    )
+    text += "".join(f"\n[{key}]\n{_toml(table)}" for key, table in tables.items())
+    return text.replace("\x7f", "\\u007f")
 
 
 def fresh_name(name: str, taken: Collection[Any]) -> str:

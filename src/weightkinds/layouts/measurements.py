@@ -9,7 +9,9 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InexactConversion, InvalidLayout
-from weightkinds.layouts.layout import Layout, Role, Sampling, fresh_name
+from weightkinds.layouts.declaration import Role
+from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Values
 from weightkinds.records.base import refuse
 from weightkinds.rules.rule import Rule
@@ -88,7 +90,8 @@ class Measurement(ValuesLayout):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = [name for name in self.roles if name not in ("value", "frequency")]
+        weights = ("precision", "variance", "standard_error", "sampling")
+        given = [name for name in weights if name in self.roles]
         if len(given) > 1:
             raise InvalidLayout(
                 "Measurement takes at most one of precision=, variance=, standard_error= and "

@@ -9,7 +9,7 @@ import pandas as pd
 from weightkinds.blocks import Array, fill
 from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidLayout
-from weightkinds.layouts.layout import Role, Setting
+from weightkinds.layouts.declaration import Role, Setting
 from weightkinds.layouts.trials import TRIALS, TrialsLayout
 from weightkinds.records import Trials
 from weightkinds.records.base import or_ones, refuse

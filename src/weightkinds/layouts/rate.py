@@ -8,7 +8,7 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.counts import EXPOSURE, EventsLayout
-from weightkinds.layouts.layout import Role
+from weightkinds.layouts.declaration import Role
 from weightkinds.records import Events
 from weightkinds.records.base import or_ones, refuse
 from weightkinds.rules.rule import Rule

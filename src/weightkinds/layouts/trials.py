@@ -11,7 +11,9 @@ import pandas as pd
 from weightkinds.blocks import Array, empty
 from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidLayout
-from weightkinds.layouts.layout import Layout, Role, Sampling, Setting, fresh_name
+from weightkinds.layouts.declaration import Role, Setting
+from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Trials
 from weightkinds.records.base import Records, exact_total, or_ones
 from weightkinds.rules.numbers import LARGEST_COUNT, Numbers, read_numbers
@@ -104,8 +106,10 @@ class Bernoulli(TrialsLayout):
         return isinstance(self.event, str) and isinstance(self.nonevent, str)
 
     def read(self, column: "pd.Series[Any]") -> Numbers:
-        if column.name != self.outcome or self.event is None:
-            return read_numbers(column, booleans=column.name == self.outcome)
+        if column.name != self.outcome:
+            return super().read(column)
+        if self.event is None:
+            return read_numbers(column, booleans=True)
         event, nonevent = (
             (column == label).to_numpy(bool, na_value=False)
             for label in (self.event, self.nonevent)

@@ -58,13 +58,21 @@ def exact_total(rows: int, *factors: Array | None, what: str) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Records(ABC):
-    """What the rows of a table claim, whichever columns said it."""
+    """What the rows of a table claim, whichever columns said it.
+
+    Attributes:
+        frequency: The copies of each row.
+        sampling: Each row's survey weight.
+        unknown: Marks the rows, all with a survey weight of 0, in which a value was missing.
+            It is held as 0, so that sums need no care.
+    """
 
     families: ClassVar[tuple[str, ...]]
     noun: ClassVar[str]
 
     frequency: Array | None = None
     sampling: Array | None = None
+    unknown: Array | None = None
 
     @property
     @abstractmethod
@@ -117,12 +125,27 @@ class Records(ABC):
     def pooled(self, groups: Grouping) -> Self:
         """One row for each group, with the same likelihood up to a constant."""
 
+    def as_kind(self, kind: type["Records"]) -> "Records":
+        """The same claim as another kind of record, if that kind can make it."""
+        return self if type(self) is kind else kind.made_from(self)
+
+    @classmethod
+    def made_from(cls, records: "Records") -> Self:
+        """These records from those of another kind. By default that is refused."""
+        raise refuse(
+            f"convert {records.noun} to {cls.noun}",
+            "they have different likelihoods, so what the data claim would be lost and another "
+            "claim invented",
+            f"stay with a layout for {records.noun}. If the data were declared wrongly, validate "
+            "the frame again with the right layout",
+        )
+
     def __len__(self) -> int:
         return len(self.amount)
 
     def arrays(self) -> dict[str, Array]:
         found = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: values for name, values in found.items() if values is not None}
+        return {name: values for name, values in found.items() if isinstance(values, np.ndarray)}
 
     def take(self, rows: Array | slice) -> Self:
         return replace(self, **{name: values[rows] for name, values in self.arrays().items()})
@@ -130,7 +153,7 @@ class Records(ABC):
     def informative(self) -> Array:
         """Marks the rows that carry anything."""
         marks = np.ones(len(self), bool)
-        for factor in (self.frequency, self.weight):
+        for factor in (self.frequency, self.sampling, self.weight):
             if factor is not None:
                 marks &= factor > 0
         return marks

@@ -64,7 +64,9 @@ class Values(Records):
         return self.mean
 
     def informative(self) -> Array:
-        return np.ones(len(self), bool) if self.frequency is None else self.frequency > 0
+        """A known variance has a weight even where 1 over it is too small for a float."""
+        counted = self.frequency if self.sampling is None else self.sampling
+        return np.ones(len(self), bool) if counted is None else counted > 0
 
     def moments(self, groups: Grouping) -> tuple[Array, Array, Array]:
         """Each group's total weight, its weighted mean, and the sum of squares about that."""

@@ -1,0 +1,223 @@
+"""Values whose arguments name columns: layouts, and the survey designs inside them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import MISSING, dataclass, fields, replace
+from functools import cache
+from typing import Any, Literal, NamedTuple, Self, get_type_hints
+
+import numpy as np
+
+from weightkinds.caching import cached_property
+from weightkinds.display import cell, kind_of, listing, quote, suggestion
+from weightkinds.errors import InvalidLayout
+from weightkinds.rules.rule import Domain
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Annotates an argument of a layout. The command line makes a flag of each.
+
+    >>> wk.Proportion.settings()["percent"]
+    Setting(help='The shares run from 0 to 100.')
+    """
+
+    help: str
+
+
+@dataclass(frozen=True)
+class Role(Setting):
+    """Annotates an argument that names a column.
+
+    Attributes:
+        domain: The numbers that it may hold, or `"label"` for values of any type.
+        hint: For a fraction in a count, or a weight that is not positive.
+        may_be_missing: The layout has its own rule for missing values.
+        empties: A row with 0 here holds no information.
+        meaning: What a weight claims, as it follows the column's name in a fit's summary.
+        is_size: It holds the row's trials or exposure.
+        many: The argument is a list of columns.
+        detailed_by: A class whose instance may be given in place of the column's name.
+
+    >>> wk.Binomial("killed", trials="n").role("n").meaning
+    'counts binomial trials'
+    """
+
+    domain: Domain | Literal["label"]
+    hint: str = ""
+    may_be_missing: bool = False
+    empties: bool = False
+    meaning: str = ""
+    is_size: bool = False
+    many: bool = False
+    detailed_by: type["Declaration"] | None = None
+
+
+class _Use(NamedTuple):
+    argument: str
+    column: str
+    role: Role
+
+
+@dataclass(frozen=True, repr=False)
+class Declaration:
+    """A frozen dataclass in which every field is annotated with a `Setting` or a `Role`."""
+
+    def __post_init__(self) -> None:
+        defaults = {field.name: field.default for field in fields(self)}
+        for argument, role in self._role_settings().items():
+            if getattr(self, argument) is not None or defaults[argument] is not None:
+                self.settle(argument, _checked(argument, role, getattr(self, argument)))
+        uses = defaultdict(list)
+        for use in self._uses():
+            uses[use.column].append(f"{use.argument}=")
+        for name, arguments in uses.items():
+            if len(arguments) > 1:
+                both = " and ".join(arguments)
+                raise InvalidLayout(f"The column {quote(name)} cannot be both {both}.")
+
+    def settle(self, argument: str, value: object) -> None:
+        """For `__post_init__`: store an argument in its plain form."""
+        object.__setattr__(self, argument, value)
+
+    @classmethod
+    def settings(cls) -> dict[str, Setting]:
+        """The constructor's arguments, the response first."""
+        return _settings(cls)  # type: ignore[arg-type]
+
+    @classmethod
+    def required(cls) -> list[str]:
+        """The arguments that have no default."""
+        return [field.name for field in fields(cls) if field.default is MISSING]
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column that each argument names. Parts are keyed `counts[0]` or `sampling.strata`."""
+        return {use.argument: use.column for use in self._by_column.values()}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The role columns, the response first."""
+        return tuple(self._by_column)
+
+    def role(self, column: str) -> Role:
+        """The role of one of those columns."""
+        return self._by_column[column].role
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """The same declaration over other column names."""
+
+        def rename(value: Any) -> Any:
+            if isinstance(value, Declaration):
+                return value.renamed(names)
+            return (
+                tuple(map(rename, value)) if isinstance(value, tuple) else names.get(value, value)
+            )
+
+        return replace(self, **{a: rename(getattr(self, a)) for a in self._role_settings()})
+
+    def to_dict(self) -> dict[str, Any]:
+        """The arguments that differ from their defaults, as values that JSON can hold."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, Declaration):
+                return value.to_dict()
+            return list(value) if isinstance(value, tuple) else value
+
+        return {argument: plain(value) for argument, value in self._given().items()}
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        """Call the constructor with stored arguments, which may be misspelt or incomplete."""
+        given = dict(arguments)
+        for key, value in arguments.items():
+            setting = cls.settings().get(key)
+            if setting is None:
+                hint = suggestion(key, cls.settings(), "arguments")
+                raise InvalidLayout(f"{cls.__name__} has no argument {quote(key)}.\n{hint}")
+            if isinstance(setting, Role) and setting.detailed_by and isinstance(value, Mapping):
+                given[key] = setting.detailed_by.from_arguments(value)
+        if absent := [name for name in cls.required() if name not in given]:
+            raise InvalidLayout(f"{cls.__name__} also needs {listing(absent)}.")
+        return cls(**given)
+
+    def __repr__(self) -> str:
+        def shown(value: object) -> str:
+            return f"[{', '.join(map(cell, value))}]" if isinstance(value, tuple) else cell(value)
+
+        (_, first), *rest = self._given().items()
+        arguments = [shown(first), *(f"{key}={shown(value)}" for key, value in rest)]
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def _given(self) -> dict[str, Any]:
+        defaults = {field.name: field.default for field in fields(self)}
+        values = {argument: getattr(self, argument) for argument in self.settings()}
+        return {argument: v for argument, v in values.items() if v != defaults[argument]}
+
+    def _role_settings(self) -> dict[str, Role]:
+        return {a: role for a, role in self.settings().items() if isinstance(role, Role)}
+
+    @cached_property
+    def _by_column(self) -> dict[str, _Use]:
+        return {use.column: use for use in self._uses()}
+
+    def _uses(self) -> Iterator[_Use]:
+        for argument, role in self._role_settings().items():
+            value = getattr(self, argument)
+            if isinstance(value, Declaration):
+                first, *details = value._uses()
+                yield _Use(argument, first.column, role)
+                yield from (use._replace(argument=f"{argument}.{use.argument}") for use in details)
+            elif isinstance(value, tuple):
+                yield from (_Use(f"{argument}[{i}]", name, role) for i, name in enumerate(value))
+            elif value is not None:
+                yield _Use(argument, value, role)
+
+
+@cache
+def _settings(cls: type[Declaration]) -> dict[str, Setting]:
+    hints = get_type_hints(cls, include_extras=True)
+    names = sorted((field.name for field in fields(cls)), key=lambda name: name == "frequency")
+    return {name: hints[name].__metadata__[0] for name in names}
+
+
+def _checked(argument: str, role: Role, value: object) -> object:
+    if role.detailed_by and isinstance(value, role.detailed_by):
+        return value
+    if not role.many:
+        return _column_name(value, f"{argument}= must be the name of a column")
+    demand = f"Each of {argument}= must be the name of a column"
+    return tuple(_column_name(each, demand) for each in listed(argument, value, "columns"))
+
+
+def _column_name(value: object, demand: str) -> str:
+    if not (isinstance(value, str) and value):
+        raise InvalidLayout(
+            f"{demand}, not {brief(value)}.\nHint: a layout names columns and holds no data."
+        )
+    return str.__str__(value)
+
+
+def listed(argument: str, value: object, noun: str) -> tuple[Any, ...]:
+    """The members of an argument that is a list in a definite order."""
+    if not isinstance(value, Iterable) or isinstance(value, str | bytes | Set | Mapping):
+        raise InvalidLayout(f"{argument}= must be a list of {noun}, not {brief(value)}.")
+    return tuple(value)
+
+
+def brief(value: object) -> str:
+    """A wrong argument, for a message: a scalar as it is, and anything else by its type."""
+    return cell(value) if np.isscalar(value) or value is None else kind_of(value)
+
+
+def require_flag(argument: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise InvalidLayout(f"{argument}= must be True or False, not {brief(value)}.")
+
+
+def positive_number(argument: str, value: Any) -> int | float:
+    """The argument as a plain number, and as an integer if it is whole."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e308:
+        raise InvalidLayout(f"{argument}= must be a finite number above 0, not {brief(value)}.")
+    return int(value) if value % 1 == 0 and value < 2**53 else float(value)
