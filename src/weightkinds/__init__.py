@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 _LAYERS = (
     "errors",
+    "hooks",
     "layouts",
     "validation",
     "conversion",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from weightkinds.errors import *  # noqa: F403
     from weightkinds.files import *  # noqa: F403
     from weightkinds.fitting import *  # noqa: F403
+    from weightkinds.hooks import *  # noqa: F403
     from weightkinds.layouts import *  # noqa: F403
     from weightkinds.results import *  # noqa: F403
     from weightkinds.validation import *  # noqa: F403

@@ -1,6 +1,6 @@
 """Fitters find the coefficients. Here are their contract, their registry and the native one."""
 
-from weightkinds.fitting.contract import Fitter, Solution, Support, hookimpl
+from weightkinds.fitting.contract import Fitter, Solution, Support
 from weightkinds.fitting.problem import Problem
 from weightkinds.fitting.registry import FitterInfo, fitters
 from weightkinds.model.evaluation import Evaluation
@@ -15,5 +15,4 @@ __all__ = [
     "Solution",
     "Support",
     "fitters",
-    "hookimpl",
 ]

@@ -5,8 +5,9 @@ from itertools import islice
 
 from weightkinds.blocks import Array
 from weightkinds.errors import NotEstimable
-from weightkinds.fitting.contract import MODELS, Fitter, Solution, Support, hookimpl
+from weightkinds.fitting.contract import MODELS, Fitter, Solution, Support
 from weightkinds.fitting.problem import Problem
+from weightkinds.hooks import hookimpl
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.likelihood import Likelihood
 
