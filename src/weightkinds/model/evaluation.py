@@ -156,10 +156,22 @@ class Evaluation:
         return eta if self._surface.offset is None else eta + self._surface.offset
 
     @property
+    def log_determinant(self) -> float:
+        """The logarithm of the determinant of the information."""
+        root, transform = self._inverse.root, self._surface.basis.transform
+        assert root is not None
+        scales = root.diagonal() * (1 if transform is None else transform.diagonal())
+        return float(-2 * np.log(np.abs(scales)).sum())
+
+    @property
+    def predictor_variance(self) -> Array:
+        """The variance of each row's η, x′ (X′WX)⁻¹ x."""
+        return self._surface.working.quadratic(self._inverse.inverse)
+
+    @property
     def leverage(self) -> Array:
         """Each row's leverage, all of its copies together."""
-        spread = self._surface.working.quadratic(self._inverse.inverse)
-        return np.asarray(self._surface.weights_at(self.linear_predictor) * spread)
+        return np.asarray(self._surface.weights_at(self.linear_predictor) * self.predictor_variance)
 
     @property
     def link_curvature(self) -> Array:
