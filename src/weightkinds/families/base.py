@@ -127,7 +127,9 @@ class Poisson(PowerFamily):
 
     def deviance(self, link: Link, eta: Array, response: Response) -> Array:
         y, mean = response.y, link.mean(eta)
-        return np.asarray(2 * np.where(y > 0, y * _gamma_gap(mean, y), mean))
+        # η is the logarithm of the mean even where the mean itself underflows.
+        gap = np.where(mean < y / 2, mean / y - 1 - eta + np.log(y), _gamma_gap(mean, y))
+        return np.asarray(2 * np.where(y > 0, y * gap, mean))
 
     def first_mean(self, link: Link, response: Response) -> Array:
         events = response.y * response.weight
