@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 from tables import table
 
 import weightkinds as wk
@@ -15,3 +16,25 @@ def test_the_deviance_of_a_mean_that_underflows():
     eta = fit.predict(unit="link").to_numpy()
     assert eta[-1] < -750
     assert fit.deviance == pytest.approx(2 * (y * (np.log(y) - eta) - y + np.exp(eta)).sum())
+
+
+def test_the_likelihood_ratio_under_a_maximum_likelihood_dispersion():
+    x, y = np.arange(9.0), np.array([2.1, 1.7, 3.9, 3.1, 5.2, 4.0, 6.6, 5.9, 8.3])
+    data = table(VALUES, y=y, x=x)
+    test = wk.compare(*(wk.fit(data, terms, dispersion="ml") for terms in "1x")).iloc[1]
+    wanted = -len(y) * np.log(1 - np.corrcoef(x, y)[0, 1] ** 2)
+    assert test["statistic"] == pytest.approx(wanted)
+    assert test["p_value"] == pytest.approx(stats.chi2.sf(wanted, 1))
+
+
+@pytest.mark.parametrize("kind", ["deviance", "pearson"])
+def test_the_residual_of_a_summary_is_that_of_its_mean(kind):
+    data = table(wk.Summary("y", n="n", sd="sd"), y=[1.0, 6.0], n=[4, 16], sd=1.0)
+    np.testing.assert_allclose(wk.fit(data).residuals(kind), [-4 * 2, 1 * 4])
+
+
+def test_the_band_of_a_plot_is_the_interval_of_the_prediction():
+    fit = wk.fit(table(GROUPS, y=[3, 9, 14], n=20, g=list("abc")), "g")
+    (lines,) = (c for c in fit.plot().axes[0].collections if hasattr(c, "get_segments"))
+    ends = np.array(lines.get_segments())[:, :, 1]
+    np.testing.assert_allclose(ends, fit.predict(level=0.95)[["lower", "upper"]])
