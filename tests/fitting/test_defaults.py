@@ -38,3 +38,27 @@ def test_the_band_of_a_plot_is_the_interval_of_the_prediction():
     (lines,) = (c for c in fit.plot().axes[0].collections if hasattr(c, "get_segments"))
     ends = np.array(lines.get_segments())[:, :, 1]
     np.testing.assert_allclose(ends, fit.predict(level=0.95)[["lower", "upper"]])
+
+
+DILUTIONS = table(GROUPS, dose=[0.5, 1, 3, 9, 27], y=[1, 2, 4, 7, 9], n=12)
+
+
+@pytest.mark.parametrize("p", [0.01, 0.5, 0.999])
+@pytest.mark.parametrize(("scale", "back"), [("log", np.exp), ("cbrt", lambda x: x**3)])
+def test_a_dose_interval_is_made_on_the_scale_on_which_the_dose_enters(scale, back, p):
+    moved = DILUTIONS.frame.assign(dose=lambda d: getattr(np, scale)(d.dose))
+    plain = wk.fit(wk.validate(moved, GROUPS), "dose").effective_dose(p)
+    dose = wk.fit(DILUTIONS, f"{scale}(dose)").effective_dose(p)
+    assert plain.upper - plain.estimate == pytest.approx(stats.norm.ppf(0.975) * plain.se)
+    assert [dose.lower, dose.upper] == pytest.approx([back(plain.lower), back(plain.upper)])
+
+
+def test_a_dose_interval_ends_where_the_doses_or_the_curve_do():
+    assert wk.fit(DILUTIONS, "sqrt(dose)").effective_dose(0.15).lower == pytest.approx(0, abs=1e-12)
+    assert wk.fit(DILUTIONS, "I(1 / dose)").effective_dose(0.6).upper == np.inf
+
+
+@pytest.mark.parametrize("terms", ["I(dose > 2)", "dose + I(dose > 2)", "floor(dose / 20)"])
+def test_a_curve_that_jumps_past_the_probability_has_no_dose(terms):
+    with pytest.raises(wk.NotEstimable, match="jumps"):
+        wk.fit(DILUTIONS, terms).effective_dose(0.35)

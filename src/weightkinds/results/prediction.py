@@ -1,6 +1,6 @@
 """Predictions, and their inverse: the dose that gives a chosen response."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,7 +123,7 @@ def _require_estimable(design: Design, null: Array) -> None:
 
 @dataclass(frozen=True)
 class EffectiveDose:
-    """The value of a covariate that gives a chosen probability, with a delta-method interval."""
+    """The value of a covariate that gives a chosen probability, with its error and interval."""
 
     estimate: float
     se: float
@@ -146,8 +146,6 @@ def numeric_covariates(inference: Inference) -> list[str]:
 def effective_dose(
     inference: Inference, p: float, dose: str | None, at: Mapping[str, Any], level: float
 ) -> EffectiveDose:
-    from scipy.optimize import brentq
-
     if inference.spec.family.name != "binomial":
         raise Unsupported("An effective dose needs a model of trials.")
     if not (isinstance(p, float) and 0 < p < 1):
@@ -168,19 +166,53 @@ def effective_dose(
     def rows(doses: Any) -> Predictor:
         return Predictor(inference, pd.DataFrame({**at, dose: np.atleast_1d(doses)}))
 
+    def gap(doses: Any) -> Array:
+        return np.asarray(rows(doses).eta - target)
+
     seen = as_numbers(inference.model.rows.frame[dose])
-    low, high = _bracket(lambda doses: rows(doses).eta - target, seen.min(), seen.max(), dose, p)
-    root = brentq(lambda x: rows(x).eta[0] - target, low, high, xtol=1e-300, rtol=1e-15)
+    low, high = _bracket(gap, seen.min(), seen.max(), dose, p)
+    root = _solve(gap, 0, low, high)
     # A difference inside the bracket cannot leave a transform's domain. Narrow it until the curve
     # is straight there, however small the root is beside the doses that were given.
     for reach in (high - low) * 0.1 ** np.arange(30):
         near = np.clip([root - reach, root + reach], low, high)
-        if abs(rise := float(np.diff(rows(near).eta)[0])) < 1e-4:
+        if abs(rise := float(np.diff(gap(near))[0])) < 1e-4:
             break
+    if not 0 < abs(rise) < 1e-4:
+        raise NotEstimable(f"The curve jumps past {p} where {quote(dose)} is {root:.6g}.")
     slope = rise / float(near[1] - near[0])
-    se = float(rows(root).se[0]) / abs(slope)
-    reach = inference.quantile(level) * se
-    return EffectiveDose(root, se, root - reach, root + reach)
+    se = float(rows(root).se[0])
+    reach = inference.quantile(level) * se / slope
+    lower, upper = sorted(_follow(gap, root, step, step * slope) for step in (-reach, reach))
+    return EffectiveDose(root, se / abs(slope), lower, upper)
+
+
+def _solve(gap: Callable[[Any], Array], goal: float, low: float, high: float) -> float:
+    from scipy.optimize import brentq
+
+    return brentq(lambda x: gap(x)[0] - goal, low, high, xtol=1e-300, rtol=1e-15, maxiter=2000)
+
+
+def _follow(gap: Callable[[Any], Array], dose: float, step: float, goal: float) -> float:
+    """Follow the curve from `dose` until η has moved by `goal`, or the doses come to an end.
+
+    Under log(dose) that is the delta method's interval for the logarithm, transformed back.
+    """
+    if not np.isfinite(goal):
+        return np.nan
+    step, growth, moved = step / 4, 2.0, 0.0
+    for _ in range(200):
+        try:
+            share = gap(dose + step)[0] / goal
+        except WeightKindsError:
+            step, growth = step / 2, 1.0
+            continue
+        if share >= 1:
+            return _solve(gap, goal, dose, dose + step)
+        if share <= moved and growth > 1:
+            return float(np.copysign(np.inf, step))
+        dose, step, moved = dose + step, step * growth, share
+    return dose if growth == 1 else float(np.copysign(np.inf, step))
 
 
 def _bracket(gap: Any, least: float, most: float, dose: str, p: float) -> tuple[float, float]:
