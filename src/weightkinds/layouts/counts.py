@@ -1,47 +1,31 @@
 """Layouts for counts of events."""
 
 from collections.abc import Collection
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated, Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any
 
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.declaration import Role
-from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.exposure import EXPOSURE, ExposureLayout
+from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Events
-from weightkinds.records.base import refuse
 from weightkinds.rules.rule import Rule
 
-EXPOSURE = Role(
-    "Column with the time or size at risk.",
-    "non-negative",
-    empties=True,
-    meaning="is the exposure, so the model is for the rate",
-    is_size=True,
-)
 
-
-class EventsLayout(Layout):
+class EventsLayout(ExposureLayout):
     """The layouts whose rows are events over an exposure."""
 
     record_type = Events
+    what = "events"
 
     @property
     def record(self) -> str:
         return "one count"
 
-    def expanded(self, taken: Collection[Any]) -> Self:
-        if "exposure" in self.roles and not self.frequency:
-            raise refuse(
-                f"expand the exposure {quote(self.roles['exposure'])}",
-                "sharing the events out among units of exposure would invent where each one fell",
-                "fit the rows as they are, or pool them with aggregate",
-            )
-        return replace(self, frequency=None)
-
     def aggregated(self, taken: Collection[Any]) -> "Count":
-        exposure = self.roles.get("exposure") or fresh_name("exposure", {*taken, self.response})
+        exposure = self.pooled_exposure(taken)
         count = self.roles.get("count") or fresh_name("count", {*taken, exposure})
         return Count(count, exposure=exposure)
 
@@ -56,17 +40,6 @@ class EventsLayout(Layout):
             f"{quote(self.roles['exposure'])}. Its likelihood is Poisson: (rt)^y exp(-rt) / y!.",
             "Doubling the exposure with the same count halves the rate, and adds no record.",
         ]
-
-    def _exposure(self, records: Events) -> Array | None:
-        if (records.exposure is None) == ("exposure" in self.roles):
-            lost = "invented" if records.exposure is None else "lost"
-            raise refuse(
-                f"convert to {self!r}",
-                f"the exposure would be {lost}",
-                "give both layouts an exposure, or neither. To count each row as one unit of "
-                "exposure, use aggregate",
-            )
-        return records.exposure
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,16 +70,7 @@ class Count(EventsLayout):
         return Events(count=count, exposure=exposure)
 
     def to_columns(self, records: Events) -> dict[str, Any]:
-        return {"count": records.count, "exposure": self._exposure(records)}
+        return {"count": records.count, "exposure": self.exposure_of(records)}
 
     def row_rules(self) -> list[Rule]:
-        if not self.exposure:
-            return []
-        return [
-            Rule(
-                "events-need-exposure",
-                (self.count, self.exposure),
-                f"{quote(self.exposure)} can be 0 only where {quote(self.count)} is 0",
-                lambda count, exposure: (exposure == 0) & (count > 0),
-            )
-        ]
+        return self.exposure_rules("events-need-exposure")

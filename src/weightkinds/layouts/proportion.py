@@ -6,22 +6,20 @@ from typing import Annotated, Any
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import Array, fill
-from weightkinds.display import cell, quote
-from weightkinds.errors import InvalidLayout
-from weightkinds.layouts.declaration import Role, Setting
+from weightkinds.blocks import Array
+from weightkinds.display import quote
+from weightkinds.layouts.declaration import Role, Setting, require_flag
+from weightkinds.layouts.rounding import EPSILON, Decimals, QuotientLayout, epsilon_of
 from weightkinds.layouts.trials import TRIALS, TrialsLayout
 from weightkinds.records import Trials
-from weightkinds.records.base import or_ones, refuse
+from weightkinds.records.base import or_ones
 from weightkinds.rules.rule import Rule
 
-_EPSILON = float(np.finfo(float).eps)
 _FIFTEEN_DIGITS = 5e-15
-_MOST_DECIMALS = 15
 
 
 @dataclass(frozen=True, repr=False)
-class Proportion(TrialsLayout):
+class Proportion(TrialsLayout, QuotientLayout):
     """A group of trials a row, with the share that succeeded.
 
     Exactly one count of successes must give each share. `percent` puts the shares on the scale
@@ -42,19 +40,11 @@ class Proportion(TrialsLayout):
     _: KW_ONLY
     trials: Annotated[str, TRIALS]
     percent: Annotated[bool, Setting("The shares run from 0 to 100.")] = False
-    decimals: Annotated[int | None, Setting("The shares were rounded to this many places.")] = None
+    decimals: Decimals = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.percent, bool):
-            raise InvalidLayout(f"percent= must be True or False, not {cell(self.percent)}.")
-        if self.decimals is not None:
-            if isinstance(self.decimals, bool) or self.decimals not in range(_MOST_DECIMALS + 1):
-                raise InvalidLayout(
-                    f"decimals= must be a whole number from 0 to {_MOST_DECIMALS}, "
-                    f"not {cell(self.decimals)}."
-                )
-            object.__setattr__(self, "decimals", int(self.decimals))
+        require_flag("percent", self.percent)
 
     @property
     def in_percent(self) -> bool:
@@ -64,57 +54,39 @@ class Proportion(TrialsLayout):
     def _whole(self) -> int:
         return 100 if self.percent else 1
 
-    def _counts(self, shares: Array, trials: Array) -> tuple[Array, Array]:
-        """The least and the greatest count that give each share. If none does, they cross."""
-        epsilon = float(np.finfo(shares.dtype).eps) if shares.dtype.kind == "f" else _EPSILON
-        shares, trials = shares.astype(float), trials.astype(float)
-        rounding = 0 if self.decimals is None else 0.5 * 10.0**-self.decimals
-        centre, scale = shares * trials / self._whole, trials / self._whole
+    def count_range(self, quotients: Array, sizes: Array) -> tuple[Array, Array]:
+        epsilon = epsilon_of(quotients)
+        shares, trials = quotients.astype(float), sizes.astype(float)
 
         def reach(error: Array) -> tuple[Array, Array]:
-            spread = (rounding + error) * scale
-            least, most = np.ceil(centre - spread), np.floor(centre + spread)
-            return np.maximum(least, 0), np.minimum(most, trials)
+            least, most = self.within(shares, trials, self._whole, error)
+            return least, np.minimum(most, trials)
 
-        least, most = reach((shares + rounding) * (epsilon + _EPSILON))
+        least, most = reach((shares + self.rounding) * (epsilon + EPSILON))
         # Spreadsheets and R save 15 digits, and 1 - y/m errs by as much as a number near 1 does.
         wider = shares * max(2 * epsilon, _FIFTEEN_DIGITS) + epsilon * self._whole / 2
         if (none := least > most).any():
             least, most = np.where(none, reach(wider), (least, most))
-        if self.decimals is not None:
-            most[np.abs(shares - shares.round(self.decimals)) > wider] = -1
+        most[self.has_more_places(shares, wider)] = -1
         least[trials == 0] = most[trials == 0] = 0
         return least, most
 
     def to_records(self, proportion: Array, trials: Array) -> Trials:
-        successes = fill(lambda b: self._counts(proportion[b], trials[b])[0], len(trials), np.int64)
-        return Trials(successes=successes, trials=trials)
+        return Trials(successes=self.counts(proportion, trials), trials=trials)
 
     def to_columns(self, records: Trials) -> dict[str, Any]:
         trials = or_ones(records.trials, len(records))
         shares = records.successes * float(self._whole) / np.where(trials > 0, trials, np.nan)
-        shares = np.minimum(shares, self._whole)
-        if self.decimals is not None:
-            shares = shares.round(self.decimals)
-        least, most = self._counts(shares, trials)
-        if (lost := (least != records.successes) | (most != records.successes)).any():
-            row = lost.argmax()
-            raise refuse(
-                f"write {records.successes[row]:,} of {trials[row]:,} as {shares[row]}",
-                f"the count would be lost, as {self._verdict(shares[[row]], trials[[row]])}",
-                "keep more decimals, or convert to Binomial",
-            )
+        shares = self.rounded(np.minimum(shares, self._whole))
+        instead = "keep more decimals, or convert to Binomial"
+        self.require_counts(records.successes, shares, trials, instead)
         return {"proportion": shares, "trials": records.trials}
 
     def row_rules(self) -> list[Rule]:
-        name, both = quote(self.proportion), (self.proportion, self.trials)
+        name = quote(self.proportion)
+        demand = f"exactly one count of successes must give {name}"
         return [
-            Rule(
-                "not-missing",
-                both,
-                f"{name} can be missing only where {quote(self.trials)} is 0",
-                lambda share, trials: np.isnan(share) & (trials != 0),
-            ),
+            self.missing_rule(),
             Rule(
                 "proportion-range",
                 (self.proportion,),
@@ -123,19 +95,8 @@ class Proportion(TrialsLayout):
                 self._range_hint,
                 interval="real",
             ),
-            Rule(
-                "proportion-count",
-                both,
-                f"exactly one count of successes must give {name}",
-                lambda share, trials: np.not_equal(*self._counts(share, trials)),
-                self._count_hint,
-                self._verdict,
-            ),
+            self.count_rule("proportion-count", demand, self._count_hint),
         ]
-
-    def _verdict(self, share: Array, trials: Array) -> str:
-        least, most = (int(end[0]) for end in self._counts(share, trials))
-        return "no count does" if least > most else f"any of {least:,} to {most:,} would give it"
 
     def _range_hint(self, sample: pd.DataFrame) -> str:
         shares = self.read(sample[self.proportion]).values
@@ -148,10 +109,7 @@ class Proportion(TrialsLayout):
 
     def _count_hint(self, sample: pd.DataFrame) -> str:
         shares = self.read(sample[self.proportion]).values
-        shares = shares[np.isfinite(shares)].astype(float)
-        if self.percent and (shares <= 1).all():
+        if self.percent and (shares[np.isfinite(shares)] <= 1).all():
             return "no value is above 1. If these are plain shares, leave out percent=True."
-        places = [d for d in range(7) if np.allclose(shares, shares.round(d), 1e-7, 0)]
-        if places and places[0] != self.decimals:
-            return f"if the column was rounded, declare decimals={places[0]}."
-        return "only the original counts can settle this. Declare them with Binomial."
+        settle = "only the original counts can settle this. Declare them with Binomial."
+        return self.decimals_hint(shares) or settle

@@ -4,54 +4,79 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 import numpy as np
+import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import quote
-from weightkinds.layouts.counts import EXPOSURE, EventsLayout
-from weightkinds.layouts.declaration import Role
+from weightkinds.layouts.counts import EventsLayout
+from weightkinds.layouts.declaration import Role, Setting, positive_number
+from weightkinds.layouts.exposure import EXPOSURE
+from weightkinds.layouts.rounding import Decimals, QuotientLayout, epsilon_of
 from weightkinds.records import Events
-from weightkinds.records.base import or_ones, refuse
+from weightkinds.records.base import or_ones
 from weightkinds.rules.rule import Rule
+
+# A rate and an exposure that a spreadsheet has each saved with 15 digits.
+_FIFTEEN_DIGITS_TWICE = 1e-14
 
 
 @dataclass(frozen=True, repr=False)
-class Rate(EventsLayout):
-    """Events per unit of exposure. Exactly one whole count must give each rate.
+class Rate(EventsLayout, QuotientLayout):
+    """Events for every `per` units of exposure. Exactly one whole count must give each rate.
 
-    >>> frame = pd.DataFrame({"claims": [0.3, 0.45], "years": [10, 20]})
-    >>> wk.aggregate(wk.validate(frame, wk.Rate("claims", exposure="years"))).frame
-       years  count
-    0     30     12
+    `decimals` says that the column was rounded to that many places. A fit is that of the counts,
+    so its rates are for one unit of exposure.
+
+    >>> frame = pd.DataFrame({"deaths": [12.4, 9.1], "people": [56_300, 21_900]})
+    >>> layout = wk.Rate("deaths", exposure="people", per=100_000, decimals=1)
+    >>> wk.aggregate(wk.validate(frame, layout)).frame
+       people  count
+    0   78200      9
     """
 
     kind = "rate"
 
-    rate: Annotated[str, Role("Column of events per unit of exposure.", "non-negative")]
+    rate: Annotated[
+        str, Role("Column of events per unit of exposure.", "non-negative", may_be_missing=True)
+    ]
     _: KW_ONLY
     exposure: Annotated[str, EXPOSURE]
+    per: Annotated[float, Setting("The rates are per this many units of exposure.")] = 1
+    decimals: Decimals = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.settle("per", positive_number("per", self.per))
+
+    def meanings(self) -> list[str]:
+        unit = f"{quote(self.rate)} is per {self.per:,} units, but the model's rates are per 1"
+        return [*super().meanings(), unit] if self.per != 1 else super().meanings()
+
+    def count_range(self, quotients: Array, sizes: Array) -> tuple[Array, Array]:
+        relative = max(_FIFTEEN_DIGITS_TWICE, epsilon_of(quotients), epsilon_of(sizes))
+        rates = quotients.astype(float)
+        error = (rates + self.rounding) * relative
+        least, most = self.within(rates, sizes.astype(float), self.per, error)
+        least[sizes == 0] = most[sizes == 0] = 0
+        most[self.has_more_places(rates, error) | ((sizes == 0) & (rates > 0))] = -1
+        return least, most
 
     def to_records(self, rate: Array, exposure: Array) -> Events:
-        count = np.multiply(rate, exposure, dtype=float).round()
-        return Events(count=count.astype(np.int64), exposure=exposure)
+        return Events(count=self.counts(rate, exposure), exposure=exposure)
 
     def to_columns(self, records: Events) -> dict[str, Any]:
-        exposure = or_ones(self._exposure(records), len(records))
-        rate = records.count / np.where(exposure > 0, exposure, 1)
-        if _has_no_count(rate, exposure).any():
-            why = "a rate has too few digits for so many events, so their count would be lost"
-            raise refuse(f"convert to {self!r}", why, "keep the Count")
+        exposure = or_ones(self.exposure_of(records), len(records))
+        rate = self.rounded(records.count * float(self.per) / np.where(exposure > 0, exposure, 1))
+        self.require_counts(records.count, rate, exposure, "keep more decimals, or the Count")
         return {"rate": rate, "exposure": exposure}
 
     def row_rules(self) -> list[Rule]:
-        demand = f"{quote(self.rate)} times {quote(self.exposure)} must be one whole count"
-        hint = "a rate that was rounded, or is per 1,000, gives no count. Declare the Count."
-        return [Rule("rate-count", (self.rate, self.exposure), demand, _has_no_count, hint)]
+        demand = f"exactly one count of events must give {quote(self.rate)}"
+        return [self.missing_rule(), self.count_rule("rate-count", demand, self._count_hint)]
 
-
-def _has_no_count(rate: Array, exposure: Array) -> Array:
-    """Allows for the rounding of each column's type, and for the 15 digits of a spreadsheet."""
-    floats = [np.finfo(each.dtype).eps for each in (rate, exposure) if each.dtype.kind == "f"]
-    events = np.multiply(rate, exposure, dtype=float)
-    error = events * float(max([1e-14, *floats]))
-    unclear = (np.abs(events - events.round()) > error) | (error >= 0.5)
-    return np.asarray(unclear | ((exposure == 0) & (rate > 0)))
+    def _count_hint(self, sample: pd.DataFrame) -> str:
+        rounded = self.decimals_hint(self.read(sample[self.rate]).values)
+        if self.per == 1 and self.decimals is None:
+            per = "the rates are per 1,000 or the like, declare per="
+            return f"{rounded} If {per}." if rounded else f"if {per}."
+        return rounded or "only the original counts can settle this. Declare them with Count."
