@@ -6,25 +6,14 @@ A field that is None stands for a column of ones.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from functools import reduce
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.errors import InexactConversion, TooLarge
+from weightkinds.records.sufficient import Grouping, Sufficient
 from weightkinds.rules.numbers import LARGEST_COUNT
-
-
-class Grouping(Protocol):
-    """Rows sorted into groups."""
-
-    @property
-    def first(self) -> Array: ...
-
-    @property
-    def codes(self) -> Array: ...
-
-    def sum(self, values: Array | None) -> Array: ...
 
 
 def product(*factors: Array | None, dtype: Any = float) -> Array | None:
@@ -61,6 +50,8 @@ class Records(ABC):
     """What the rows of a table claim, whichever columns said it.
 
     Attributes:
+        noun: What they are, for messages.
+        pooling_changes: The fits that the sufficient statistics do not determine, in words.
         frequency: The copies of each row.
         sampling: Each row's survey weight.
         unknown: Marks the rows, all with a survey weight of 0, in which a value was missing.
@@ -69,6 +60,7 @@ class Records(ABC):
 
     families: ClassVar[tuple[str, ...]]
     noun: ClassVar[str]
+    pooling_changes: ClassVar[tuple[str, ...]] = ()
 
     frequency: Array | None = None
     sampling: Array | None = None
@@ -110,6 +102,11 @@ class Records(ABC):
         return None
 
     @property
+    def outcome_counts(self) -> Array | None:
+        """For trials, how many had each outcome, as rows by outcomes. Failures come first."""
+        return None
+
+    @property
     def known_dispersion(self) -> bool:
         return True
 
@@ -124,6 +121,21 @@ class Records(ABC):
     @abstractmethod
     def pooled(self, groups: Grouping) -> Self:
         """One row for each group, with the same likelihood up to a constant."""
+
+    @abstractmethod
+    def sufficient(self, groups: Grouping) -> Sufficient:
+        """All that the likelihood takes from each group's rows."""
+
+    @abstractmethod
+    def log_constant(self) -> float:
+        """The part of the log-likelihood that no parameter touches; NaN if none splits off.
+
+        Import SciPy inside it, because checking a table should not wait for SciPy.
+        """
+
+    def over_records(self, values: Any) -> float:
+        """The sum of something that each copy of a row has."""
+        return float(np.sum(or_ones(self.copies, len(self)) * values))
 
     def as_kind(self, kind: type["Records"]) -> "Records":
         """The same claim as another kind of record, if that kind can make it."""
@@ -159,8 +171,16 @@ class Records(ABC):
         return marks
 
     def counted(self, groups: Grouping, counts: Array | None, what: str) -> Array:
+        """Each group's exact total of these counts, copies included."""
         exact_total(len(self), self.frequency, counts, what=what)
         return groups.sum(product(self.frequency, counts, dtype=np.int64)).astype(np.int64)
+
+    def added(self, groups: Grouping, values: Array | None, what: str) -> Array:
+        """Each group's total, copies included: exact for integers, and rounded for floats."""
+        if values is not None and values.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                return finite(groups.sum(product(self.frequency, values)))
+        return self.counted(groups, values, "records" if values is None else what)
 
 
 def finite(sums: Array) -> Array:

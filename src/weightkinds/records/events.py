@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from typing import Self
 
 from weightkinds.blocks import Array
-from weightkinds.records.base import Grouping, Records, finite, product
+from weightkinds.records.base import Records, or_ones
+from weightkinds.records.sufficient import Grouping, Statistic, Sufficient, summed
 
 
 @dataclass(frozen=True, kw_only=True)
 class Events(Records):
+    """Each row is a `count` of events over an `exposure`."""
+
     families = ("poisson",)
     noun = "counts of events"
+    pooling_changes = ("negative binomial fits",)
 
     count: Array
     exposure: Array | None = None
@@ -24,10 +28,17 @@ class Events(Records):
         return self.exposure
 
     def pooled(self, groups: Grouping) -> Self:
-        if self.exposure is None:
-            exposure = self.counted(groups, None, "records")
-        elif self.exposure.dtype.kind == "f":
-            exposure = finite(groups.sum(product(self.frequency, self.exposure)))
-        else:
-            exposure = self.counted(groups, self.exposure, "units of exposure")
+        exposure = self.added(groups, self.exposure, "units of exposure")
         return type(self)(count=self.counted(groups, self.count, "events"), exposure=exposure)
+
+    def sufficient(self, groups: Grouping) -> Sufficient:
+        pooled = self.pooled(groups)
+        exposure = summed(or_ones(pooled.exposure, len(pooled)), groups)
+        return Sufficient({"count": Statistic(pooled.count), "exposure": exposure})
+
+    def log_constant(self) -> float:
+        from scipy.special import gammaln, xlogy
+
+        count = self.count.astype(float)
+        exposed = 0 if self.exposure is None else xlogy(count, self.exposure.astype(float))
+        return self.over_records(exposed - gammaln(count + 1))

@@ -6,13 +6,17 @@ from typing import Self
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.records.base import Grouping, Records, product
+from weightkinds.records.base import Records, product
+from weightkinds.records.sufficient import Grouping, Statistic, Sufficient
 
 
 @dataclass(frozen=True, kw_only=True)
 class Trials(Records):
+    """Each row is so many `successes` out of `trials`."""
+
     families = ("binomial",)
     noun = "trials"
+    pooling_changes = ("beta-binomial fits",)
 
     successes: Array
     trials: Array | None = None
@@ -33,7 +37,31 @@ class Trials(Records):
     def failures(self) -> Array:
         return (1 if self.trials is None else self.trials) - self.successes
 
+    @property
+    def outcome_counts(self) -> Array:
+        return np.column_stack([self.failures, self.successes])
+
     def pooled(self, groups: Grouping) -> Self:
         trials = self.counted(groups, self.trials, "trials")
         successes = groups.sum(product(self.frequency, self.successes, dtype=np.int64))
         return type(self)(successes=successes.astype(np.int64), trials=trials)
+
+    def sufficient(self, groups: Grouping) -> Sufficient:
+        pooled = self.pooled(groups)
+        return Sufficient(
+            {"successes": Statistic(pooled.successes), "trials": Statistic(pooled.trials)}
+        )
+
+    def log_constant(self) -> float:
+        if self.trials is None:
+            return 0.0
+        return self.over_records(log_choose(self.trials, self.successes))
+
+
+def log_choose(trials: Array, chosen: Array) -> Array:
+    """log C(m, y), by the beta function, which stays accurate for 1 success in 10⁹."""
+    from scipy.special import betaln
+
+    rest = trials - chosen
+    terms = -np.log1p(trials) - betaln(chosen + 1.0, rest + 1.0)
+    return np.where((chosen > 0) & (rest > 0), terms, 0)

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.records.base import Grouping, Records, finite, product
+from weightkinds.records.base import Records, finite, or_ones, product
+from weightkinds.records.sufficient import EPSILON, Grouping, Statistic, Sufficient, summed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,21 +71,41 @@ class Values(Records):
 
     def moments(self, groups: Grouping) -> tuple[Array, Array, Array]:
         """Each group's total weight, its weighted mean, and the sum of squares about that."""
-        weight = product(self.copies, self.weight)
-        total = groups.sum(weight)
-        # Measuring from a member of the group keeps the spread of values that lie far from 0.
-        origin = self.mean[groups.first].astype(float)
         with np.errstate(all="ignore"):
-            offset = self.mean - origin[groups.codes]
-            shift = groups.sum(product(offset, weight)) / total
-            offset -= shift[groups.codes]
-            squares = groups.sum(product(offset, offset, weight))
-            if self.scatter is not None:
-                squares += groups.sum(self.scatter)
-        return total, origin + shift, finite(squares)
+            total, mean, squares = groups.moments(self.mean, product(self.copies, self.weight))
+            if (scatter := self.scatter) is not None:
+                squares += groups.sum(scatter)
+        return total, mean, finite(squares)
 
     def pooled(self, groups: Grouping) -> Self:
         n = self.counted(groups, self.n, "values")
         _, mean, squares = self.moments(groups)
         sd = np.sqrt(squares / np.where(n > 1, n - 1, np.nan))
         return type(self)(mean=mean, n=n, sd=sd)
+
+    def sufficient(self, groups: Grouping) -> Sufficient:
+        weight, mean, squares = self.moments(groups)
+        drift = EPSILON * (4 + groups.sum(None))
+        mean_error = 4 * EPSILON * np.abs(mean) + drift * np.sqrt(squares / weight)
+        by_pattern = {"weight": summed(weight, groups), "mean": Statistic(mean, mean_error)}
+        # A stored mean has been rounded, which moves the squares about any pooled mean.
+        squares_error = 2 * drift * squares + 2 * mean_error * np.sqrt(weight * squares)
+        in_total = {
+            "records": Statistic(groups.sum(self.copies)),
+            "squares": Statistic(squares, squares_error + weight * mean_error**2),
+        }
+        return Sufficient(by_pattern, in_total)
+
+    def beyond_gaussian(self, groups: Grouping) -> dict[str, Statistic]:
+        """What the gamma and inverse Gaussian likelihoods need besides, for positive values."""
+        weight, values = product(self.copies, self.weight), self.mean.astype(float)
+        drift = EPSILON * (4 + len(self))
+        found = {}
+        for name, terms in (("logs", np.log(values)), ("reciprocals", 1 / values)):
+            size = groups.sum(product(weight, np.abs(terms)))
+            found[name] = Statistic(groups.sum(product(weight, terms)), drift * size)
+        return found
+
+    def log_constant(self) -> float:
+        weight = or_ones(self.weight, len(self)).astype(float)
+        return self.over_records(np.log(weight / (2 * np.pi))) / 2
