@@ -1,5 +1,6 @@
 """The layouts: what each weight means, and the rules that follow from it."""
 
+from weightkinds.layouts.amount import Amount
 from weightkinds.layouts.counts import Count
 from weightkinds.layouts.layout import Layout
 from weightkinds.layouts.measurements import Measurement, Summary
@@ -10,6 +11,7 @@ from weightkinds.layouts.trials import Bernoulli, Binomial
 from weightkinds.rules.violation import Violation
 
 __all__ = [
+    "Amount",
     "Bernoulli",
     "Binomial",
     "Count",

@@ -58,8 +58,8 @@ class Count(EventsLayout):
         Role(
             "Column that counts events.",
             "count",
-            "events are counted. For an amount, declare Measurement; for events per unit of "
-            "exposure, Rate.",
+            "events are counted. For a total such as a cost, declare Amount; for events per "
+            "unit of exposure, Rate; for a measured value, Measurement.",
         ),
     ]
     _: KW_ONLY

@@ -1,8 +1,9 @@
 """What the rows of a table claim, whichever columns said it."""
 
+from weightkinds.records.amounts import Amounts
 from weightkinds.records.base import Records, refuse
 from weightkinds.records.events import Events
 from weightkinds.records.trials import Trials
 from weightkinds.records.values import Values
 
-__all__ = ["Events", "Records", "Trials", "Values", "refuse"]
+__all__ = ["Amounts", "Events", "Records", "Trials", "Values", "refuse"]
