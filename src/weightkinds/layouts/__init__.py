@@ -1,6 +1,7 @@
 """The layouts: what each weight means, and the rules that follow from it."""
 
 from weightkinds.layouts.amount import Amount
+from weightkinds.layouts.categories import Categorical, Multinomial
 from weightkinds.layouts.counts import Count
 from weightkinds.layouts.layout import Layout
 from weightkinds.layouts.measurements import Measurement, Summary
@@ -14,9 +15,11 @@ __all__ = [
     "Amount",
     "Bernoulli",
     "Binomial",
+    "Categorical",
     "Count",
     "Layout",
     "Measurement",
+    "Multinomial",
     "Proportion",
     "Rate",
     "Summary",

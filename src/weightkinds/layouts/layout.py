@@ -18,6 +18,7 @@ from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Declaration, Role
 from weightkinds.layouts.survey import Survey
+from weightkinds.records import Label
 from weightkinds.records.base import Records, refuse
 from weightkinds.rules.numbers import Numbers, read_numbers
 from weightkinds.rules.rule import Hint, Rule, not_missing, numeric, presence, within
@@ -238,7 +239,7 @@ class Layout(Declaration, ABC):
             if isinstance(setting, Role) and getattr(self, argument)
         }
 
-    def adopt(self, records: Records, source: "Layout") -> Records:
+    def adopt(self, source: "Layout", records: Records) -> Records:
         """The records of a table in the `source` layout, as this layout's kind of record.
 
         They are the same object if nothing had to change. What would change their claim is refused.
@@ -274,6 +275,11 @@ class Layout(Declaration, ABC):
     def split(self, records: Any) -> tuple[Records, Array | None]:
         """Cut each row into as many pieces as this layout needs; mark those to keep, if not all."""
         return records, None
+
+    @property
+    def outcomes(self) -> tuple[Label | None, ...]:
+        """For trials, the name of each outcome, or None where it has none. Failure comes first."""
+        return ()
 
     @property
     def labelled(self) -> bool:

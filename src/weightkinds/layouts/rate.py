@@ -67,7 +67,8 @@ class Rate(EventsLayout, QuotientLayout):
     def to_columns(self, records: Events) -> dict[str, Any]:
         exposure = or_ones(self.exposure_of(records), len(records))
         rate = self.rounded(records.count * float(self.per) / np.where(exposure > 0, exposure, 1))
-        self.require_counts(records.count, rate, exposure, "keep more decimals, or the Count")
+        instead = "keep the Count" if self.decimals is None else "keep more decimals, or the Count"
+        self.require_counts(records.count, rate, exposure, instead)
         return {"rate": rate, "exposure": exposure}
 
     def row_rules(self) -> list[Rule]:

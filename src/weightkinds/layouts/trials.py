@@ -1,25 +1,24 @@
 """Layouts for binomial trials, one at a time or in groups."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from math import isfinite
-from typing import Annotated, Any, TypeAlias
+from functools import reduce
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import Array, empty
-from weightkinds.display import cell, quote
+from weightkinds.blocks import Array
+from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Role, Setting
+from weightkinds.layouts.labels import cut_groups, places_of, plain_label, read_labels, write_labels
 from weightkinds.layouts.layout import Layout, fresh_name
 from weightkinds.layouts.survey import Sampling
-from weightkinds.records import Trials
-from weightkinds.records.base import Records, exact_total, or_ones
+from weightkinds.records import Label, Outcomes, Trials
+from weightkinds.records.base import Records, or_ones
 from weightkinds.rules.numbers import LARGEST_COUNT, Numbers, read_numbers
 from weightkinds.rules.rule import Hint, Rule, is_fractional, not_missing, presence
-
-Label: TypeAlias = str | int | float | bool
 
 TRIALS = Role(
     "Column that counts the trials of each row.",
@@ -39,6 +38,15 @@ class TrialsLayout(Layout):
     @property
     def record(self) -> str:
         return "one group of trials"
+
+    @property
+    def outcomes(self) -> tuple[Label | None, ...]:
+        return self.roles.get("failures"), self.response
+
+    def adopt(self, source: Layout, records: Records) -> Records:
+        if isinstance(records, Outcomes) and len(records.levels) == 2:
+            records = records.rearranged(places_of(self.outcomes, source.outcomes))
+        return super().adopt(source, records)
 
     def expanded(self, taken: Collection[Any]) -> "Bernoulli":
         return Bernoulli(fresh_name("outcome", taken))
@@ -87,19 +95,19 @@ class Bernoulli(TrialsLayout):
         if self.event is None:
             return
         for argument in ("event", "nonevent"):
-            label = getattr(self, argument)
-            label = label.item() if isinstance(label, np.generic) else label
-            if not isinstance(label, Label) or (isinstance(label, float) and not isfinite(label)):
-                raise InvalidLayout(
-                    f"{argument}= must be text, a finite number or a boolean, not {cell(label)}."
-                )
-            object.__setattr__(self, argument, label)
+            self.settle(argument, plain_label(f"{argument}=", getattr(self, argument)))
         if self.event == self.nonevent:
             raise InvalidLayout(f"event= and nonevent= are both {cell(self.event)}.")
 
     @property
     def record(self) -> str:
         return "one trial"
+
+    @property
+    def outcomes(self) -> tuple[Label, ...]:
+        if self.event is None or self.nonevent is None:
+            return 0, 1
+        return self.nonevent, self.event
 
     @property
     def labelled(self) -> bool:
@@ -110,14 +118,7 @@ class Bernoulli(TrialsLayout):
             return super().read(column)
         if self.event is None:
             return read_numbers(column, booleans=True)
-        event, nonevent = (
-            (column == label).to_numpy(bool, na_value=False)
-            for label in (self.event, self.nonevent)
-        )
-        known = event | nonevent
-        if known.all():
-            return Numbers(event.view(np.uint8))
-        return Numbers(np.where(known, event, np.nan), ~known & column.notna().to_numpy())
+        return read_labels(column, self.outcomes)
 
     def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
         if column.name == self.outcome:
@@ -139,27 +140,17 @@ class Bernoulli(TrialsLayout):
         """A group becomes its successes, then its failures. A single trial stays one row."""
         if records.trials is None:
             return records, None
-        rows = len(records)
-        counts = empty(2 * rows, np.int64).reshape(rows, 2)
-        counts[:, 0] = records.successes
-        np.subtract(records.trials, records.successes, out=counts[:, 1])
-        if records.frequency is not None:
-            exact_total(rows, records.frequency, records.trials, what="trials")
-            counts *= records.frequency[:, None]
-        pieces = Trials(successes=np.tile([1, 0], rows), frequency=counts.ravel())
-        if not self.frequency:
-            return pieces, None
-        absent = np.column_stack([records.successes == 0, records.successes == 1])
-        return pieces, ~(absent & (records.trials == 1)[:, None]).ravel()
+        counts = [records.successes, records.failures]
+        copies, kept = cut_groups(records, counts, bool(self.frequency))
+        return Trials(successes=np.tile([1, 0], len(records)), frequency=copies), kept
 
     def to_records(self, outcome: Array) -> Trials:
         return Trials(successes=outcome)
 
     def to_columns(self, records: Trials) -> dict[str, Any]:
-        outcome = records.successes.astype(np.int64, copy=False)
         if self.event is None:
-            return {"outcome": outcome}
-        return {"outcome": pd.Series([self.nonevent, self.event]).array.take(outcome)}
+            return {"outcome": records.successes.astype(np.int64, copy=False)}
+        return {"outcome": write_labels(records.successes, self.outcomes)}
 
     def story(self) -> list[str]:
         success = "1 or true" if self.event is None else cell(self.event)
@@ -270,8 +261,7 @@ class Binomial(TrialsLayout):
     def row_rules(self) -> list[Rule]:
         y, other = self.columns[:2]
         if self.failures:
-            demand = f"{quote(y)} and {quote(other)} together cannot exceed 2^53"
-            return [Rule("count-limit", (y, other), demand, _past_the_limit)]
+            return [limit_rule((y, other))]
         demand = f"{quote(y)} cannot exceed {quote(other)}"
         return [Rule("successes-at-most-trials", (y, other), demand, np.greater, self._order_hint)]
 
@@ -288,5 +278,12 @@ class Binomial(TrialsLayout):
         return marks
 
 
-def _past_the_limit(successes: Array, failures: Array) -> Any:
-    return failures.astype(float) > LARGEST_COUNT - successes.astype(float)
+def remainder(total: Any, counts: Iterable[Array]) -> Any:
+    """What the counts leave of a total. Unlike their sum, it is exact until it is far below 0."""
+    return reduce(lambda left, count: np.subtract(left, count, dtype=float), counts, total)
+
+
+def limit_rule(columns: tuple[str, ...]) -> Rule:
+    """That the sum of these counts is a count."""
+    demand = f"{listing(columns[:-1])} and {quote(columns[-1])} together cannot exceed 2^53"
+    return Rule("count-limit", columns, demand, lambda *each: remainder(LARGEST_COUNT, each) < 0)

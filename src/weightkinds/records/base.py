@@ -159,6 +159,10 @@ class Records(ABC):
         found = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: values for name, values in found.items() if isinstance(values, np.ndarray)}
 
+    def row_weights(self) -> dict[str, Any]:
+        """The fields that every kind has, to pass on to another kind."""
+        return {field.name: getattr(self, field.name) for field in fields(Records)}
+
     def take(self, rows: Array | slice) -> Self:
         return replace(self, **{name: values[rows] for name, values in self.arrays().items()})
 

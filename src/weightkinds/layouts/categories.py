@@ -1,0 +1,279 @@
+"""Layouts for trials with several outcomes, one at a time or in groups."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import reduce
+from typing import Annotated, Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.display import cell, listing, quote
+from weightkinds.errors import InvalidLayout
+from weightkinds.layouts.declaration import Role, Setting, listed, require_flag
+from weightkinds.layouts.labels import (
+    cut_groups,
+    places_of,
+    plain_label,
+    read_labels,
+    write_labels,
+)
+from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.survey import Sampling
+from weightkinds.layouts.trials import TRIALS, limit_rule, remainder
+from weightkinds.records import Label, Outcomes, Records, refuse
+from weightkinds.rules.numbers import Numbers
+from weightkinds.rules.rule import Hint, Rule, not_missing, presence
+
+Ordered: TypeAlias = Annotated[bool, Setting("The outcomes run from low to high.")]
+
+
+class OutcomesLayout(Layout):
+    """The layouts whose rows are trials with one of several outcomes."""
+
+    record_type = Outcomes
+    ordered: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_flag("ordered", self.ordered)
+        if len(self.outcomes) < 2:
+            raise InvalidLayout(
+                f"{type(self).__name__} needs at least 2 outcomes, not {len(self.outcomes)}."
+            )
+
+    @property
+    @abstractmethod
+    def outcomes(self) -> tuple[Label, ...]:
+        """The outcomes' names, in order."""
+
+    def adopt(self, source: Layout, records: Records) -> Outcomes:
+        given = records.as_kind(Outcomes)
+        assert isinstance(given, Outcomes)
+        places = places_of(self.outcomes, source.outcomes)
+        moved = places != sorted(places)
+        if len(places) > 2 and (given.ordered != self.ordered or (given.ordered and moved)):
+            raise refuse(
+                f"convert {source!r} to {self!r}",
+                f"the order of the outcomes would be {'lost' if given.ordered else 'invented'}",
+                "keep ordered= and the order as they are. If they were declared wrongly, "
+                "validate the frame again with the right layout",
+            )
+        if not moved and (given.levels, given.ordered) == (self.outcomes, self.ordered):
+            return given
+        return replace(given.rearranged(places), levels=self.outcomes, ordered=self.ordered)
+
+    def order_story(self) -> str:
+        """The paragraph of `explain` about the outcomes."""
+        if self.ordered:
+            return (
+                f"The outcomes run from low to high: {listing(self.outcomes)}. A model is for "
+                "the chance of each outcome or a lower one."
+            )
+        return (
+            f"The outcomes have no order: {listing(self.outcomes)}. A model is for the odds of "
+            f"each against the first."
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Categorical(OutcomesLayout):
+    """One trial a row, with one of the outcomes in `levels`. With `frequency`, a long table.
+
+    The first level is the baseline of a model, or the lowest if they are `ordered`. Of two, the
+    second is the success.
+
+    >>> frame = pd.DataFrame({"rating": ["good", "poor", "good"], "people": [3, 2, 1]})
+    >>> layout = wk.Categorical("rating", levels=["poor", "fair", "good"], frequency="people")
+    >>> wk.aggregate(wk.validate(frame, layout)).frame
+       poor  fair  good
+    0     2     0     4
+    """
+
+    kind = "categorical"
+
+    outcome: Annotated[str, Role("Column with the outcome of one trial.", "real")]
+    _: KW_ONLY
+    levels: Annotated[Sequence[Label], Setting("The possible outcomes, in order.")]
+    ordered: Ordered = False
+    sampling: Sampling = None
+
+    def __post_init__(self) -> None:
+        given = listed("levels", self.levels, "outcomes")
+        self.settle("levels", tuple(plain_label("Each of levels=", level) for level in given))
+        super().__post_init__()
+        # As columns of counts, 1 and "1" would have one name.
+        for names in (self.levels, map(str, self.levels)):
+            name, count = Counter(names).most_common(1)[0]
+            if count > 1:
+                raise InvalidLayout(f"levels= has {cell(name)} more than once.")
+
+    @property
+    def outcomes(self) -> tuple[Label, ...]:
+        return tuple(self.levels)
+
+    @property
+    def record(self) -> str:
+        return "one trial"
+
+    @property
+    def labelled(self) -> bool:
+        return all(isinstance(level, str) for level in self.levels)
+
+    def read(self, column: "pd.Series[Any]") -> Numbers:
+        if column.name == self.outcome:
+            return read_labels(column, self.levels)
+        return super().read(column)
+
+    def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
+        return None if column.name == self.outcome else super().stored_type(column, values)
+
+    def expanded(self, taken: Collection[Any]) -> Self:
+        return replace(self, frequency=None)
+
+    def aggregated(self, taken: Collection[Any]) -> "Multinomial":
+        names = [str(level) for level in self.levels]
+        for place, name in enumerate(names):
+            if name in taken or not name:
+                names[place] = fresh_name(name or "blank", {*taken, *names})
+        return Multinomial(names, ordered=self.ordered)
+
+    def split(self, records: Outcomes) -> tuple[Records, Array | None]:
+        """A group becomes a piece for each outcome, in order. A single trial stays one row."""
+        if records.counts is None:
+            return records, None
+        copies, kept = cut_groups(records, list(records.counts.T), bool(self.frequency))
+        codes = np.tile(np.arange(len(self.levels)), len(records))
+        return replace(self.to_records(codes), frequency=copies), kept
+
+    def to_records(self, outcome: Array) -> Outcomes:
+        codes = outcome.astype(np.min_scalar_type(len(self.levels)), copy=False)
+        return Outcomes(levels=self.outcomes, ordered=self.ordered, codes=codes)
+
+    def to_columns(self, records: Outcomes) -> dict[str, Any]:
+        assert records.codes is not None
+        return {"outcome": write_labels(records.codes, self.levels)}
+
+    def column_rules(self, column: str) -> list[Rule]:
+        if column != self.outcome:
+            return super().column_rules(column)
+        shown = [*map(cell, self.levels[:12]), *["and more"] * (len(self.levels) > 12)]
+        demand = f"{quote(column)} must be one of {', '.join(shown)}"
+        labels = Rule("outcome-labels", (column,), demand, hint=self._label_hint, subject="type")
+        return [presence(column), labels, not_missing(column)]
+
+    def _label_hint(self, sample: pd.DataFrame) -> str:
+        column = sample[self.outcome]
+        for value in column[np.isnan(self.read(column).values)].dropna().tolist()[:10]:
+            for level in self.levels:
+                if str(value) == str(level):
+                    return f"{cell(value)} is not {cell(level)}: one is text, and the other is not."
+                if str(value).strip().casefold() == str(level).strip().casefold():
+                    return f"{cell(value)} is not {cell(level)}: capitals and spaces count."
+        return "list every outcome in levels=."
+
+    def story(self) -> list[str]:
+        return [
+            f"Each row is one trial, whose outcome is in {quote(self.outcome)}. Its likelihood is "
+            "the probability of that outcome. Doubling the rows doubles the evidence.",
+            self.order_story(),
+        ]
+
+
+@dataclass(frozen=True, repr=False)
+class Multinomial(OutcomesLayout):
+    """A group of trials a row, with a column of `counts` for each outcome.
+
+    The columns' names are the outcomes'. `trials`, if it is named, must be their sum.
+
+    >>> frame = pd.DataFrame({"poor": [1], "fair": [0], "good": [2]})
+    >>> wk.expand(wk.validate(frame, wk.Multinomial(["poor", "fair", "good"]))).frame
+      outcome
+    0    poor
+    1    good
+    2    good
+    """
+
+    kind = "multinomial"
+
+    counts: Annotated[Sequence[str], Role("Column that counts one outcome.", "count", many=True)]
+    _: KW_ONLY
+    trials: Annotated[str | None, replace(TRIALS, meaning="counts multinomial trials")] = None
+    ordered: Ordered = False
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        return tuple(self.counts)
+
+    @property
+    def record(self) -> str:
+        return "one group of trials"
+
+    @property
+    def response_columns(self) -> tuple[str, ...]:
+        return self.outcomes
+
+    @property
+    def size_columns(self) -> tuple[str, ...]:
+        return super().size_columns or self.outcomes
+
+    def meanings(self) -> list[str]:
+        return [f"{listing(self.counts)} count the trials with each outcome", *super().meanings()]
+
+    def carried(self, source: Layout) -> dict[str, str]:
+        """A column's name says which outcome it counts, so none is carried to another place."""
+        carried = super().carried(source)
+        return carried if self.outcomes == source.outcomes else {}
+
+    def expanded(self, taken: Collection[Any]) -> Categorical:
+        return Categorical(fresh_name("outcome", taken), levels=self.counts, ordered=self.ordered)
+
+    def aggregated(self, taken: Collection[Any]) -> Self:
+        return replace(self, frequency=None)
+
+    def to_records(self, counts: list[Array], trials: Array | None = None) -> Outcomes:
+        return Outcomes(
+            levels=self.outcomes,
+            ordered=self.ordered,
+            counts=np.array(counts, np.int64).T,
+            trials=reduce(np.add, counts) if trials is None else trials,
+        )
+
+    def to_columns(self, records: Outcomes) -> dict[str, Any]:
+        counts = [records.count_of(place).astype(np.int64) for place in range(len(self.counts))]
+        return {"counts": counts, "trials": records.trials}
+
+    def hint(self, column: str) -> Hint:
+        if column in self.counts:
+            return "each column counts trials. If these are shares, only the counts will do."
+        return super().hint(column)
+
+    def row_rules(self) -> list[Rule]:
+        if not self.trials:
+            return [limit_rule(self.outcomes)]
+        return [
+            Rule(
+                "counts-sum-to-trials",
+                (self.trials, *self.counts),
+                f"{quote(self.trials)} must be the sum of {listing(self.counts)}",
+                lambda trials, *counts: remainder(trials, counts) != 0,
+                "counts= needs a column for every outcome, even for one such as no answer.",
+            )
+        ]
+
+    def empty_rows(self, columns: Mapping[str, Array]) -> Any:
+        no_trials = reduce(np.logical_and, (columns[name] == 0 for name in self.counts))
+        return super().empty_rows(columns) | no_trials
+
+    def story(self) -> list[str]:
+        return [
+            "Each row is m independent trials that share the probabilities p1, p2, ... of the "
+            "outcomes, which occurred y1, y2, ... times. Its likelihood is "
+            "m! / (y1! y2! ...) p1^y1 p2^y2 ...",
+            self.order_story(),
+            "Doubling every count claims twice the evidence: standard errors shrink by the "
+            "square root of 2, and the row is still one record.",
+        ]

@@ -1,0 +1,89 @@
+"""What the layouts of two outcomes and of several share: labels, and groups cut by outcome."""
+
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array, empty
+from weightkinds.display import cell
+from weightkinds.errors import InvalidLayout
+from weightkinds.layouts.declaration import brief
+from weightkinds.records import Label, Records, refuse
+from weightkinds.records.base import exact_total, or_ones
+from weightkinds.rules.numbers import Numbers
+
+
+def plain_label(argument: str, label: object) -> Label:
+    label = label.item() if isinstance(label, np.generic) else label
+    if not isinstance(label, Label) or (isinstance(label, float) and not isfinite(label)):
+        raise InvalidLayout(
+            f"{argument} must be text, a finite number or a boolean, not {brief(label)}."
+        )
+    return label
+
+
+def read_labels(column: "pd.Series[Any]", labels: Sequence[Label]) -> Numbers:
+    """Each cell's place among the labels. A cell that is none of them is foreign."""
+    codes = np.zeros(len(column), np.min_scalar_type(len(labels)))
+    for place, label in enumerate(labels, 1):
+        codes += (column == label).to_numpy(bool, na_value=False) * codes.dtype.type(place)
+    if codes.all():
+        return Numbers(codes - 1)
+    return Numbers(np.where(codes, codes - 1.0, np.nan), (codes == 0) & column.notna().to_numpy())
+
+
+def write_labels(codes: Array, labels: Sequence[Label]) -> Any:
+    return pd.Series(labels).array.take(codes.astype(np.int64, copy=False))
+
+
+def places_of(ours: Sequence[Label | None], theirs: Sequence[Label | None]) -> list[int]:
+    """Where each of our outcomes stands among theirs: by name if all agree, or else by position.
+
+    None is an outcome without a name. A count column "1" and the label 1 are one name.
+    """
+    if len(ours) != len(theirs):
+        raise refuse(
+            f"convert {len(theirs)} outcomes to {len(ours)}",
+            f"an outcome would be {'lost' if len(ours) < len(theirs) else 'invented'}",
+            "give both layouts the same outcomes",
+        )
+    known: dict[Label | None, int] = {}
+    for place, label in enumerate(theirs):
+        known |= {} if label is None else {label: place, str(label): place}
+    found = [-1 if label is None else known.get(label, known.get(str(label), -1)) for label in ours]
+    if sorted(found) == list(range(len(ours))):
+        return found
+    for place, label in enumerate(ours):
+        if isinstance(label, str) and label in theirs and theirs[place] != label:
+            raise refuse(
+                "match outcomes by position, as their names differ",
+                f"{cell(label)} would be given the counts of another outcome, and its own be lost",
+                "list the outcomes in the same order. Of two, the second is the success",
+            )
+    return list(range(len(ours)))
+
+
+def cut_groups(
+    records: Records, counts: Sequence[Array], keep_single: bool
+) -> tuple[Array, Array | None]:
+    """Cut each group of trials into a piece for each of these counts.
+
+    Gives each piece's copies, and with `keep_single` marks the pieces to keep so that a group of
+    one trial stays one row.
+    """
+    rows = len(records)
+    copies = empty(len(counts) * rows, np.int64).reshape(rows, len(counts))
+    for place, count in enumerate(counts):
+        copies[:, place] = count
+    kept = (
+        ((copies > 0) | (or_ones(records.size, rows) != 1)[:, None]).ravel()
+        if keep_single
+        else None
+    )
+    if records.frequency is not None:
+        exact_total(rows, records.frequency, records.size, what="trials")
+        copies *= records.frequency[:, None]
+    return copies.ravel(), kept
