@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -54,7 +54,7 @@ class Violation(Readable):
         text = [f"{subject} the rule {quote(self.rule)}: {self.demand}."]
         for place, (row, values) in enumerate(zip(self.rows, self.evidence, strict=True)):
             line = f" (line {self.lines[place]})" if self.lines else ""
-            text.append(f"  row {row}{line}: {values}")
+            text.append(f"  row {row}{line}: {values}" if values else f"  row {row}{line}")
         if self.rows and self.count > len(self.rows):
             text.append(f"  and {self.count - len(self.rows):,} more")
         return "\n".join([*text, self.hint] if self.hint else text)
@@ -71,6 +71,10 @@ class Violation(Readable):
             evidence=(self.evidence + later.evidence)[:ROWS_SHOWN],
             lines=(self.lines + later.lines)[:ROWS_SHOWN],
         )
+
+
+# A violation, with the mask of all the rows that it blames.
+Finding: TypeAlias = tuple[Violation, Array]
 
 
 def first_rows(broken: Array) -> list[int]:
@@ -92,7 +96,7 @@ def describe_rows(
         return "missing" if pd.api.types.is_scalar(value) and pd.isna(value) else cell(value)
 
     values = [[f"{printable(c)} = {shown(v)}" for v in frame[c].array.take(rows)] for c in columns]
-    return tuple(", ".join(row) for row in zip(*values, strict=True))
+    return tuple(", ".join(column[place] for column in values) for place in range(len(rows)))
 
 
 def rows_violation(
@@ -118,5 +122,11 @@ class BadRows(Exception):
     def __init__(
         self, rule: str, columns: Sequence[Any], demand: str, marks: Array, hint: str = ""
     ) -> None:
+        super().__init__(rule, columns, demand, marks, hint)
         self.rule, self.columns, self.demand = rule, columns, demand
         self.marks, self.hint = marks, hint
+
+    def violation(self, frame: pd.DataFrame) -> Violation:
+        """The violation, given the frame whose rows `marks` marks."""
+        hint = self.hint and f"Hint: {self.hint}"
+        return rows_violation(self.rule, frame, self.columns, self.demand, self.marks, hint)

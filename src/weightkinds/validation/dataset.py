@@ -1,7 +1,7 @@
 """A frame that is known to obey its layout."""
 
-from collections.abc import Callable
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
 import pandas as pd
 
@@ -9,8 +9,20 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.display import counted, html_table, html_text, kind_of, text_table
 from weightkinds.errors import InvalidLayout, Unsupported
-from weightkinds.layouts import Layout
+from weightkinds.extras import require
+from weightkinds.layouts import Layout, Violation
 from weightkinds.records.base import Records
+from weightkinds.rules.violation import BadRows
+from weightkinds.validation.columns import assigned, selected
+from weightkinds.validation.frames import Frame, to_arrow
+from weightkinds.validation.joining import Unmatched, joined
+from weightkinds.validation.learning import weighted_rows
+from weightkinds.validation.ownership import read_only
+from weightkinds.validation.report import Report, dropped_text, invalid_rows
+from weightkinds.validation.subsets import Condition, marks_of, subset
+
+if TYPE_CHECKING:
+    import polars as pl
 
 L = TypeVar("L", bound=Layout)
 L_co = TypeVar("L_co", bound=Layout, covariant=True)
@@ -30,6 +42,7 @@ class Dataset(Generic[L_co]):
 
     _frame: pd.DataFrame
     _layout: L_co
+    _dropped: int
 
     def __init__(self, *arguments: object, **options: object) -> None:
         raise Unsupported("A Dataset comes from wk.validate(frame, layout), which checks it.")
@@ -37,7 +50,7 @@ class Dataset(Generic[L_co]):
     @property
     def frame(self) -> pd.DataFrame:
         """The table. Changing it does not change the dataset."""
-        return self._frame.copy(deep=False)
+        return read_only(self._frame)
 
     @property
     def layout(self) -> L_co:
@@ -50,9 +63,98 @@ class Dataset(Generic[L_co]):
         roles = self._layout.columns
         return tuple(name for name in self._frame.columns.tolist() if name not in roles)
 
+    @property
+    def n_dropped(self) -> int:
+        """How many rows `missing="drop"` set aside when the table was validated."""
+        return self._dropped
+
     @cached_property
     def _records(self) -> Records:
         return self._layout.decode(self._frame)
+
+    def filter(self, condition: Condition) -> "Dataset[L_co]":
+        """The rows that meet a condition: a boolean mask, or text in the formula language.
+
+        In a survey the other rows stay, with a weight of 0, so that the design is whole.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> data.filter("dose > 1.85").frame
+             dose   n  killed
+        6  1.8610  62      61
+        7  1.8839  60      60
+        """
+        return _with_records(filter_block(self, condition))
+
+    def select(self, *covariates: Any) -> "Dataset[L_co]":
+        """Only these covariates, followed by every role column.
+
+        >>> data = wk.validate(pd.DataFrame({"y": [2], "a": [1], "b": [5]}), wk.Count("y"))
+        >>> data.select("b").frame.columns.tolist()
+        ['b', 'y']
+        """
+        return self._with(selected(self._frame, self._layout, covariates))
+
+    def assign(self, /, **covariates: Any) -> "Dataset[L_co]":
+        """Add or replace covariates, each by a constant, a column or a function of the frame.
+
+        >>> data = wk.validate(pd.DataFrame({"y": [2, 0], "cm": [150, 180]}), wk.Count("y"))
+        >>> data.assign(m=lambda frame: frame["cm"] / 100, site="north").frame
+           y   cm    m   site
+        0  2  150  1.5  north
+        1  0  180  1.8  north
+        """
+        return self._with(assigned(self._frame, self._layout, covariates))
+
+    def join(
+        self, table: Frame, on: str | Sequence[str], *, unmatched: Unmatched = "raise"
+    ) -> "Dataset[L_co]":
+        """Add the covariates of a table that has one row for each key.
+
+        Args:
+            table: A pandas, Polars or Arrow table. A repeated key would copy records, and raises.
+            on: The column or columns of the key. A missing key matches nothing.
+            unmatched: For a row with no match: `"raise"`; `"missing"`, to keep it with missing
+                covariates; or `"drop"`, which sets it aside as `filter` does.
+
+        >>> data = wk.validate(pd.DataFrame({"y": [2, 0], "shop": ["b", "a"]}), wk.Count("y"))
+        >>> data.join(pd.DataFrame({"shop": ["a", "b"], "area": [40, 95]}), on="shop").frame
+           y shop  area
+        0  2    b    95
+        1  0    a    40
+        """
+        informative = self._records.informative()
+        frame = joined(self._frame, self._layout, informative, table, on, unmatched)
+        return _with_records(self._with(frame))
+
+    def to_polars(self) -> "pl.DataFrame":
+        """The table as a Polars frame. Categorical text becomes an `Enum`, to keep its order.
+
+        >>> wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n")).to_polars().shape
+        (8, 3)
+        """
+        frame: pl.DataFrame = require("polars", "polars", "to_polars").DataFrame(self)
+        return frame
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return to_arrow(self._frame).__arrow_c_stream__(requested_schema)
+
+    def to_sklearn(self) -> tuple[pd.DataFrame, Array, Array]:
+        """`X, y, sample_weight`, for any model that takes them.
+
+        Trials become a weighted row for each outcome, numbered from 0. Counts and amounts become
+        rates, weighted by their exposure. Rows with a weight of 0 are left out.
+
+        >>> frame = pd.DataFrame({"x": [5], "y": [3], "n": [10]})
+        >>> X, y, weight = wk.validate(frame, wk.Binomial("y", trials="n")).to_sklearn()
+        >>> X["x"].tolist(), y.tolist(), weight.tolist()
+        ([5, 5], [0, 1], [7.0, 3.0])
+        """
+        rows, response, weight = weighted_rows(self._records)
+        covariates = self.frame.drop(columns=list(self._layout.columns))
+        return covariates.take(rows).reset_index(drop=True), response, weight
+
+    def _with(self, frame: pd.DataFrame) -> "Dataset[L_co]":
+        return trusted(frame, self._layout, self._dropped)
 
     def pipe(
         self,
@@ -74,7 +176,8 @@ class Dataset(Generic[L_co]):
         return html_text(self._title()) + html_table(*self._head())
 
     def _title(self) -> str:
-        return f"Dataset of {counted(len(self), 'row')}: {self._layout!r}"
+        title = f"Dataset of {counted(len(self), 'row')}: {self._layout!r}"
+        return f"{title}\n{dropped_text(self._dropped, self._layout)}" if self._dropped else title
 
     def _head(self) -> tuple[list[Any], list[list[str]]]:
         head = self._frame.head(_ROWS_SHOWN).itertuples(index=False, name=None)
@@ -83,10 +186,10 @@ class Dataset(Generic[L_co]):
         return list(self._frame.columns), rows + more
 
 
-def trusted(frame: pd.DataFrame, layout: L) -> Dataset[L]:
+def trusted(frame: pd.DataFrame, layout: L, dropped: int = 0) -> Dataset[L]:
     """Wrap a frame that is valid by construction, and that nobody else can write to."""
     data: Dataset[L] = object.__new__(Dataset)
-    data._frame, data._layout = frame, layout
+    data._frame, data._layout, data._dropped = frame, layout, dropped
     return data
 
 
@@ -114,3 +217,21 @@ def require_layout(layout: object) -> None:
 def take(data: Dataset[L], rows: Array) -> Dataset[L]:
     """The rows at these positions."""
     return trusted(data._frame.take(rows), data.layout)
+
+
+def filter_block(data: Dataset[L], condition: Condition) -> Dataset[L]:
+    """`filter` for one block of a larger table, which may be left with no record."""
+    frame, records = unpack(data)
+    try:
+        marks = marks_of(condition, frame, records.informative())
+    except BadRows as fault:
+        raise invalid_rows(frame, data.layout, [fault]) from None
+    return data._with(subset(frame, data.layout, marks))
+
+
+def _with_records(data: Dataset[L]) -> Dataset[L]:
+    if not data._records.informative().any():
+        demand, hint = "it must hold at least one record", "Hint: none of the rows kept holds one."
+        violation = Violation("has-records", data.layout.columns, demand, hint=hint)
+        Report.of(data.layout, len(data), [violation], []).require()
+    return data

@@ -11,8 +11,12 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import Readable, counted, html_table, html_text
-from weightkinds.errors import InvalidData
+from weightkinds.errors import InvalidData, InvalidLayout
 from weightkinds.layouts import Layout, Violation
+from weightkinds.rules.layout_schema import warn_of_shrinking
+from weightkinds.rules.violation import BadRows
+from weightkinds.validation.frames import Frame, to_pandas
+from weightkinds.validation.subsets import overwritten, subset
 
 _FIELDS = ("rule", "columns", "count", "rows", "lines", "message")
 
@@ -24,6 +28,7 @@ class Report(Readable):
     Attributes:
         layout: What the data were checked against.
         violations: Every rule that they break.
+        n_dropped: How many rows `missing="drop"` set aside.
 
     >>> frame = pd.DataFrame({"y": [1, 9, 2], "n": 3})
     >>> report = wk.check(frame, wk.Binomial("y", trials="n"))
@@ -35,14 +40,22 @@ class Report(Readable):
     violations: tuple[Violation, ...]
     # Each block's length and its bad rows as bits, which keeps a report on billions of rows small.
     _blocks: tuple[tuple[int, bytes], ...] = field(compare=False)
+    n_dropped: int = 0
 
     @classmethod
     def of(
-        cls, layout: Layout, rows: int, violations: Sequence[Violation], masks: Sequence[Array]
+        cls,
+        layout: Layout,
+        rows: int,
+        violations: Sequence[Violation],
+        masks: Sequence[Array],
+        dropped: Array | None = None,
     ) -> Self:
         """The report on one block of rows, whose bad ones `masks` mark."""
+        masks = masks if dropped is None else [*masks, dropped]
         bad = np.packbits(reduce(np.logical_or, masks)).tobytes() if masks else b""
-        return cls(layout, tuple(violations), ((rows, bad),))
+        count = 0 if dropped is None else int(np.count_nonzero(dropped))
+        return cls(layout, tuple(violations), ((rows, bad),), count)
 
     @classmethod
     def merge(cls, reports: Sequence[Self]) -> Self:
@@ -61,7 +74,8 @@ class Report(Readable):
         order = {(rule.code, rule.columns): place for place, rule in enumerate(layout.rules())}
         keys = sorted(merged, key=lambda key: order.get(key, len(order)))
         violations = [replace(merged[key], n_rows=start * bool(merged[key].rows)) for key in keys]
-        return cls(layout, tuple(violations), tuple(b for each in reports for b in each._blocks))
+        blocks = tuple(block for each in reports for block in each._blocks)
+        return cls(layout, tuple(violations), blocks, sum(each.n_dropped for each in reports))
 
     @property
     def ok(self) -> bool:
@@ -74,16 +88,46 @@ class Report(Readable):
         return sum(rows for rows, _ in self._blocks)
 
     @property
-    def valid(self) -> Array:
-        """One boolean a row: true where the row breaks no rule."""
+    def broken(self) -> Array:
+        """One boolean a row: true where the row breaks a rule, or was set aside as missing."""
         return np.concatenate(
             [
-                np.unpackbits(np.frombuffer(bad, np.uint8), count=rows) == 0
+                np.unpackbits(np.frombuffer(bad, np.uint8), count=rows) == 1
                 if bad
-                else np.ones(rows, bool)
+                else np.zeros(rows, bool)
                 for rows, bad in self._blocks
             ]
         )
+
+    @property
+    def valid(self) -> Array:
+        """The opposite of `broken`. A survey needs `set_aside` instead, and warns."""
+        valid = ~self.broken
+        if self.layout.survey and not valid.all():
+            warn_of_shrinking("report.valid")
+        return valid
+
+    def set_aside(self, frame: Frame) -> pd.DataFrame:
+        """The table that was checked, as pandas, without its `broken` rows.
+
+        In a survey they stay, with a weight of 0 and no response, so that the design is whole.
+
+        >>> frame = pd.DataFrame({"y": [1, 9, 0], "w": [2.5, 4, 1]})
+        >>> wk.check(frame, wk.Bernoulli("y", sampling="w")).set_aside(frame)
+             y    w
+        0  1.0  2.5
+        1  NaN  0.0
+        2  0.0  1.0
+        """
+        table, broken, layout = to_pandas(frame), self.broken, self.layout
+        if len(table) != len(broken):
+            raise InvalidLayout(
+                f"The report is on {counted(len(broken), 'row')}, but the table has {len(table):,}."
+            )
+        if layout.survey and broken.any():
+            answers = [name for name in layout.columns if name not in layout.design_columns]
+            table = overwritten(table, answers, broken, np.nan)
+        return subset(table, layout, ~broken)
 
     @property
     def _lacks_records(self) -> bool:
@@ -92,7 +136,7 @@ class Report(Readable):
     @property
     def rows_ok(self) -> bool:
         """Whether these rows could be part of a valid table, though they may hold no record."""
-        return len(self.violations) == self._lacks_records
+        return all(each.rule == "has-records" for each in self.violations)
 
     def with_lines(self, lines: Array) -> Self:
         """The same report, saying where in a file each row stands."""
@@ -110,6 +154,7 @@ class Report(Readable):
         return {
             "ok": self.ok,
             "n_rows": self.n_rows,
+            **({"n_dropped": self.n_dropped} if self.n_dropped else {}),
             "layout": self.layout.to_dict(),
             "violations": violations,
         }
@@ -126,12 +171,25 @@ class Report(Readable):
         return self.ok
 
     def __str__(self) -> str:
+        aside = [dropped_text(self.n_dropped, self.layout)] if self.n_dropped else []
         if self.ok:
-            return f"Valid: {counted(self.n_rows, 'row')} of {self.layout!r}."
-        return "\n\n".join(each.message for each in self.violations)
+            rows = self.n_rows - (0 if self.layout.survey else self.n_dropped)
+            return "\n".join([f"Valid: {counted(rows, 'row')} of {self.layout!r}.", *aside])
+        return "\n\n".join([*(each.message for each in self.violations), *aside])
 
     def _repr_html_(self) -> str:
         if self.ok:
             return html_text(str(self))
         rows = [(v.rule, ", ".join(map(str, v.columns)), v.count) for v in self.violations]
         return html_table(("rule", "columns", "count"), rows) + html_text(str(self))
+
+
+def dropped_text(count: int, layout: Layout) -> str:
+    fate = "Given a weight of 0" if layout.survey else "Set aside"
+    return f"{fate}: {counted(count, 'row')} with a missing value."
+
+
+def invalid_rows(frame: pd.DataFrame, layout: Layout, faults: Sequence[BadRows]) -> InvalidData:
+    """The error for faults in this frame's rows."""
+    violations = [fault.violation(frame) for fault in faults]
+    return InvalidData(Report.of(layout, len(frame), violations, [f.marks for f in faults]))
