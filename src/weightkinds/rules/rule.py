@@ -14,6 +14,9 @@ from weightkinds.rules.numbers import LARGEST_COUNT
 Hint: TypeAlias = str | Callable[[pd.DataFrame], str]
 Domain: TypeAlias = Literal["real", "non-negative", "positive", "count"]
 
+# The code of the rules whose rows `missing="drop"` sets aside.
+MISSING = "not-missing"
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -56,7 +59,7 @@ def numeric(column: str) -> Rule:
 
 
 def not_missing(column: str) -> Rule:
-    return Rule("not-missing", (column,), f"{quote(column)} cannot be missing", interval="real")
+    return Rule(MISSING, (column,), f"{quote(column)} cannot be missing", interval="real")
 
 
 def within(column: str, domain: Domain, hint: Hint = "") -> list[Rule]:

@@ -1,7 +1,9 @@
 """Find the rows of one frame that break each rule."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ import pandas as pd
 from weightkinds.blocks import Array, fill, over_blocks
 from weightkinds.display import suggestion
 from weightkinds.rules.numbers import Numbers
-from weightkinds.rules.rule import Rule
-from weightkinds.rules.violation import Violation, rows_violation
+from weightkinds.rules.rule import MISSING, Rule
+from weightkinds.rules.violation import Finding, Violation, rows_violation
 
+_MISSING_HINT = 'to set such rows aside, pass missing="drop".'
 _ROWS_FOR_HINTS = 1000
 _ROWS_IN_CACHE = 1 << 18
 
@@ -29,44 +32,38 @@ class Scan:
         frame: pd.DataFrame,
         rules: Sequence[Rule],
         read: Callable[["pd.Series[Any]"], Numbers],
-        every_rule: bool = False,
     ) -> None:
-        """`every_rule` says that all the rules will be asked about, so they can share a pass."""
         self.frame = frame
         self.rules = rules
-        self._names = list(frame.columns)
+        self._names = Counter(frame.columns.tolist())
         self._read = read
         self._numbers: dict[str, Numbers] = {}
         self._broken: dict[int, Array | None] = {}
         self._holds: dict[int, bool] = {}
-        self._found: dict[int, Violation] = {}
-        self._every_rule = every_rule
+
+    def has_column(self, name: str) -> bool:
+        return self._names[name] == 1
 
     def numbers(self, column: str) -> Numbers:
         if column not in self._numbers:
             self._numbers[column] = self._read(self.frame[column])
         return self._numbers[column]
 
-    def check(self, code: str) -> list[Violation]:
-        """How the frame breaks the rules with this code. `violations` collects the answers."""
-        places = [place for place, rule in enumerate(self.rules) if rule.code == code]
-        masks = {place: self._blamed(place) for place in places}
-        found = {p: self._describe(self.rules[p], m) for p, m in masks.items() if m is not None}
-        self._found |= found
-        return list(found.values())
+    def broken(self) -> dict[int, Array]:
+        """The place of each rule that is broken, with the rows that it blames."""
+        self._survey([place for place in range(len(self.rules)) if place not in self._holds])
+        masks = {place: self.blamed(place) for place in range(len(self.rules))}
+        return {place: mask for place, mask in masks.items() if mask is not None}
 
-    @property
-    def violations(self) -> list[Violation]:
-        return [self._found[place] for place in sorted(self._found)]
+    def findings(self, names: Sequence[Any]) -> list[Finding]:
+        """Every rule that is broken. `names` are the table's columns, read or not."""
+        broken = self.broken().items()
+        return [(self._describe(self.rules[place], mask, names), mask) for place, mask in broken]
 
-    def masks(self) -> list[Array]:
-        """The rows blamed so far, rule by rule."""
-        return [mask for mask in self._broken.values() if mask is not None]
-
-    def _describe(self, rule: Rule, broken: Array) -> Violation:
+    def _describe(self, rule: Rule, broken: Array, names: Sequence[Any]) -> Violation:
         if rule.subject in ("name", "table"):
             absent = [name for name in rule.columns if name not in self._names]
-            hint = suggestion(absent[0], self._names) if absent else ""
+            hint = suggestion(absent[0], names) if absent else ""
             return Violation(rule.code, rule.columns, rule.demand, hint=hint)
         found = rows_violation(rule.code, self.frame, rule.columns, rule.demand, broken, "")
         evidence = found.evidence
@@ -76,13 +73,13 @@ class Scan:
                 for text, row in zip(evidence, found.rows, strict=True)
             )
         if isinstance(rule.hint, str):
-            hint = rule.hint
+            hint = rule.hint or (_MISSING_HINT if rule.code == MISSING else "")
         else:
             sample = sorted({*range(min(len(broken), _ROWS_FOR_HINTS)), *found.rows})
             hint = rule.hint(self.frame.take(sample))
         return replace(found, evidence=evidence, hint=hint and f"Hint: {hint}")
 
-    def _blamed(self, place: int) -> Array | None:
+    def blamed(self, place: int) -> Array | None:
         """The mask of rows that this rule blames, or None if it holds."""
         if place not in self._broken:
             rule = self.rules[place]
@@ -90,7 +87,7 @@ class Scan:
             if marks is not None and rule.subject == "row":
                 for earlier, other in enumerate(self.rules[:place]):
                     if set(other.columns) & set(rule.columns):
-                        blamed = self._blamed(earlier)
+                        blamed = self.blamed(earlier)
                         marks = marks if blamed is None else marks & ~blamed
                 marks = marks if marks.any() else None
             self._broken[place] = marks
@@ -113,7 +110,7 @@ class Scan:
             empty = not rows or (np.all(breaks(slice(100))) and np.all(breaks(slice(None))))
             return np.zeros(rows, bool) if empty else None
         if place not in self._holds:
-            self._survey(range(len(self.rules)) if self._every_rule else [place])
+            self._survey([place])
         return None if self._holds[place] else fill(breaks, rows, bool)
 
     def _survey(self, places: Iterable[int]) -> None:
@@ -121,26 +118,36 @@ class Scan:
         rules = {place: self.rules[place] for place in places}
         rules = {p: r for p, r in rules.items() if r.subject == "row" and self._has_columns(r)}
         columns = {name: self.numbers(name).values for r in rules.values() for name in r.columns}
+        unsure = {p: r for p, r in rules.items() if not _holds_by_type(r, columns[r.columns[0]])}
 
         def broken_in(block: slice) -> set[int]:
             parts = {name: values[block] for name, values in columns.items()}
-            ends = {name: np.array([part.min(), part.max()]) for name, part in parts.items()}
-            return {place for place, rule in rules.items() if _is_broken(rule, parts, ends)}
+            ends = cache(lambda name: np.array([parts[name].min(), parts[name].max()]))
+            return {place for place, rule in unsure.items() if _is_broken(rule, parts, ends)}
 
         rows = len(self.frame)
-        broken = set().union(*over_blocks(broken_in, rows, _ROWS_IN_CACHE)) if rows else set()
+        blocks = over_blocks(broken_in, rows, _ROWS_IN_CACHE) if rows and unsure else ()
+        broken = set().union(*blocks)
         self._holds |= {place: place not in broken for place in rules}
 
     def _has_columns(self, rule: Rule) -> bool:
-        return all(self._names.count(name) == 1 for name in rule.columns)
+        return all(map(self.has_column, rule.columns))
 
     def _block(self, rule: Rule, block: slice) -> list[Array]:
         return [self.numbers(name).values[block] for name in rule.columns]
 
 
-def _is_broken(rule: Rule, parts: dict[str, Array], ends: dict[str, Array]) -> bool:
-    first = ends[rule.columns[0]]
-    floats = first.dtype.kind == "f"
-    if rule.interval and not (floats and (rule.interval == "integer" or np.isnan(first[0]))):
-        return bool(rule.breaks(first).any())
+def _holds_by_type(rule: Rule, values: Array) -> bool:
+    """Whether every integer of this type passes, so that no value need be read."""
+    if not rule.interval or values.dtype.kind not in "iu":
+        return False
+    limits = np.iinfo(values.dtype)
+    return not rule.breaks(np.array([limits.min, limits.max], float)).any()
+
+
+def _is_broken(rule: Rule, parts: dict[str, Array], ends: Callable[[str], Array]) -> bool:
+    name = rule.columns[0]
+    fractions_matter = rule.interval == "integer" and parts[name].dtype.kind == "f"
+    if rule.interval and not fractions_matter and not np.isnan(ends(name)[0]):
+        return bool(rule.breaks(ends(name)).any())
     return bool(rule.breaks(*(parts[name] for name in rule.columns)).any())

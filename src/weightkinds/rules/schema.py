@@ -1,53 +1,42 @@
-"""A layout's rules as a Pandera schema, with one check for each rule."""
+"""A layout's rules as a Pandera schema, for pandas or Polars."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from importlib import import_module
 from typing import Any
 
-import pandas as pd
-import pandera.pandas as pa
-from pandera.api.extensions import register_check_method
-
-from weightkinds.rules.rule import Rule
-from weightkinds.rules.scan import Scan
-
-_shared: ContextVar[Scan | None] = ContextVar("shared_scan", default=None)
+from weightkinds.display import cell
+from weightkinds.errors import Unsupported
+from weightkinds.extras import require
+from weightkinds.rules.checks import RuleCheck, Ruled, rules_of
 
 
-@contextmanager
-def sharing(scan: Scan) -> Iterator[None]:
-    """Let the checks of one run share their work, and leave their masks for the report."""
-    token = _shared.set(scan)
-    try:
-        yield
-    finally:
-        _shared.reset(token)
+def schema_for(layout: Ruled, backend: str) -> Any:
+    """A rule on one column is a check of that column; any other is a check of the frame."""
+    if backend not in ("pandas", "polars"):
+        raise Unsupported(f'A schema is for "pandas" or "polars", not {cell(backend)}.')
+    if backend == "polars":
+        require("polars", "polars", "A Polars schema")
+    module = import_module(f"weightkinds.rules.{backend}_schema")
+    toml = layout.to_toml()
+    of_column: dict[str, list[RuleCheck]] = {name: [] for name in layout.columns}
+    of_frame: list[RuleCheck] = []
+    # Pandera itself demands each column.
+    rules = {(r.code, r.columns): r for r in rules_of(layout, toml) if r.subject != "name"}
+    for (code, names), rule in rules.items():
+        alone = len(names) == 1 and rule.subject != "table"
+        checks = of_column.setdefault(names[0], []) if alone else of_frame
+        checks.append(RuleCheck(layout, code, names, toml))
+    # No dtype and no coercion: either would accept 2.7 as 2, or reject 2.0.
+    columns = {name: module.Column(checks=each, nullable=True) for name, each in of_column.items()}
+    schema = module.DataFrameSchema(columns, of_frame, unique_column_names=backend == "pandas")
+    schema.is_survey = layout.survey is not None
+    return schema
 
 
-def register_check(start_scan: Callable[[str, pd.DataFrame], Scan]) -> None:
-    """Register our check, because Pandera leaves unregistered ones out of YAML and JSON.
-
-    `start_scan` takes the TOML of a layout, which is all that a stored check knows.
-    """
-
-    def weightkinds_rule(frame: pd.DataFrame, *, layout: str, rule: str) -> bool:
-        scan = _shared.get() or start_scan(layout, frame)
-        if text := "\n\n".join(violation.message for violation in scan.check(rule)):
-            # Pandera's own failure cases are slow, and wrong under repeated index labels.
-            raise pa.errors.SchemaError(None, frame, text, failure_cases=text)
-        return True
-
-    register_check_method(
-        weightkinds_rule, statistics=["layout", "rule"], supported_types=pd.DataFrame
-    )
+def build_schema(toml: str, columns: Any, rules: Any) -> Any:
+    return schema_for(import_module("weightkinds.layouts").Layout.from_toml(toml), "pandas")
 
 
-def build_schema(toml: str, columns: Sequence[str], rules: Sequence[Rule]) -> pa.DataFrameSchema:
-    check: Any = pa.Check
-    codes = dict.fromkeys(rule.code for rule in rules)
-    return pa.DataFrameSchema(
-        # No dtype and no coercion: either would accept 2.7 as 2, or reject 2.0.
-        {name: pa.Column(nullable=True) for name in columns},
-        checks=[check.weightkinds_rule(layout=toml, rule=code, error=code) for code in codes],
+def register_check(start_scan: Any) -> None:
+    import_module("weightkinds.rules.checks").register_check(
+        lambda toml: import_module("weightkinds.layouts").Layout.from_toml(toml)
     )

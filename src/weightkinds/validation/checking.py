@@ -1,51 +1,64 @@
 """`check` and `validate`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import lru_cache
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pandera.pandas as pa
-from pandera.config import ValidationDepth, config_context
 
-from weightkinds.blocks import Array, fill
-from weightkinds.display import listing, printable, quote
+from weightkinds.blocks import Array
+from weightkinds.display import cell, listing
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout, Violation
-from weightkinds.rules.rule import Rule
+from weightkinds.rules.checks import rules_of
+from weightkinds.rules.rule import MISSING
 from weightkinds.rules.scan import Scan
-from weightkinds.rules.schema import sharing
-from weightkinds.rules.violation import rows_violation
+from weightkinds.rules.violation import Finding
 from weightkinds.validation.dataset import Dataset, L, require_layout, trusted
-from weightkinds.validation.frames import Frame, to_pandas
+from weightkinds.validation.frames import Frame, Table
+from weightkinds.validation.ownership import copy_array, copy_column, copy_frame
 from weightkinds.validation.report import Report
+from weightkinds.validation.subsets import subset
 
-Columns: TypeAlias = Mapping[str, pa.Column]
+if TYPE_CHECKING:
+    from weightkinds.validation.own import Columns
+
+Missing: TypeAlias = Literal["raise", "drop"]
 
 
-def check(frame: Frame, layout: Layout, *, columns: Columns | None = None) -> Report:
+def check(
+    frame: Frame, layout: Layout, *, columns: "Columns | None" = None, missing: Missing = "raise"
+) -> Report:
     """Find every rule that a table breaks. Bad data never make it raise.
 
     Args:
         frame: A pandas, Polars or Arrow table. It is not changed.
         layout: What its columns mean.
-        columns: Pandera columns of your own, checked along with the layout's rules.
+        columns: Your own Pandera `DataFrameSchema`, `DataFrameModel` or dict of `Column`s, for
+            pandas or Polars. All of it runs along with the layout's rules.
+        missing: `"drop"` sets aside the rows that lack a role value, and counts them in
+            `n_dropped`. In a survey they stay, with a weight of 0.
 
     >>> print(wk.check(pd.DataFrame({"y": [2.7], "n": [5]}), wk.Binomial("y", trials="n")))
     1 of 1 row breaks the rule "whole": "y" must be a whole number.
       row 0: y = 2.7
     """
-    return _run(to_pandas(frame), layout, columns)[0]
+    return _examine(frame, layout, columns, missing, whole=False).report
 
 
-def validate(frame: Frame, layout: L, *, columns: Columns | None = None) -> Dataset[L]:
+def validate(
+    frame: Frame,
+    layout: L,
+    *,
+    columns: "Columns | None" = None,
+    missing: Missing = "raise",
+    copy: bool = True,
+) -> Dataset[L]:
     """Turn a table into a `Dataset`, or raise `InvalidData` with every rule that it breaks.
 
-    The arguments are those of `check`. The dataset owns a copy of the role columns, with counts
-    as `int64`.
+    The arguments are those of `check`. The dataset owns a copy of the table, with counts as
+    `int64`. `copy=False` shares the covariates instead, whose arrays you must then leave alone.
 
     >>> wk.validate(wk.datasets.beetles().head(2), wk.Binomial("killed", trials="n"))
     Dataset of 2 rows: Binomial("killed", trials="n")
@@ -53,104 +66,86 @@ def validate(frame: Frame, layout: L, *, columns: Columns | None = None) -> Data
     1.6907  59       6
     1.7242  60      13
     """
-    report, scan, checked = _run(to_pandas(frame), layout, columns)
-    report.require()
-    return _own(checked, layout, scan)
+    examined = _examine(frame, layout, columns, missing, whole=True)
+    examined.report.require()
+    return examined.dataset(layout, copy)
 
 
-def check_block(frame: pd.DataFrame, layout: L) -> tuple[Report, Dataset[L] | None]:
+def check_block(
+    frame: pd.DataFrame, layout: L, *, columns: "Columns | None" = None, missing: Missing = "raise"
+) -> tuple[Report, Dataset[L] | None]:
     """Check one block of a larger table, and give its data if its rows are sound."""
-    report, scan, _ = _run(frame, layout, None)
-    return report, _own(frame, layout, scan) if report.rows_ok else None
+    examined = _examine(frame, layout, columns, missing, whole=True)
+    report = examined.report
+    return report, examined.dataset(layout, copy=False) if report.rows_ok else None
 
 
-@lru_cache(maxsize=64)
-def _prepared(layout: Layout, toml: str) -> tuple[pa.DataFrameSchema, list[Rule]]:
-    """The text is part of the key because the labels 1, 1.0 and True are equal."""
-    return layout.schema(), layout.rules()
+@dataclass(frozen=True)
+class _Examined:
+    """`scan` holds the role columns as given; `frame` the covariates as `columns=` left them."""
+
+    report: Report
+    scan: Scan
+    frame: pd.DataFrame
+
+    def dataset(self, layout: L, copy: bool) -> Dataset[L]:
+        owned = copy_frame(self.frame, layout.columns) if copy else self.frame.copy(deep=False)
+        for name in layout.columns:
+            column, values = self.scan.frame[name], self.scan.numbers(name).values
+            dtype = layout.stored_type(column, values)
+            if dtype is None:
+                owned[name] = copy_column(column).set_axis(owned.index)
+            else:
+                owned[name] = pd.Series(copy_array(values, dtype), owned.index, copy=False)
+        return trusted(owned, layout, self.report.n_dropped)
 
 
-def _run(
-    frame: pd.DataFrame, layout: Layout, columns: Columns | None
-) -> tuple[Report, Scan, pd.DataFrame]:
+def _examine(
+    frame: Frame, layout: Layout, columns: "Columns | None", missing: Missing, whole: bool
+) -> _Examined:
+    """Unless the `whole` table is wanted, only the columns that are read become pandas."""
     require_layout(layout)
-    schema, rules = _prepared(layout, layout.to_toml())
-    scan = Scan(frame, rules, layout.read, every_rule=True)
-    repeated = [name for name, count in Counter(frame.columns.tolist()).items() if count > 1]
-    # Pandera marks the frame that it is given, and the environment can switch it off.
-    checked = frame.copy(deep=False)
-    with config_context(True, ValidationDepth.SCHEMA_AND_DATA):
-        with sharing(scan):
-            try:
-                schema.validate(checked, lazy=True, inplace=True)
-                errors = []
-            except pa.errors.SchemaErrors as failure:
-                errors = failure.schema_errors
-        # Our checks leave their findings in the scan. One that could not run must not pass.
-        crashed = [e for e in errors if e.reason_code == pa.errors.SchemaErrorReason.CHECK_ERROR]
-        reported = {violation.rule for violation in scan.violations}
-        found = [_foreign_violation(e, frame) for e in crashed if e.check.error not in reported]
-        if columns and not repeated:
-            checked, theirs = _check_columns(frame, columns)
-            found += theirs
+    if missing not in ("raise", "drop"):
+        raise InvalidLayout(f'missing= is "raise" or "drop", not {cell(missing)}.')
+    read = None if whole else layout.columns
+    table = Table.of(frame, read if columns is None else None)
+    rules = rules_of(layout, layout.to_toml())
+    scan = Scan(table.to_pandas(read), rules, layout.read)
+    rows = len(scan.frame)
+
+    aside = _lacking(scan) if missing == "drop" else None
+    if aside is not None:
+        scan = Scan(subset(scan.frame, layout, ~aside), rules, layout.read)
+        table = table if layout.survey else replace(table, rows=np.flatnonzero(~aside))
+
+    findings, parsed = scan.findings(table.names), None
+    repeated = [name for name, count in Counter(table.names).items() if count > 1]
     if covariates := [name for name in repeated if name not in layout.columns]:
         demand = f"no column's name may be repeated, as is {listing(covariates)}"
-        found.append((Violation("distinct-names", (), demand), np.ones(len(frame), bool)))
-    violations = [*scan.violations, *(violation for violation, _ in found)]
-    masks = [*scan.masks(), *(mask for _, mask in found)]
-    return Report.of(layout, len(frame), violations, masks), scan, checked
+        findings.append((Violation("distinct-names", (), demand), np.ones(len(scan.frame), bool)))
+    if columns is not None and not repeated:
+        from weightkinds.validation.own import run_schema
+
+        outcome = run_schema(columns, table, layout.columns, parse=whole)
+        findings, parsed = findings + outcome.findings, outcome.frame
+    if table.rows is not None:
+        findings = [_among(finding, table.rows, rows) for finding in findings]
+
+    violations, masks = [v for v, _ in findings], [mask for _, mask in findings]
+    report = Report.of(layout, rows, violations, masks, aside)
+    return _Examined(report, scan, scan.frame if parsed is None else parsed)
 
 
-def _check_columns(
-    frame: pd.DataFrame, columns: Columns
-) -> tuple[pd.DataFrame, list[tuple[Violation, Array]]]:
-    """The user's columns run apart from ours, so that their coercion cannot hide 2.7."""
-    if not isinstance(columns, Mapping) or not all(
-        isinstance(column, pa.Column) for column in columns.values()
-    ):
-        raise InvalidLayout("columns= must map names to pandera.pandas.Column objects.")
-    schema = pa.DataFrameSchema(dict(columns))
-    for column in schema.columns.values():
-        column.drop_invalid_rows = False
-    try:
-        checked = schema.validate(frame.reset_index(drop=True), lazy=True)
-    except pa.errors.SchemaErrors as failure:
-        return frame, [_foreign_violation(error, frame) for error in failure.schema_errors]
-    return checked.set_axis(frame.index), []
+def _lacking(scan: Scan) -> Array | None:
+    """Marks the rows that lack a role value; None if there are none."""
+    masks = [mask for place, mask in scan.broken().items() if scan.rules[place].code == MISSING]
+    return np.logical_or.reduce(masks) if masks else None
 
 
-def _foreign_violation(error: Any, frame: pd.DataFrame) -> tuple[Violation, Array]:
-    """One of Pandera's own errors, on a frame whose index is its positions."""
-    check = error.check
-    rule = str(getattr(check, "error", None) or getattr(check, "name", check))
-    name = getattr(error, "column_name", None) or getattr(error.schema, "name", None)
-    broken = np.zeros(len(frame), bool)
-    broken[list(_failed_rows(error))] = True
-    if name in frame.columns and broken.any():
-        demand = f"{quote(name)} must pass your own check"
-        return rows_violation(rule, frame, [name], demand, broken, ""), broken
-    demand = printable(str(error).partition("\n")[0].rstrip("."))
-    return Violation(rule, (name,) if name else (), demand), np.ones(len(frame), bool)
-
-
-def _failed_rows(error: Any) -> Iterator[int]:
-    # The check's own output is whole even where n_failure_cases cuts the list short.
-    if isinstance(error.check_output, pd.Series):
-        yield from error.check_output.index[~error.check_output.to_numpy(bool)]
-    elif isinstance(error.failure_cases, pd.DataFrame):
-        with suppress(KeyError):
-            yield from error.failure_cases["index"].dropna().astype(int)
-
-
-def _own(frame: pd.DataFrame, layout: L, scan: Scan) -> Dataset[L]:
-    """Copy the role columns: copy-on-write does not guard against writes to a source array."""
-    owned = frame.copy(deep=False)
-    for name in layout.columns:
-        column, values = scan.frame[name], scan.numbers(name).values
-        dtype = layout.stored_type(column, values)
-        if dtype is None:
-            owned[name] = column.copy()
-        else:
-            copy = fill(values.__getitem__, len(values), dtype)
-            owned[name] = pd.Series(copy, frame.index, copy=False)
-    return trusted(owned, layout)
+def _among(finding: Finding, positions: Array, rows: int) -> Finding:
+    """Carry a finding on the rows at these positions over to the table that the user knows."""
+    violation, mask = finding
+    spread = np.zeros(rows, bool)
+    spread[positions] = mask
+    cited = tuple(positions[list(violation.rows)].tolist())
+    return replace(violation, rows=cited, n_rows=rows if cited else 0), spread

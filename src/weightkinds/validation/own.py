@@ -1,0 +1,188 @@
+"""Run the user's own Pandera schema, and put what it finds in our terms.
+
+It runs apart from the layout's rules, so that its coercion cannot hide 2.7 from them.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pandera.pandas as pa
+from pandera.api.base.model import BaseModel
+from pandera.api.dataframe.components import ComponentSchema
+from pandera.api.dataframe.container import DataFrameSchema
+from pandera.config import ValidationDepth, config_context
+
+from weightkinds.blocks import Array
+from weightkinds.display import kind_of, printable, quote
+from weightkinds.errors import InvalidLayout
+from weightkinds.rules.violation import Finding, Violation, rows_violation
+from weightkinds.validation.frames import Table, to_pandas
+
+Columns: TypeAlias = Mapping[str, ComponentSchema[Any]] | DataFrameSchema[Any] | type[BaseModel]
+
+_COLUMNS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a schema found, and the table as it left it: None unless that was asked for."""
+
+    findings: list[Finding]
+    frame: pd.DataFrame | None = None
+
+
+def run_schema(columns: Columns, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
+    """Run all of the schema. With `parse`, give the table that it coerced and filled."""
+    schema = deepcopy(_as_schema(columns))
+    for part in (schema, *schema.columns.values()):
+        # A row that fails is reported, never dropped.
+        part.drop_invalid_rows = False
+        for check in part.checks:
+            # We read the check's mask. Pandera's list is slow, and fails on repeated labels.
+            check.n_failure_cases = 1
+    # The environment can switch Pandera off.
+    with config_context(True, ValidationDepth.SCHEMA_AND_DATA):
+        if _backend(schema) == "polars":
+            return _on_polars(schema, table, roles, parse)
+        return _on_pandas(schema, table.to_pandas(None if parse else _columns_read(schema)))
+
+
+def _backend(part: object) -> str | None:
+    modules = {cls.__module__.rpartition(".")[0] for cls in type(part).__mro__}
+    return next((name for name in ("pandas", "polars") if f"pandera.api.{name}" in modules), None)
+
+
+def _as_schema(columns: Any) -> Any:
+    if isinstance(columns, type) and issubclass(columns, BaseModel):
+        columns = columns.to_schema()
+    if isinstance(columns, DataFrameSchema) and _backend(columns):
+        return columns
+    if isinstance(columns, Mapping):
+        backends = {isinstance(c, ComponentSchema) and _backend(c) for c in columns.values()}
+        if backends in (set(), {"pandas"}, {"polars"}):
+            backend = next(iter(backends), "pandas")
+            return import_module(f"pandera.{backend}").DataFrameSchema(dict(columns))
+        raise InvalidLayout("columns= must map names to Pandera Column objects of one backend.")
+    raise InvalidLayout(
+        "columns= takes a Pandera DataFrameSchema, a DataFrameModel or a dict of Columns, for "
+        f"pandas or Polars, not {kind_of(columns)}."
+    )
+
+
+def _columns_read(schema: Any) -> list[Any] | None:
+    """None if the schema can see columns that it does not name."""
+    wide = (schema.checks, schema.parsers, schema.strict, schema.unique, schema.dtype, schema.index)
+    parts = schema.columns.values()
+    peeking = any(part.regex or any(check.groupby for check in part.checks) for part in parts)
+    return None if any(wide) or peeking else list(schema.columns)
+
+
+def _validate(schema: Any, frame: Any) -> tuple[Any, list[Any]]:
+    """The frame as the schema left it, and its errors."""
+    try:
+        return schema.validate(frame, lazy=True), []
+    except pa.errors.SchemaErrors as failure:
+        return failure.data, failure.schema_errors
+    except pa.errors.SchemaError as error:
+        return frame, [error]
+    except Exception as error:
+        # Pandera catches what a check raises, but not what a parser does.
+        reason = f"{type(error).__name__}: {error}"
+        return frame, [pa.errors.SchemaError(schema, None, reason, check="own-schema")]
+
+
+def _on_pandas(schema: Any, frame: pd.DataFrame) -> Outcome:
+    # Pandera cites a cell by its label, so the columns are checked under labels that are distinct.
+    distinct = frame.index.is_unique and not isinstance(frame.index, pd.MultiIndex)
+    labelled = frame.copy(deep=False) if distinct else frame.reset_index(drop=True)
+    of_frame = pa.DataFrameSchema(checks=schema.checks, index=schema.index, coerce=schema.coerce)
+    schema.checks, schema.index = [], None
+    checked, errors = _validate(schema, labelled)
+    if not checked.index.equals(labelled.index):
+        raise _rows_moved()
+    failures = [(error, _failed_labels(error, labelled.index)) for error in errors]
+    checked = checked.set_axis(frame.index)
+    if of_frame.checks or of_frame.index:
+        checked, errors = _validate(of_frame, checked)
+        failures += [(error, _failed_labels(error, frame.index)) for error in errors]
+    table = Table.of(frame)
+    return Outcome([_finding(error, mask, table, schema) for error, mask in failures], checked)
+
+
+def _failed_labels(error: Any, index: "pd.Index[Any]") -> Array:
+    passed, labels = error.check_output, []
+    if isinstance(passed, pd.DataFrame):
+        passed = passed.all(axis="columns")
+    if isinstance(passed, pd.Series):
+        failed: Array = ~passed.to_numpy(bool, na_value=False)
+        if passed.index.equals(index):
+            return failed
+        labels = list(passed.index[failed])
+    elif isinstance(error.failure_cases, pd.DataFrame):
+        with suppress(KeyError):
+            labels = error.failure_cases["index"].dropna().tolist()
+    return index.to_flat_index().isin(labels)
+
+
+def _on_polars(schema: Any, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
+    given = table.to_polars()
+    checked, errors = _validate(schema, given)
+    checked = checked.lazy().collect()
+    if schema.parsers and not errors:
+        # A Polars row has no label. It is known by its role values, which are all that is ours.
+        present = [name for name in roles if name in given.columns]
+        if not set(present) <= set(checked.columns) or not checked[present].equals(given[present]):
+            raise _rows_moved()
+    findings = [_finding(e, _failed_rows(e, len(given)), table, schema) for e in errors]
+    if findings or not parse:
+        return Outcome(findings)
+    # What the schema left alone keeps its pandas type.
+    frame = table.to_pandas()
+    labels = {str(name): name for name in frame.columns.tolist()}
+    result = frame[[labels[name] for name in checked.columns if name in labels]]
+    for column in checked:
+        if column.name not in labels or not column.equals(given[column.name], check_dtypes=True):
+            values = to_pandas(column.to_frame()).iloc[:, 0].set_axis(frame.index)
+            result[labels.get(column.name, column.name)] = values
+    return Outcome([], result)
+
+
+def _failed_rows(error: Any, rows: int) -> Array:
+    passed = error.check_output
+    if error.failure_cases is False or not hasattr(passed, "lazy"):
+        return np.zeros(rows, bool)
+    column = passed.lazy().collect()["check_output"]
+    failed: Array = ~column.fill_null(False).to_numpy()
+    return failed if len(failed) == rows else np.zeros(rows, bool)
+
+
+def _finding(error: Any, broken: Array, table: Table, schema: Any) -> Finding:
+    """One of Pandera's errors. If it cites no row, it condemns them all."""
+    check = error.check
+    rule = str(getattr(check, "error", None) or getattr(check, "name", check))
+    of_frame = isinstance(error.schema, DataFrameSchema)
+    name = getattr(error, "column_name", None) or (None if of_frame else error.schema.name)
+    columns = (name,) if name else ()
+    if not broken.any():
+        demand = printable(str(error).partition("\n")[0].rstrip("."))
+        return Violation(rule, columns, demand), np.ones(len(broken), bool)
+    if name in table.names:
+        demand, shown = f"{quote(name)} must pass your own check", [name]
+    else:
+        demand = f"{'each row' if of_frame else 'the index'} must pass your own check"
+        shown = [each for each in schema.columns if each in table.names] or table.names
+    shown = shown[:_COLUMNS_SHOWN]
+    return rows_violation(rule, table.to_pandas(shown), shown, demand, broken, ""), broken
+
+
+def _rows_moved() -> InvalidLayout:
+    return InvalidLayout(
+        "A parser in columns= removed, moved or rewrote rows that the layout's rules had judged.\n"
+        "Hint: run that schema first, and pass its result."
+    )
