@@ -1,0 +1,88 @@
+"""A user's schema from a file in Pandera's YAML or JSON."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from importlib import import_module
+from inspect import signature
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandera.pandas as pa
+import yaml  # type: ignore[import-untyped]
+
+from weightkinds.display import printable, quote
+from weightkinds.errors import InvalidLayout, UnreadableFile, WeightKindsError
+from weightkinds.extras import require
+
+_HEADER = {"schema_type", "version", "api", "dataframe_library", "multiindex"}
+
+
+def load_schema(path: str | PathLike[str]) -> Any:
+    """The schema, for the backend that wrote it. Nothing in the file runs as code."""
+    name = quote(path)
+    try:
+        stored = yaml.safe_load(Path(path).read_bytes())
+    except OSError as error:
+        raise UnreadableFile(f"{name} cannot be opened: {error.strerror}.") from error
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        reason = printable(" ".join(str(error).split()))
+        raise UnreadableFile(f"{name} is not valid YAML: {reason}") from error
+    if not isinstance(stored, Mapping):
+        raise InvalidLayout(f"{name} holds no Pandera schema.\nHint: write one with to_yaml.")
+    backend = "polars" if stored.get("schema_type") == "polars_dataframe" else "pandas"
+    if backend == "polars":
+        require("polars", "polars", "A Polars schema")
+    try:
+        _require_known_words(stored, name)
+        return import_module(f"pandera.io.{backend}_io").deserialize_schema(stored)
+    except WeightKindsError:
+        raise
+    except Exception as error:
+        reason = printable(f"{type(error).__name__}: {error}")
+        raise InvalidLayout(f"Pandera cannot read the schema in {name}: {reason}") from error
+
+
+def _require_known_words(stored: Mapping[str, Any], name: str) -> None:
+    """Pandera passes over a misspelt key, and calls any attribute of `Check` that a file names."""
+
+    def demand(words: Any, known: set[str], noun: str) -> None:
+        for word in words:
+            if word not in known:
+                close = get_close_matches(str(word), known, n=1)
+                hint = f"\nHint: did you mean {quote(close[0])}?" if close else ""
+                raise InvalidLayout(f"{name} has the unknown {noun} {quote(word)}.{hint}")
+
+    aliases = {"eq", "ne", "gt", "ge", "lt", "le", "between"}
+    checks = {*aliases, *pa.Check.CHECK_FUNCTION_REGISTRY, *pa.Check.REGISTERED_CUSTOM_CHECKS}
+    demand(stored, _HEADER | set(signature(pa.DataFrameSchema).parameters) - {"parsers"}, "key")
+    columns = stored.get("columns") or {}
+    parts = [*(columns.values() if isinstance(columns, Mapping) else columns)]
+    parts += stored.get("index") or []
+    for part in parts:
+        settings = set(signature(pa.Column).parameters) - {"parsers"}
+        # Beside a list of checks, Pandera would pass over one that is written as a key.
+        demand(part, settings if part.get("checks") is not None else settings | checks, "key")
+    for part in (stored, *parts):
+        demand(_check_names(part.get("checks") or []), checks, "check")
+
+
+def _check_names(checks: Any) -> Iterator[Any]:
+    if isinstance(checks, Mapping):
+        return iter(checks)
+    return (check["options"]["check_name"] for check in checks)
+
+
+def spans_rows(schema: Any) -> bool:
+    """Whether a verdict can depend on other rows, so that blocks cannot be checked apart."""
+    parts = [schema, *schema.columns.values()]
+    return (
+        schema.index is not None
+        or any(part.unique for part in parts)
+        or not all(_is_row_wise(check) for part in parts for check in part.checks)
+    )
+
+
+def _is_row_wise(check: Any) -> bool:
+    name = check.registry_name
+    return pa.Check.is_builtin_check(name) and name != "unique_values_eq" and not check.groupby
