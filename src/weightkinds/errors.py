@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 __all__ = [
+    "ClusterFailure",
     "FitterError",
     "InexactConversion",
     "InvalidData",
     "InvalidLayout",
     "InvalidModel",
+    "InvalidOption",
     "NotEstimable",
     "TooLarge",
     "UnreadableFile",
     "Unsupported",
+    "UnwritableFile",
     "WeightKindsError",
 ]
 
@@ -48,6 +51,10 @@ class InvalidModel(WeightKindsError):
     """The formula, the family or an option is wrong."""
 
 
+class InvalidOption(WeightKindsError):
+    """An option or a flag does not exist, has a value that it cannot take, or clashes."""
+
+
 class NotEstimable(WeightKindsError):
     """No finite estimate exists, or none was found.
 
@@ -65,6 +72,10 @@ class Unsupported(WeightKindsError):
     """A fitter, a statistic or this installation cannot serve these data."""
 
 
+class ClusterFailure(Unsupported):
+    """A Dask cluster did not finish a job."""
+
+
 class FitterError(WeightKindsError):
     """A fitter failed, or gave a wrong answer."""
 
@@ -75,3 +86,7 @@ class TooLarge(WeightKindsError):
 
 class UnreadableFile(WeightKindsError):
     """A file cannot be opened, is malformed, or can be read in more than one way."""
+
+
+class UnwritableFile(UnreadableFile):
+    """An output cannot be opened or written. Every old output is as it was."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 import weightkinds.dask as on_dask
 from weightkinds.display import printable, quote
-from weightkinds.errors import UnreadableFile, Unsupported
+from weightkinds.errors import ClusterFailure, InvalidOption
 from weightkinds.extras import require
 from weightkinds.files.parquet import ParquetSource
 from weightkinds.files.reading import layout_of
@@ -29,18 +29,20 @@ _distributed = require("distributed", "dask", "--scheduler")
 def connected(address: str, source: Source) -> Iterator[Any]:
     """The source as a Dask frame. The workers must see its files under the same paths."""
     if not isinstance(source, ParquetSource):
-        raise UnreadableFile("--scheduler reads Parquet: a file, or a folder of files.")
+        raise InvalidOption("--scheduler reads Parquet: a file, or a folder of files.")
     try:
         # A default client that failed to connect would make every later computation wait for it.
         client = _distributed.Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise UnreadableFile(f"No Dask scheduler answers at {quote(address)}.") from error
+        raise InvalidOption(f"No Dask scheduler answers at {quote(address)}.") from error
     with client, _dask.config.set({"dataframe.convert-string": False, "scheduler": client}):
         parts = [_dask.delayed(source.read_part)(*part) for part in source.parts()]
         try:
             yield _frames.from_delayed(parts, meta=source.empty(), verify_meta=False)
         except (_distributed.KilledWorker, _distributed.CancelledError, OSError) as error:
-            raise Unsupported(f"The cluster did not finish the job: {printable(error)}") from error
+            raise ClusterFailure(
+                f"The cluster did not finish the job: {printable(error)}"
+            ) from error
 
 
 def run(verb: str, address: str, source: Source, *arguments: Any) -> Any:

@@ -9,7 +9,7 @@ import typer
 from weightkinds.cli.flags import layout_from, read_options
 from weightkinds.cli.targets import POOLED, chooser
 from weightkinds.cli.terminal import progress
-from weightkinds.errors import InvalidLayout, UnreadableFile
+from weightkinds.errors import InvalidOption
 from weightkinds.files.reading import citing, opened, read_frame
 from weightkinds.files.source import Source, Wanted
 from weightkinds.files.streaming import check_file, convert_file, pool_file
@@ -34,7 +34,7 @@ def check(
     context: typer.Context, path: str, rejects: str | None, valid: str | None, scheduler: str | None
 ) -> Report:
     if scheduler and (rejects or valid):
-        raise UnreadableFile("--rejects and --valid write from this machine: drop --scheduler.")
+        raise InvalidOption("--rejects and --valid write from this machine: drop --scheduler.")
     with source_of(context, path) as source:
         if scheduler is None:
             return check_file(source, rejects, valid)
@@ -54,7 +54,7 @@ def convert(
     scheduler: str | None,
 ) -> tuple[Layout, int]:
     if (by is not None and to != "aggregated") or (id is not None and to != "expanded"):
-        raise InvalidLayout("--by goes with --to aggregated, and --id with --to expanded.")
+        raise InvalidOption("--by goes with --to aggregated, and --id with --to expanded.")
     by = by and [name for name in by if name]
     with source_of(context, path, by or (), only=by is not None) as source:
         if to in POOLED:

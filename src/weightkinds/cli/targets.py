@@ -6,7 +6,7 @@ from dataclasses import replace
 from weightkinds.cli.flags import layout_in
 from weightkinds.conversion.converting import expanded_layout
 from weightkinds.display import listing, quote
-from weightkinds.errors import InvalidLayout
+from weightkinds.errors import InvalidOption
 from weightkinds.layouts import Bernoulli, Binomial, Layout, Proportion
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.validation import Dataset
@@ -54,6 +54,6 @@ def chooser(to: str) -> Callable[[Dataset[Layout]], Layout]:
         return _TARGETS[to]
     if not to.lower().endswith(".toml"):
         known = listing([*_TARGETS, *POOLED])
-        raise InvalidLayout(f"--to must be one of {known} or a .toml file, not {quote(to)}.")
+        raise InvalidOption(f"--to must be one of {known} or a .toml file, not {quote(to)}.")
     layout = layout_in(to)
     return lambda data: layout

@@ -15,6 +15,7 @@ from weightkinds.errors import (
     InvalidData,
     InvalidLayout,
     InvalidModel,
+    InvalidOption,
     TooLarge,
     UnreadableFile,
     WeightKindsError,
@@ -52,7 +53,7 @@ def exit_statuses(as_json: bool) -> Iterator[None]:
         if as_json:
             report = error.report.to_dict() if isinstance(error, InvalidData) else {}
             print(json.dumps({"error": name, "message": str(error), **report}, default=str))
-        misused = isinstance(error, InvalidLayout | InvalidModel | UnreadableFile)
+        misused = isinstance(error, InvalidLayout | InvalidModel | InvalidOption | UnreadableFile)
         raise typer.Exit(MISUSED if misused else REFUSED) from None
 
 
@@ -83,7 +84,7 @@ def progress(done: Callable[[], float]) -> Iterator[None]:
 def require_apart(source: str, as_json: bool, *outputs: str | None) -> None:
     """No output may replace the input, lie in its folder of parts, or be another output."""
     if outputs.count("-") + as_json > 1:
-        raise UnreadableFile("Standard output can hold one table or the JSON, and no more.")
+        raise InvalidOption("Standard output can hold one table or the JSON, and no more.")
     taken = [Path(os.path.realpath(source))] if source != "-" else []
     for output in outputs:
         if output is not None and output != "-":
@@ -91,7 +92,7 @@ def require_apart(source: str, as_json: bool, *outputs: str | None) -> None:
             for other in taken:
                 linked = path.exists() and other.exists() and path.samefile(other)
                 if linked or path.is_relative_to(other) or other.is_relative_to(path):
-                    raise UnreadableFile(
+                    raise InvalidOption(
                         f"The output {quote(output)} would replace or change a file that this "
                         "command reads or writes.\nHint: choose another name."
                     )

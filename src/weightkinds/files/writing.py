@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from weightkinds.blocks import over_blocks
 from weightkinds.display import printable, quote
-from weightkinds.errors import TooLarge, UnreadableFile, Unsupported
+from weightkinds.errors import TooLarge, Unsupported, UnwritableFile
 from weightkinds.extras import require
 from weightkinds.files.reading import PathLike
 from weightkinds.files.source import decoded
@@ -64,7 +64,7 @@ def whole_or_nothing(path: PathLike) -> Iterator[Path]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise UnreadableFile(f"Cannot write {quote(path)}: {error.strerror or error}.") from error
+        raise UnwritableFile(f"Cannot write {quote(path)}: {error.strerror or error}.") from error
 
 
 @contextmanager
@@ -74,7 +74,7 @@ def writer(path: PathLike) -> Iterator[Callable[[Dataset[Layout] | pd.DataFrame]
     codec = CODECS.get(suffix.lower())
     kind = _SINKS.get((inner if codec else suffix).lower())
     if kind is None or (codec and not issubclass(kind, _Csv)):
-        raise UnreadableFile(
+        raise UnwritableFile(
             f"The name {quote(path)} does not say what to write.\n"
             "Hint: end it in .parquet, .csv, .tsv, .csv.gz or .xlsx."
         )
