@@ -27,6 +27,27 @@ UNWEIGHTED = [
     wk.Measurement("v", standard_error="w"),
     wk.Summary("v", n="size", sd="sd"),
 ]
+GRADES = ["low", "mid", "high"]
+NEW = [
+    wk.Rate("published", exposure="t", per=1000, decimals=1),
+    wk.Amount("cost"),
+    wk.Amount("cost", exposure="t"),
+    wk.Categorical("label", levels=["no", "yes"]),
+    wk.Multinomial(["r", "s"], trials="m"),
+    wk.Categorical("grade", levels=GRADES),
+    wk.Categorical("code", levels=[1, 2, 3], ordered=True),
+    wk.Multinomial(GRADES),
+    wk.Multinomial(GRADES, trials="m", ordered=True),
+]
+DESIGN = wk.Survey("u", strata="stratum", cluster="psu", population="fpc")
+NEW = [
+    *NEW,
+    *(replace(each, frequency="f") for each in NEW),
+    wk.Amount("cost", exposure="t", sampling="u"),
+    wk.Bernoulli("hit", sampling=DESIGN),
+    wk.Categorical("label", levels=["no", "yes"], sampling=DESIGN),
+    wk.Measurement("v", sampling=wk.Survey("u", replicates=["u1", "u2"], method="brr")),
+]
 SAMPLED = [
     wk.Bernoulli("hit", sampling="u"),
     wk.Count("k", exposure="t", sampling="u"),
@@ -78,6 +99,16 @@ def role_columns(random, rows):
         "sd": np.where(size > 1, random.integers(0, 9, rows) / 2, np.nan),
         "u": random.uniform(1, 9, rows),
         "f": np.append(2, random.integers(0, 4, rows - 1)),
+        "published": (1000 * k / t).round(1),
+        "cost": k * random.integers(1, 40, rows) / 4,
+        "code": (code := random.integers(1, 4, rows)),
+        "grade": np.array(GRADES)[code - 1],
+        **dict(zip(GRADES, random.multinomial(m, [0.3, 0.3, 0.4]).T, strict=True)),
+        "stratum": random.choice(["east", "west"], rows),
+        "psu": random.integers(0, 4, rows),
+        "fpc": np.full(rows, 20),
+        "u1": random.uniform(0, 9, rows),
+        "u2": random.integers(0, 9, rows),
     }
 
 
@@ -106,6 +137,12 @@ def sufficient_statistics(data):
 
 
 def _row_statistics(layout, role):
+    if isinstance(layout, wk.Categorical):
+        return _outcome_statistics([int(role["outcome"] == level) for level in layout.levels])
+    if isinstance(layout, wk.Multinomial):
+        return _outcome_statistics([role[f"counts[{k}]"] for k in range(len(layout.counts))])
+    if "amount" in role:
+        return [Fraction(role["amount"]), Fraction(role.get("exposure", 1)), 0, 0]
     if "outcome" in role:
         return [int(role["outcome"] == (layout.event or 1)), 1, 0, 0]
     if "successes" in role:
@@ -121,7 +158,12 @@ def _row_statistics(layout, role):
     if "count" in role:
         return [role["count"], Fraction(role.get("exposure", 1)), 0, 0]
     if "rate" in role:
-        return [round(role["rate"] * role["exposure"]), Fraction(role["exposure"]), 0, 0]
+        return [
+            round(role["rate"] * role["exposure"] / layout.per),
+            Fraction(role["exposure"]),
+            0,
+            0,
+        ]
     if "mean" in role:
         n, mean = role["n"], Fraction(role["mean"])
         within = (n - 1) * Fraction(role["sd"]) ** 2 if n > 1 else 0
@@ -129,6 +171,11 @@ def _row_statistics(layout, role):
     variance = Fraction(role.get("variance", role.get("standard_error", 1) ** 2))
     weight, value = Fraction(role.get("precision", 1)) / variance, Fraction(role["value"])
     return [1, weight, weight * value, weight * value**2]
+
+
+def _outcome_statistics(counts):
+    """For two outcomes, they are those of successes and trials."""
+    return [counts[1], sum(counts), sum(counts[2:]), 0]
 
 
 def repeated(frame, layout):
