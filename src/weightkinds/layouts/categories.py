@@ -32,7 +32,11 @@ Ordered: TypeAlias = Annotated[bool, Setting("The outcomes run from low to high.
 
 
 class OutcomesLayout(Layout):
-    """The layouts whose rows are trials with one of several outcomes."""
+    """The layouts whose rows are trials with one of several outcomes. Their records are `Outcomes`.
+
+    >>> isinstance(wk.Multinomial(["poor", "fair", "good"]), wk.OutcomesLayout)
+    True
+    """
 
     record_type = Outcomes
     ordered: bool

@@ -15,7 +15,11 @@ from weightkinds.rules.rule import Rule
 
 
 class EventsLayout(ExposureLayout):
-    """The layouts whose rows are events over an exposure."""
+    """The layouts whose rows are events over an exposure. Their records are `Events`.
+
+    >>> isinstance(wk.Rate("claims", exposure="years"), wk.EventsLayout)
+    True
+    """
 
     record_type = Events
     what = "events"

@@ -31,7 +31,7 @@ class Role(Setting):
 
     Attributes:
         domain: The numbers that it may hold, or `"label"` for values of any type.
-        hint: For a fraction in a count, or a weight that is not positive.
+        hint: For a fraction in a count, a weight that is not positive, or a missing label.
         may_be_missing: The layout has its own rule for missing values.
         empties: A row with 0 here holds no information.
         meaning: What a weight claims, as it follows the column's name in a fit's summary.
@@ -178,7 +178,15 @@ class Declaration:
 def _settings(cls: type[Declaration]) -> dict[str, Setting]:
     hints = get_type_hints(cls, include_extras=True)
     names = sorted((field.name for field in fields(cls)), key=lambda name: name == "frequency")
-    return {name: hints[name].__metadata__[0] for name in names}
+    settings = {}
+    for name in names:
+        notes = getattr(hints[name], "__metadata__", ())
+        if not (found := [note for note in notes if isinstance(note, Setting)]):
+            raise InvalidLayout(
+                f"{cls.__name__}.{name} must be Annotated with a wk.Role or a wk.Setting."
+            )
+        settings[name] = found[0]
+    return settings
 
 
 def _checked(argument: str, role: Role, value: object) -> object:

@@ -14,10 +14,11 @@ import pandas as pd
 from pandera.pandas import DataFrameSchema
 
 from weightkinds.blocks import Array
-from weightkinds.display import cell, listing, quote
+from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Declaration, Role
-from weightkinds.layouts.survey import Survey
+from weightkinds.layouts.kinds import define, find_kind
+from weightkinds.layouts.survey import Survey, fate_of_design
 from weightkinds.records import Label
 from weightkinds.records.base import Records, refuse
 from weightkinds.rules.numbers import Numbers, read_numbers
@@ -36,6 +37,7 @@ Frequency: TypeAlias = Annotated[
         meaning="counts copies of the row",
     ),
 ]
+_RENAMED = {"_decode": "to_records", "_encode": "to_columns", "_row_rules": "row_rules"}
 KINDS: dict[str, type["Layout"]] = {}
 
 
@@ -60,7 +62,11 @@ class Layout(Declaration, ABC):
     frequency: Frequency = None
 
     def __init_subclass__(cls) -> None:
+        # Left alone, a method under its former name would never run, and its rules with it.
+        if old := next((name for name in _RENAMED if name in vars(cls)), None):
+            raise InvalidLayout(f"Rename {cls.__name__}.{old} to {_RENAMED[old]}.")
         if "kind" in vars(cls):
+            define(cls)
             KINDS[cls.kind] = cls
 
     def __post_init__(self) -> None:
@@ -154,10 +160,7 @@ class Layout(Declaration, ABC):
     def from_dict(arguments: Mapping[str, Any]) -> "Layout":
         """The layout that `to_dict` described."""
         given = dict(arguments)
-        kind = given.pop("kind", None)
-        if not isinstance(kind, str) or kind not in KINDS:
-            raise InvalidLayout(f"A layout's kind is one of {listing(KINDS)}, not {cell(kind)}.")
-        return KINDS[kind].from_arguments(given)
+        return find_kind(given.pop("kind", None)).from_arguments(given)
 
     @staticmethod
     def from_toml(text: str) -> "Layout":
@@ -170,7 +173,11 @@ class Layout(Declaration, ABC):
     def read(self, column: "pd.Series[Any]") -> Numbers:
         """One role column as numbers. Of a design's labels, all that matters is which are there."""
         if self.role(str(column.name)).domain == "label":
-            return Numbers(np.where(column.isna().to_numpy(), np.nan, 0))
+            # Arrow tells NaN from missing, and neither is a label.
+            gaps = (
+                np.isnan(read_numbers(column).values) if column.dtype.kind == "f" else column.isna()
+            )
+            return Numbers(np.where(gaps, np.nan, 0))
         return read_numbers(column)
 
     def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
@@ -196,15 +203,13 @@ class Layout(Declaration, ABC):
                 whole = self.role(name).domain == "count"
                 values = np.where(gaps[-1], 0, values).astype(np.int64 if whole else values.dtype)
             arrays[name] = values
-        arguments = {
-            argument: [arrays[name] for name in names]
-            if isinstance(names, tuple)
-            else arrays[names]
-            for argument, names in self._named().items()
+        arguments: dict[str, Any] = {
+            argument: arrays[name] if isinstance(name, str) else [arrays[each] for each in name]
+            for argument, name in self._named().items()
         }
         shared = {name: arguments.pop(name, None) for name in ("frequency", "sampling")}
         unknown = reduce(np.logical_or, gaps) if gaps else None
-        return replace(self.to_records(**arguments), **shared, unknown=unknown)  # type: ignore[arg-type]
+        return replace(self.to_records(**arguments), **shared, unknown=unknown)
 
     def encode(self, records: Records) -> dict[str, Any]:
         """The role columns that hold these records. Refuses what they cannot hold.
@@ -251,17 +256,11 @@ class Layout(Declaration, ABC):
 
         That is every column if only names and copies change, and else a survey's design.
         """
-        ours, theirs = self.survey, source.survey
-        design = dict(zip(self.design_columns, source.design_columns, strict=False))
-        if (ours and ours.renamed(design)) != theirs:
-            fate = "changed" if ours and theirs else "lost" if theirs else "invented"
-            raise refuse(
-                f"convert {source!r} to {self!r}",
-                f"the sampling design would be {fate}",
-                "give both layouts the same design"
-                if ours and theirs
-                else "give both layouts sampling=, or neither",
-            )
+        if fate := fate_of_design(source.survey, self.survey):
+            alike = "the same design" if fate == "changed" else "sampling=, or neither"
+            why = f"the sampling design would be {fate}"
+            raise refuse(f"convert {source!r} to {self!r}", why, f"give both layouts {alike}")
+        design = dict(zip(self.design_columns, source.design_columns, strict=True))
         kept = source if self.frequency else replace(source, frequency=None)
         if list(self.roles) != list(kept.roles):
             return design
@@ -324,7 +323,7 @@ class Layout(Declaration, ABC):
         """The rules on one column. By default they follow from its role."""
         role = self.role(column)
         if role.domain == "label":
-            return [presence(column), not_missing(column)]
+            return [presence(column), replace(not_missing(column), hint=role.hint)]
         return [
             presence(column),
             numeric(column),

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -16,11 +16,17 @@ from weightkinds.records import Values
 from weightkinds.records.base import refuse
 from weightkinds.rules.rule import Rule
 
+Weights: TypeAlias = Literal["precision", "variance"]
+
 _PLAIN, _RELATIVE, _KNOWN = "values of equal weight", "relative precisions", "known variances"
 
 
 class ValuesLayout(Layout):
-    """The layouts whose rows are measured values."""
+    """The layouts whose rows are measured values. Their records are `Values`.
+
+    >>> isinstance(wk.Summary("mean", n="n", sd="sd"), wk.ValuesLayout)
+    True
+    """
 
     record_type = Values
 
@@ -28,8 +34,9 @@ class ValuesLayout(Layout):
     def record(self) -> str:
         return "one measured value"
 
-    def _require(self, records: Values, wanted: str) -> None:
-        """Refuse records whose weights make another claim than the `wanted` one."""
+    def require_weights(self, records: Values, weights: Weights | None = None) -> None:
+        """Refuse records that have other weights than these: by default, that have any."""
+        wanted = {None: _PLAIN, "precision": _RELATIVE, "variance": _KNOWN}[weights]
         claim = _PLAIN if records.precision is None else _RELATIVE
         claim = claim if records.variance is None else _KNOWN
         if claim == wanted:
@@ -133,8 +140,8 @@ class Measurement(ValuesLayout):
         return Values(mean=value, precision=precision, variance=known)
 
     def to_columns(self, records: Values) -> dict[str, Any]:
-        known = self.variance or self.standard_error
-        self._require(records, _RELATIVE if self.precision else _KNOWN if known else _PLAIN)
+        weights: Weights = "precision" if self.precision else "variance"
+        self.require_weights(records, weights if self._accuracy else None)
         if records.n is not None and (records.n > 1).any():
             raise _values_unknown("convert a Summary to single values")
         variance = records.variance
@@ -214,7 +221,7 @@ class Summary(ValuesLayout):
         return Values(mean=mean, n=n, sd=sd)
 
     def to_columns(self, records: Values) -> dict[str, Any]:
-        self._require(records, _PLAIN)
+        self.require_weights(records)
         sd = np.full(len(records), np.nan) if records.sd is None else records.sd
         return {"mean": records.mean, "n": records.n, "sd": sd}
 

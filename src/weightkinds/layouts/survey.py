@@ -15,6 +15,7 @@ _WEIGHT = Role(
     empties=True,
     meaning="is a survey weight, and adds no records",
 )
+_PLACED = "every row needs its place in the design, even one with a weight of 0."
 _SCALES: dict[str, Callable[[int], float]] = {
     "jk1": lambda replicates: (replicates - 1) / replicates,
     "brr": lambda replicates: 1 / replicates,
@@ -51,8 +52,12 @@ class Survey(Declaration):
 
     weight: Annotated[str, _WEIGHT]
     _: KW_ONLY
-    strata: Annotated[str | None, Role("Column that labels a survey's strata.", "label")] = None
-    cluster: Annotated[str | None, Role("Column that labels its clusters.", "label")] = None
+    strata: Annotated[
+        str | None, Role("Column that labels a survey's strata.", "label", _PLACED)
+    ] = None
+    cluster: Annotated[str | None, Role("Column that labels its clusters.", "label", _PLACED)] = (
+        None
+    )
     population: Annotated[
         str | None,
         Role(
@@ -148,6 +153,17 @@ class Survey(Declaration):
             if self.population:
                 design += f", without replacement from as many as {quote(self.population)} says"
         return [weight, f"Design: {design}."] if len(self.columns) > 1 else [weight]
+
+
+def fate_of_design(source: Survey | None, target: Survey | None) -> str | None:
+    """What a conversion would do to the design; None if it would at most rename its columns."""
+    if source is None or target is None:
+        return "lost" if source else "invented" if target else None
+    if list(source.roles) != list(target.roles) or source.variance_scale != target.variance_scale:
+        return "changed"
+    # A name that both have must keep its part: strata may not become clusters.
+    pairs = zip(source.columns, target.columns, strict=True)
+    return "changed" if any(new != old and new in source.columns for old, new in pairs) else None
 
 
 Sampling: TypeAlias = Annotated[str | Survey | None, replace(_WEIGHT, detailed_by=Survey)]

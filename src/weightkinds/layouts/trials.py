@@ -31,7 +31,11 @@ TRIALS = Role(
 
 
 class TrialsLayout(Layout):
-    """The layouts whose rows are successes out of trials."""
+    """The layouts whose rows are successes out of trials. Their records are `Trials`.
+
+    >>> isinstance(wk.Proportion("cured", trials="patients"), wk.TrialsLayout)
+    True
+    """
 
     record_type = Trials
 

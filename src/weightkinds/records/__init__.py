@@ -4,7 +4,20 @@ from weightkinds.records.amounts import Amounts
 from weightkinds.records.base import Records, refuse
 from weightkinds.records.events import Events
 from weightkinds.records.outcomes import Label, Outcomes
+from weightkinds.records.sufficient import Grouping, Statistic, Sufficient
 from weightkinds.records.trials import Trials
 from weightkinds.records.values import Values
 
-__all__ = ["Amounts", "Events", "Label", "Outcomes", "Records", "Trials", "Values", "refuse"]
+__all__ = [
+    "Amounts",
+    "Events",
+    "Grouping",
+    "Label",
+    "Outcomes",
+    "Records",
+    "Statistic",
+    "Sufficient",
+    "Trials",
+    "Values",
+    "refuse",
+]

@@ -194,5 +194,10 @@ def finite(sums: Array) -> Array:
 
 
 def refuse(what: str, why: str, instead: str) -> InexactConversion:
-    """The one shape of a refused conversion."""
+    """The error for a conversion that would invent or lose information, to be raised.
+
+    >>> print(refuse("round 2.5", "the half would be lost", "keep the floats"))
+    Cannot round 2.5: the half would be lost.
+    Hint: keep the floats.
+    """
     return InexactConversion(f"Cannot {what}: {why}.\nHint: {instead}.")
