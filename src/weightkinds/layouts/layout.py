@@ -7,11 +7,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from textwrap import fill
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
-from pandera.pandas import DataFrameSchema
 
 from weightkinds.blocks import Array
 from weightkinds.display import quote
@@ -21,10 +20,14 @@ from weightkinds.layouts.kinds import define, find_kind
 from weightkinds.layouts.survey import Survey, fate_of_design
 from weightkinds.records import Label
 from weightkinds.records.base import Records, refuse
+from weightkinds.rules.checks import register_check
 from weightkinds.rules.numbers import Numbers, read_numbers
 from weightkinds.rules.rule import Hint, Rule, not_missing, numeric, presence, within
-from weightkinds.rules.scan import Scan
-from weightkinds.rules.schema import build_schema, register_check
+from weightkinds.rules.schema import schema_for
+
+if TYPE_CHECKING:
+    import pandera.pandas
+    import pandera.polars
 
 Frequency: TypeAlias = Annotated[
     str | None,
@@ -124,9 +127,13 @@ class Layout(Declaration, ABC):
         numbers = (name for name in self.columns if self.role(name).domain != "label")
         return tuple(name for name in numbers if name not in self.text_columns)
 
-    def schema(self) -> DataFrameSchema:
-        """A Pandera schema that carries every rule."""
-        return build_schema(self.to_toml(), self.columns, self.rules())
+    @overload
+    def schema(self, backend: Literal["pandas"] = "pandas") -> "pandera.pandas.DataFrameSchema": ...
+    @overload
+    def schema(self, backend: Literal["polars"]) -> "pandera.polars.DataFrameSchema": ...
+    def schema(self, backend: str = "pandas") -> Any:
+        """A Pandera schema with a named check for each rule, for pandas or Polars frames."""
+        return schema_for(self, backend)
 
     def rules(self) -> list[Rule]:
         """Every rule, in the order in which a row is blamed."""
@@ -369,9 +376,4 @@ def fresh_name(name: str, taken: Collection[Any]) -> str:
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def _start_scan(toml: str, frame: pd.DataFrame) -> Scan:
-    layout = Layout.from_toml(toml)
-    return Scan(frame, layout.rules(), layout.read)
-
-
-register_check(_start_scan)
+register_check(Layout.from_toml)

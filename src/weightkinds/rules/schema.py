@@ -30,13 +30,3 @@ def schema_for(layout: Ruled, backend: str) -> Any:
     schema = module.DataFrameSchema(columns, of_frame, unique_column_names=backend == "pandas")
     schema.is_survey = layout.survey is not None
     return schema
-
-
-def build_schema(toml: str, columns: Any, rules: Any) -> Any:
-    return schema_for(import_module("weightkinds.layouts").Layout.from_toml(toml), "pandas")
-
-
-def register_check(start_scan: Any) -> None:
-    import_module("weightkinds.rules.checks").register_check(
-        lambda toml: import_module("weightkinds.layouts").Layout.from_toml(toml)
-    )
