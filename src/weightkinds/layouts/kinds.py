@@ -76,7 +76,9 @@ def _checked_kind(cls: Any) -> str:
     if "kind" not in vars(layout):
         raise InvalidLayout(f"{layout.__name__} needs a kind of its own")
     if isabstract(layout):
-        raise InvalidLayout(f"{layout.__name__} lacks {listing(sorted(cls.__abstractmethods__))}")
+        raise InvalidLayout(
+            f"{layout.__name__} lacks {listing(sorted(layout.__abstractmethods__))}"
+        )
     response, role = next(iter(layout.settings().items()))
     if response == "frequency" or not isinstance(role, Role):
         raise InvalidLayout(
