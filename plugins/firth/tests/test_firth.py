@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import minimize
+from scipy.special import expit, log_expit
 
 import weightkinds as wk
 
@@ -36,3 +38,42 @@ def test_a_unix_time(spacing):
         for shift in (0, 1.7e9)
     )
     assert far.coef["t"] == pytest.approx(near.coef["t"], rel=1e-6)
+
+
+def awkward_table(seed):
+    """Few rows, and covariates with outliers, so that many tables have several maxima."""
+    random = np.random.default_rng(seed)
+    rows = random.choice([8, 12, 20, 40])
+    frame = pd.DataFrame(
+        {"a": np.exp(2.5 * random.normal(size=rows)), "b": random.standard_cauchy(rows)}
+    )
+    eta = random.normal(size=3) @ [np.ones(rows), frame.a, frame.b]
+    return frame.assign(y=random.binomial(1, expit(eta))), random
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_start_leads_to_a_higher_maximum(seed):
+    frame, random = awkward_table(seed)
+    X = np.column_stack([np.ones(len(frame)), frame.a, frame.b])
+
+    def depth(coef):
+        eta = X @ coef
+        information = X.T * expit(eta) * expit(-eta) @ X + 1e-300 * np.eye(3)
+        likelihood = log_expit(np.where(frame.y, eta, -eta)).sum()
+        return -likelihood - max(np.linalg.slogdet(information)[1], -1e3) / 2
+
+    fit = wk.fit(wk.validate(frame, wk.Bernoulli("y")), "a + b", fitter="firth")
+    rivals = [minimize(depth, random.normal(size=3) * size).fun for size in (0.01, 0.3, 1, 3)]
+    assert depth(fit.coef.to_numpy()) <= min(rivals) + 1e-8
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+def test_an_outlier_does_not_flatten_the_slope(link):
+    """A slope near 0, which gives the outlier all the leverage, also solves the equations."""
+    frame = pd.DataFrame({"x": [0, 1, 2, 3, 4], "y": [1, 2, 5, 8, 9], "n": 10})
+    outlier = pd.DataFrame({"x": [5000], "y": 1, "n": 1})
+    plain, spoilt = (
+        wk.fit(wk.validate(rows, wk.Binomial("y", trials="n")), "x", link=link, fitter="firth")
+        for rows in (frame, pd.concat([frame, outlier]))
+    )
+    np.testing.assert_allclose(spoilt.coef, plain.coef, rtol=1e-7)

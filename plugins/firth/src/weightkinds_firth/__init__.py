@@ -1,19 +1,25 @@
 """Firth's bias reduction, whose estimates are finite even under separation."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
 import weightkinds as wk
 
-_MOST_STEPS = 500
+Array = NDArray[np.float64]
+
+_MOST_STEPS, _HALVINGS = 500, 30
 _LARGEST_MOVE = 5.0
-_CLOSE, _ROUNDING = 1e-10, 1e-7
+_CLOSE, _ROUNDING, _SAME_ROOT = 1e-10, 1e-7, 0.05
+_ROWS_TRIED = 6
 
 
 class FirthFitter:
     """Solves score + ½ X′(leverage × μ″/μ′) = 0, which removes the bias of order 1/n.
 
-    The covariance is the inverse of the information at the estimate.
+    Of several solutions it gives the one at which log-likelihood + ½ log |information| is highest.
+    The covariance is the inverse of the information there.
 
     >>> frame = pd.DataFrame({"y": [0], "n": [10]})
     >>> fit = wk.fit(wk.validate(frame, wk.Binomial("y", trials="n")), fitter="firth")
@@ -30,49 +36,151 @@ class FirthFitter:
             ("poisson", "log"),
         },
         estimator="firth",
+        records={"trials", "events"},
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
-        trace: list[NDArray[np.float64]] = []
+        search = _Search(problem)
         for start in (problem.start, problem.guess()):
-            point = None if start is None else _iterate(problem, problem.evaluate(start), trace)
-            if point is not None:
-                return wk.Solution(point.coef, covariance=point.covariance, trace=trace)
-        raise wk.NotEstimable(
-            f"Firth's adjusted score equations were not solved in {len(trace)} steps.\n"
-            "Hint: try the logit link or fewer terms, or pass start=."
-        )
+            if start is not None:
+                search.climb(start)
+        if search.best is None or not _alone(search.best):
+            for start in _towards_maximum_likelihood(problem):
+                search.climb(start)
+        explored = None
+        while search.best is not explored and search.best and not _alone(search.best):
+            explored = search.best
+            for start in _neighbours(problem, explored):
+                search.climb(start)
+        if search.best is None:
+            raise wk.NotEstimable(
+                "Firth's adjusted score equations were not solved from any start.\n"
+                "Hint: try the logit link or fewer terms, or pass start=."
+            )
+        return wk.Solution(search.best.coef, covariance=search.best.covariance, trace=search.trace)
 
 
-def _adjusted_score(problem: wk.Problem, point: wk.Evaluation) -> NDArray[np.float64]:
-    return point.score + problem.dot(point.leverage * point.link_curvature) / 2
+class _Search:
+    """The solutions found so far, the best of them, and the iterates that led to it."""
+
+    def __init__(self, problem: wk.Problem) -> None:
+        self._problem = problem
+        self._roots: list[Array] = []
+        self.best: wk.Evaluation | None = None
+        self.trace: list[Array] = []
+
+    def climb(self, start: Array) -> None:
+        trace = []
+        for point, arrived in _iterates(self._problem, start):
+            trace.append(point.coef)
+            eta = point.linear_predictor
+            if any(np.abs(eta - root).max() < _SAME_ROOT for root in self._roots):
+                return
+            if arrived:
+                self._roots.append(eta)
+                if self.best is None or _penalised(point) > _penalised(self.best) + 1e-9:
+                    self.best, self.trace = point, trace
+                return
 
 
-def _iterate(
-    problem: wk.Problem, point: wk.Evaluation, trace: list[NDArray[np.float64]]
-) -> wk.Evaluation | None:
+def _penalised(point: wk.Evaluation) -> float:
+    return point.log_kernel + point.log_determinant / 2
+
+
+def _alone(point: wk.Evaluation) -> bool:
+    """Whether the data hold every η so firmly that no other maximum can be higher.
+
+    With a canonical link the penalised likelihood is concave wherever every Var η is below 2.
+    Moving each η by up to t changes that variance by at most a factor eᵗ, and the penalty by at
+    most t × columns / 2. Below this bound the likelihood loses more before the concavity can end.
+    """
+    return bool(len(point.coef) * point.predictor_variance.max() < 0.45)
+
+
+def _towards_maximum_likelihood(problem: wk.Problem) -> Iterator[Array]:
+    """The maximum-likelihood estimate, or points on the way to it if it is infinite."""
+    point = problem.evaluate(problem.guess())
+    for steps in range(25):
+        if point.singular:
+            return
+        if point.movement < 1e-2:
+            yield point.coef
+            return
+        if steps in (6, 12, 24):
+            yield point.coef
+        point, _ = _step(problem, point, point.step, 1.0, lambda each: each.log_kernel)
+
+
+def _neighbours(problem: wk.Problem, point: wk.Evaluation) -> Iterator[Array]:
+    """Maxima differ in which rows have the leverage, so these starts hand it to other rows."""
+    eta, variance = point.linear_predictor, point.predictor_variance
+
+    def moving(row: int, distance: float) -> Array:
+        x = problem.dot(np.arange(len(eta)) == row)
+        return np.asarray(point.coef + distance / variance[row] * point.solve(x))
+
+    # A row of trials has most information at η = 0, and a count has more as η rises.
+    trials = problem.family == "binomial"
+    inwards = -eta if trials else np.maximum(eta.max() - eta, 1)
+    for row in _largest(variance):
+        if variance[row] > 1:
+            yield moving(row, inwards[row])
+    for row in _largest(point.leverage):
+        yield moving(row, np.copysign(3 * np.sqrt(variance[row]), -inwards[row]))
+    yield from (point.coef * 2, point.coef / 2, point.coef * 0)
+
+
+def _largest(values: Array) -> list[int]:
+    """The rows with the largest values, with one row for all of its copies."""
+    rows: list[int] = np.unique(-values.round(7), return_index=True)[1][:_ROWS_TRIED].tolist()
+    return rows
+
+
+def _iterates(problem: wk.Problem, start: Array) -> Iterator[tuple[wk.Evaluation, bool]]:
+    """The iterates, each with whether it is a solution. They end early if they lead nowhere."""
+    point = problem.evaluate(start)
     if point.singular:
-        return None
+        return
     score, length, least = _adjusted_score(problem, point), 1.0, np.inf
     for _ in range(_MOST_STEPS):
-        trace.append(point.coef)
         step = point.solve(score)
         move = float(np.abs(problem.times(step)).max())
         size = float(np.abs(point.linear_predictor).max())
         # With a covariate far from 0, rounding error stops the steps from shrinking any further.
-        if move <= _CLOSE * max(size, 1) or least <= move <= _ROUNDING:
-            return point
+        yield point, move <= _CLOSE * max(size, 1) or least <= move <= _ROUNDING
         least = min(least, move)
         length = min(length, max(_LARGEST_MOVE, size / 2) / move)
-        point = problem.evaluate(point.coef + length * step)
-        if point.singular:
-            return None
+        # Some fall is allowed, as off the canonical link a solution is not quite at the maximum.
+        point, length = _step(problem, point, step, length, _penalised, allowed_fall=0.5)
+        if not length:
+            return
         # Where leverages are high the information understates the curvature, and whole steps swing
         # to and fro. The fall of the score along this step gives the length for the next one.
         before, score = step @ score, _adjusted_score(problem, point)
         fall = before - step @ score
         length = float(np.clip(length * before / fall, 0.05, 2.0)) if fall > 0 else 1.0
-    return None
+
+
+def _step(
+    problem: wk.Problem,
+    point: wk.Evaluation,
+    step: Array,
+    length: float,
+    height: Callable[[wk.Evaluation], float],
+    allowed_fall: float = 0.0,
+) -> tuple[wk.Evaluation, float]:
+    """Halve the step until the height holds up. The length is 0 if it never does."""
+    floor = height(point) - allowed_fall - 1e-12 * abs(point.log_kernel)
+    for _ in range(_HALVINGS):
+        trial = problem.evaluate(point.coef + length * step)
+        if not trial.singular and height(trial) >= floor:
+            return trial, length
+        length /= 2
+    return point, 0.0
+
+
+def _adjusted_score(problem: wk.Problem, point: wk.Evaluation) -> Array:
+    return point.score + problem.dot(point.leverage * point.link_curvature) / 2
 
 
 @wk.hookimpl
