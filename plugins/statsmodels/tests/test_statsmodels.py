@@ -1,3 +1,5 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 import weightkinds as wk
@@ -15,3 +17,14 @@ def test_large_weights_and_distant_covariates(copies, shift):
     assert wk.fit(data, "dose", fitter="statsmodels").coef["dose"] == pytest.approx(
         34.270326, rel=1e-6
     )
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
+@pytest.mark.parametrize("size", [1e-9, 1e3, 1e4, 1e12])
+def test_single_trials_with_weights_of_any_size(link, size):
+    random = np.random.default_rng(3)
+    frame = pd.DataFrame({"x": random.normal(50, 9, 150), "w": size * random.lognormal(size=150)})
+    frame["y"] = random.binomial(1, 0.25, 150)
+    data = wk.validate(frame, wk.Bernoulli("y", sampling="w"))
+    ours, native = (wk.fit(data, "x", link=link, fitter=name) for name in ("statsmodels", "native"))
+    np.testing.assert_allclose(ours.coef, native.coef, rtol=1e-7)

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from numpy.typing import NDArray
 
 import weightkinds as wk
 
@@ -37,7 +38,7 @@ class StatsmodelsFitter:
 
         # statsmodels tests convergence on the coefficients, so give them one scale.
         scale = np.abs(problem.X).max(axis=0)
-        start = problem.guess() if problem.start is None else problem.start
+        start = _near_start(problem)
         # Its warnings are about its own inference, which is not used; the core checks the answer.
         with warnings.catch_warnings(action="ignore"):
             link = getattr(families.links, _LINKS[problem.link])()
@@ -58,6 +59,16 @@ class StatsmodelsFitter:
                 wls_method="qr",
             )
         return wk.Solution(result.params / scale)
+
+
+def _near_start(problem: wk.Problem) -> NDArray[np.float64]:
+    """statsmodels never shortens a step, so it diverges from a start that overshoots.
+
+    The guess does that where heavy rows have all successes or none.
+    """
+    start = problem.guess() if problem.start is None else problem.start
+    shrunk = [start * 0.7**power for power in range(16)]
+    return max(shrunk, key=lambda coef: problem.evaluate(coef).log_kernel)
 
 
 @wk.hookimpl
