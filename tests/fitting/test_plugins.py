@@ -85,6 +85,19 @@ def test_the_guard_names_the_fitter(beetles, solve):
         wk.fit(beetles, "dose", fitter=answering(solve))
 
 
+def test_an_answer_must_be_within_a_thousandth_of_a_standard_error(beetles):
+    best = wk.fit(beetles, "dose")
+    direction = np.linalg.cholesky(best.covariance)[:, 1]
+
+    def off_by(errors):
+        fitter = answering(lambda problem: wk.Solution(best.coef + errors * direction))
+        return wk.fit(beetles, "dose", fitter=fitter)
+
+    np.testing.assert_allclose(off_by(0.0005).coef, best.coef, rtol=1e-5)
+    with pytest.raises(wk.FitterError, match=r"0\.002 standard errors"):
+        off_by(0.002)
+
+
 def test_another_estimator_gets_its_own_rows_and_no_borrowed_inference(beetles):
     seen = []
     fitter = answering(
