@@ -10,7 +10,6 @@ from weightkinds.display import cell
 from weightkinds.errors import FitterError
 from weightkinds.families.base import FAMILIES
 from weightkinds.fitting.problem import Problem
-from weightkinds.hooks import hookimpl as hookimpl
 
 MODELS = tuple((name, link) for name, family in FAMILIES.items() for link in family.links)
 
