@@ -1,7 +1,7 @@
 """`convert` and `expand`: rewrite or split rows, and never merge them."""
 
 from dataclasses import replace
-from typing import Any, Generic, overload
+from typing import Generic, overload
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from weightkinds.conversion.repeating import Runs, bytes_needed, gather, require
 from weightkinds.conversion.tables import assemble, refuse_sampling
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
-from weightkinds.layouts import Bernoulli, Layout
+from weightkinds.layouts import Bernoulli, Categorical, Layout
+from weightkinds.layouts.categories import OutcomesLayout
 from weightkinds.layouts.trials import TrialsLayout
 from weightkinds.records.base import exact_total, or_ones, refuse
 from weightkinds.validation import Dataset
@@ -38,9 +39,11 @@ def convert(data: Dataset[Layout], layout: L) -> Dataset[L]:
 @overload
 def expand(data: Dataset[TrialsLayout], *, id: str | None = None) -> Dataset[Bernoulli]: ...
 @overload
+def expand(data: Dataset[OutcomesLayout], *, id: str | None = None) -> Dataset[Categorical]: ...
+@overload
 def expand(data: Dataset[L], *, id: str | None = None) -> Dataset[L]: ...
 def expand(data: Dataset[Layout], *, id: str | None = None) -> Dataset[Layout]:
-    """One row for each trial or copy, with the successes of a source row first.
+    """One row for each trial or copy: a group's successes first, or its outcomes in order.
 
     Args:
         data: What to expand.
@@ -67,16 +70,20 @@ class Conversion(Generic[L]):
 
     def __init__(self, data: Dataset[Layout], target: L, id: str | None = None) -> None:
         self._frame, self._records = unpack(data)
-        _require_possible(data, target, id)
+        require_layout(target)
+        records = target.adopt(data.layout, self._records)
+        carried = {new: self._frame[old].array for new, old in target.carried(data.layout).items()}
+        _require_free_names(data, target, id)
         self._target, self._id = target, id
-        pieces, kept = target.split(self._records)
+        pieces, kept = target.split(records)
         self._per_row = len(pieces) // len(self._records) if len(pieces) else 1
         self._counts = or_ones(kept if target.frequency else pieces.frequency, len(pieces))
         self.rows = exact_total(len(pieces), self._counts, what="rows once expanded")
         self._runs = Runs.of(self._counts)
         if not target.frequency:
             pieces = replace(pieces, frequency=None)
-        self._roles = _renamed_roles(data, target) or target.encode(pieces)
+        only_renamed = len(carried) == len(target.columns)
+        self._roles = carried if only_renamed else carried | target.encode(pieces)
         self._covariates = {name: self._frame[name].array for name in data.covariates}
 
     @property
@@ -120,23 +127,7 @@ class Conversion(Generic[L]):
         return np.asarray(Runs.of(copies).bounds[sources] + within)
 
 
-def _require_possible(data: Dataset[Layout], target: Layout, id: str | None) -> None:
-    require_layout(target)
-    source = data.layout
-    if source.record_type is not target.record_type:
-        raise refuse(
-            f"convert {source.record_type.noun} to {target.record_type.noun}",
-            "they have different likelihoods, so what the data claim would be lost and another "
-            "claim invented",
-            f"stay with a layout for {source.record_type.noun}. If the data were declared "
-            "wrongly, validate the frame again with the right layout",
-        )
-    if ("sampling" in source.roles) != ("sampling" in target.roles):
-        raise refuse(
-            f"convert {source!r} to {target!r}",
-            f"the sampling design would be {'lost' if 'sampling' in source.roles else 'invented'}",
-            "give both layouts sampling=, or neither",
-        )
+def _require_free_names(data: Dataset[Layout], target: Layout, id: str | None) -> None:
     if id is not None and not (isinstance(id, str) and id and id not in target.columns):
         raise InvalidLayout(f"id= must be the name of a new column, not {quote(id)}.")
     for name in (*target.columns, id):
@@ -146,16 +137,3 @@ def _require_possible(data: Dataset[Layout], target: Layout, id: str | None) -> 
                 "the covariate of that name would be lost",
                 "choose another name",
             )
-
-
-def _renamed_roles(data: Dataset[Layout], target: Layout) -> dict[str, Any]:
-    """Where only names and copies change, the role columns pass through as they are."""
-    roles = data.layout.roles
-    if not set(target.roles) <= set(roles):
-        return {}
-    names = {name: roles[argument] for argument, name in target.roles.items()}
-    kept = data.layout if target.frequency else replace(data.layout, frequency=None)
-    if target.renamed(names).to_toml() != kept.to_toml():
-        return {}
-    frame = data.frame
-    return {new: frame[old].array for new, old in names.items()}
