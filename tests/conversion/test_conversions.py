@@ -111,3 +111,12 @@ def test_an_expansion_too_large_is_refused_before_allocating(columns):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10**7
+
+
+def test_compress_by_keeps_the_records_and_only_those_covariates():
+    data = table(TRIALS, y=[1, 0, 1], frequency=[7, 8, 9], x="a")
+    assert wk.compress(data, by="x").frame.to_dict("list") == {
+        "y": [1, 0],
+        "x": ["a", "a"],
+        "frequency": [2, 1],
+    }

@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from weightkinds.conversion.pooling import aggregate, chosen_covariates, compress
+from weightkinds.conversion.pooling import aggregate, compress
+from weightkinds.conversion.tables import merged_levels
 from weightkinds.display import quote
 from weightkinds.errors import TooLarge
 from weightkinds.grouping.groups import group
@@ -45,9 +46,6 @@ class Pooling:
 
     def of_block(self, frame: pd.DataFrame) -> Partial:
         report, data = check_block(frame, self.layout)
-        if data is not None and self.verb == "compress" and self.by is not None:
-            kept = {*chosen_covariates(data, self.by), *self.layout.columns}
-            data = trusted(data.frame[[name for name in frame if name in kept]], self.layout)
         return Partial(report, None if data is None else self._pool(data))
 
     def merge(self, partials: Sequence[Partial]) -> Partial:
@@ -72,7 +70,7 @@ class Pooling:
         return self.merge(waiting)
 
     def _pool(self, data: Dataset[Layout]) -> Dataset[Layout]:
-        pooled = aggregate(data, self.by) if self.verb == "aggregate" else compress(data)
+        pooled = (aggregate if self.verb == "aggregate" else compress)(data, self.by)
         if self.most_rows is not None and len(pooled) > self.most_rows:
             frame = pooled.frame
             keys = pooled.covariates
@@ -95,7 +93,7 @@ def concatenate(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         types = [frame[name].dtype for frame in frames]
         levels = [each.categories for each in types if isinstance(each, pd.CategoricalDtype)]
         if len(levels) == len(types) and not all(levels[0].equals(each) for each in levels):
-            union = levels[0].append(levels[1:]).unique()
+            union = merged_levels(levels)
             frames = [frame.copy(deep=False) for frame in frames]
             for frame in frames:
                 frame[name] = frame[name].cat.set_categories(union)

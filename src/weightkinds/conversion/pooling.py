@@ -10,7 +10,8 @@ from weightkinds.conversion.tables import assemble, refuse_sampling
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidLayout
 from weightkinds.grouping.groups import group
-from weightkinds.layouts import Binomial, Count, Layout, Summary
+from weightkinds.layouts import Amount, Binomial, Count, Layout, Multinomial, Summary
+from weightkinds.layouts.categories import OutcomesLayout
 from weightkinds.layouts.counts import EventsLayout
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.measurements import ValuesLayout
@@ -29,9 +30,15 @@ def aggregate(data: Dataset[EventsLayout], by: Names = None) -> Dataset[Count]: 
 @overload
 def aggregate(data: Dataset[ValuesLayout], by: Names = None) -> Dataset[Summary]: ...
 @overload
+def aggregate(data: Dataset[OutcomesLayout], by: Names = None) -> Dataset[Multinomial]: ...
+@overload
+def aggregate(data: Dataset[Amount], by: Names = None) -> Dataset[Amount]: ...
+@overload
 def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]: ...
 def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
-    """Pool rows with equal covariates into a `Binomial`, a `Count` or a `Summary`.
+    """Pool rows with equal covariates into one row, of a layout that holds their sums.
+
+    That is a `Binomial`, a `Multinomial`, a `Count`, an `Amount` or a `Summary`.
 
     Args:
         data: What to pool. Groups come in order of first appearance.
@@ -54,8 +61,12 @@ def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
     return trusted(assemble(columns | target.encode(records.pooled(groups)), order), target)
 
 
-def compress(data: Dataset[L]) -> Dataset[L]:
+def compress(data: Dataset[L], by: Names = None) -> Dataset[L]:
     """Merge identical rows into a frequency. No statistic changes.
+
+    Args:
+        data: What to merge. Rows come in order of first appearance.
+        by: The covariates to keep; all by default. The others are lost.
 
     >>> data = wk.validate(pd.DataFrame({"y": [1, 0, 1]}), wk.Bernoulli("y"))
     >>> wk.compress(data).frame
@@ -65,8 +76,9 @@ def compress(data: Dataset[L]) -> Dataset[L]:
     """
     require_dataset(data)
     refuse_sampling(data.layout, "compress")
+    kept = {*chosen_covariates(data, by), *data.layout.columns}
     frame, records = unpack(present(data))
-    names = frame.columns.tolist()
+    names = [name for name in frame.columns.tolist() if name in kept]
     frequency = data.layout.frequency or fresh_name("frequency", names)
     keys = [name for name in names if name != frequency]
     exact_total(len(frame), records.frequency, what="copies")

@@ -1,6 +1,7 @@
 """Put the columns of a result together."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,17 @@ def _holds_objects(array: Any) -> bool:
     )
 
 
+def merged_levels(lists: Sequence["pd.Index[Any]"]) -> "pd.Index[Any]":
+    """The levels of several tables, in order of appearance; sorted if each table's are."""
+    levels = lists[0].append(list(lists[1:])).unique()
+    if all(each.is_monotonic_increasing and each.dtype == levels.dtype for each in lists):
+        with suppress(TypeError):
+            return levels.sort_values()
+    return levels
+
+
 def refuse_sampling(layout: Layout, verb: str) -> None:
-    if "sampling" in layout.roles:
+    if layout.survey:
         raise refuse(
             f"{verb} rows with sampling weights",
             "a survey weight counts neither copies nor trials, and the errors depend on each "
