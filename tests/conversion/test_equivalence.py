@@ -84,3 +84,78 @@ def test_variances_and_their_roots_are_the_same_records():
     assert (
         wk.equivalent(data, wk.convert(data, wk.Measurement("y", standard_error="s"))).changed == ()
     )
+
+
+COUNTS = table(wk.Count("y"), x=[1, 1, 1, 1, 2, 5], y=[1, 0, 2, 1, 3, 7])
+TRIALS = table(wk.Bernoulli("y"), x=[1, 1, 1, 1, 2, 5], y=[1, 0, 0, 1, 1, 0])
+LOPSIDED = [
+    table(PRECISE, x=x, y=y, w=w)
+    for x, y, w in (
+        ([0, 0, 1], [-1, -1, 3], [1, 1, 2]),
+        ([0, 1, 1], [-1, 3, 3], [2, 1, 1]),
+    )
+]
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (COUNTS, wk.aggregate(COUNTS)),
+        (COUNTS, wk.compress(COUNTS)),
+        (TRIALS, wk.aggregate(TRIALS)),
+        (table(VALUES, **COUNTS.frame), wk.aggregate(table(VALUES, **COUNTS.frame))),
+        LOPSIDED,
+    ],
+)
+def test_transforms_are_named_just_when_they_learn_otherwise(a, b):
+    verdict = wk.equivalent(a, b)
+    alike = np.allclose(wk.fit(a, "scale(x)").coef, wk.fit(b, "scale(x)").coef)
+    assert verdict
+    assert alike != any("transform" in name for name in verdict.changed)
+
+
+@pytest.mark.parametrize(("data", "fits"), [(COUNTS, "negative binomial"), (TRIALS, "beta-")])
+def test_pooling_changes_dispersions_and_the_families_that_estimate_one(data, fits):
+    changed = wk.equivalent(data, wk.aggregate(data)).changed
+    assert "estimated dispersion" in changed
+    assert any(fits in name for name in changed)
+    assert wk.equivalent(data, wk.compress(data)).changed == ()
+
+
+def test_numbers_are_not_categories():
+    levels = wk.validate(COUNTS.frame.astype({"x": "category"}), COUNTS.layout)
+    for verdict in (wk.equivalent(COUNTS, levels), wk.equivalent(levels, COUNTS)):
+        assert not verdict
+        assert '"x"' in verdict.reason
+        assert verdict.same_records
+
+
+@pytest.mark.parametrize("order", ["abc", "zabc", "acb", "cab"])
+@pytest.mark.parametrize("storage", ["str", "category"])
+def test_another_order_of_levels_changes_the_coefficients(order, storage):
+    a = table(wk.Count("y"), y=[1, 2, 4], g=pd.Series(list("bca"), dtype=storage))
+    b = table(wk.Count("y"), y=[1, 2, 4], g=pd.Categorical(list("bca"), list(order)))
+    verdict = wk.equivalent(a, b)
+    assert verdict.same_records
+    assert "deviance" in verdict.same
+    alike = wk.fit(a, "g").coef.index.equals(wk.fit(b, "g").coef.index)
+    assert ("coef" in verdict.same) == (verdict.changed == ()) == alike
+
+
+def test_precisions_that_average_1_are_not_the_records_of_a_summary():
+    a = table(PRECISE, y=[-1, 3], w=[0.5, 1.5])
+    b = table(wk.Summary("y", n="n", sd="sd"), y=[2], n=2, sd=np.sqrt(6))
+    verdict = wk.equivalent(a, b)
+    shift = wk.fit(a).log_likelihood - wk.fit(b).log_likelihood
+    assert verdict.log_likelihood_shift == pytest.approx(shift)
+    assert not verdict.same_records
+
+
+def test_pooled_amounts_share_only_the_estimates_at_a_given_power():
+    data = table(wk.Amount("y", exposure="t"), y=[0, 0.1, 0.2, 9], t=[0.3, 1, 2, 1], x=[0, 0, 0, 1])
+    verdict = wk.equivalent(data, wk.aggregate(data))
+    assert "coef" in verdict.same
+    assert {"Tweedie's power", "estimated dispersion", "aic"} <= set(verdict.changed)
+    assert verdict.log_likelihood_shift is None
+    assert "depends on the dispersion" in str(verdict)
+    assert wk.equivalent(data, wk.compress(data)).log_likelihood_shift == 0

@@ -1,22 +1,24 @@
 """`equivalent`: do two tables have the same likelihood? Decided without a fit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import isnan
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import Array
+from weightkinds.blocks import CACHED_ROWS, Array, over_blocks
 from weightkinds.conversion.partials import concatenate
 from weightkinds.conversion.pooling import Names, as_names, chosen_covariates
 from weightkinds.display import Readable, counted, listing, text_table
-from weightkinds.errors import Unsupported
+from weightkinds.errors import InexactConversion, Unsupported
 from weightkinds.grouping.groups import Groups, group
 from weightkinds.layouts import Layout
+from weightkinds.layouts.labels import places_of
 from weightkinds.layouts.layout import fresh_name
-from weightkinds.records import Values
-from weightkinds.records.base import Records, or_ones
+from weightkinds.records.agreement import conditions, same_records
+from weightkinds.records.base import Records, product
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import unpack
@@ -24,7 +26,9 @@ from weightkinds.validation.dataset import unpack
 _OF_THE_KERNEL = ("coef", "information", "se at a fixed dispersion", "log_kernel")
 _OF_THE_CONSTANT = ("log_likelihood", "aic")
 _OF_THE_UNIT = ("deviance", "pearson_chi2", "n_obs", "df_resid", "bic", "HC errors")
-_EVERYTHING = _OF_THE_KERNEL + _OF_THE_CONSTANT + _OF_THE_UNIT
+_EVERYTHING = (*_OF_THE_KERNEL, *_OF_THE_CONSTANT, *_OF_THE_UNIT, "estimated dispersion")
+_OF_THE_CODING = ("coef", "information", "se at a fixed dispersion", "HC errors")
+_LEARNT = "every fit with a transform that learns"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,10 +38,13 @@ class Equivalence(Readable):
     Attributes:
         equivalent: The verdict.
         reason: Why, in words.
-        log_likelihood_shift: The first log-likelihood minus the second; None if not constant.
+        log_likelihood_shift: The first log-likelihood minus the second; None if that depends on
+            a parameter.
         differences: The covariate patterns that differ, with each side's sufficient statistics.
-        same: The statistics that every fit of the two shares.
-        changed: The statistics that may differ.
+        same: The statistics that the two share in every fit, except the fits named in `changed`.
+        changed: The statistics that may differ, and the fits in which anything may. It is empty
+            only if both hold the same records.
+        same_records: Whether both hold the same records, however their covariates are coded.
 
     >>> groups = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
     >>> "deviance" in wk.equivalent(groups, wk.expand(groups)).changed
@@ -49,19 +56,19 @@ class Equivalence(Readable):
     log_likelihood_shift: float | None = None
     differences: pd.DataFrame = field(default_factory=pd.DataFrame)
     same: tuple[str, ...] = ()
-
-    @property
-    def changed(self) -> tuple[str, ...]:
-        return tuple(name for name in _EVERYTHING if name not in self.same)
+    changed: tuple[str, ...] = _EVERYTHING
+    same_records: bool = False
 
     def __bool__(self) -> bool:
         return self.equivalent
 
     def __str__(self) -> str:
         if self.equivalent:
+            shift = self.log_likelihood_shift
+            difference = "depends on the dispersion" if shift is None else f"{shift:.7g}"
             return (
                 f"Equivalent: {self.reason}.\n"
-                f"Log-likelihood, first minus second: {self.log_likelihood_shift:.7g}\n"
+                f"Log-likelihood, first minus second: {difference}\n"
                 f"Same: {', '.join(self.same)}\n"
                 f"Changed: {', '.join(self.changed) or 'nothing'}"
             )
@@ -74,6 +81,9 @@ class Equivalence(Readable):
 
 def equivalent(a: Dataset[Layout], b: Dataset[Layout], *, on: Names = None) -> Equivalence:
     """Whether two datasets' log-likelihoods differ only by a constant, in every model.
+
+    The verdict's `changed` names the exceptions: families that see how records are grouped, and
+    formulas that learn from the rows or from the order of levels.
 
     Args:
         a: One dataset.
@@ -88,9 +98,13 @@ def equivalent(a: Dataset[Layout], b: Dataset[Layout], *, on: Names = None) -> E
     first, second = unpack(a)[1], unpack(b)[1]
     if first.sampling is not None or second.sampling is not None:
         raise Unsupported("Data with sampling weights have no likelihood to compare.")
-    if type(first) is not type(second):
+    try:
+        adopted = a.layout.adopt(b.layout, second)
+    except InexactConversion:
+        if first.noun == second.noun:
+            return Equivalence(False, "their outcomes differ, or are not ordered alike")
         return Equivalence(False, f"one holds {first.noun} and the other {second.noun}")
-    if first.known_dispersion != second.known_dispersion:
+    if first.known_dispersion != adopted.known_dispersion:
         return Equivalence(False, "the variances are known in one, and not in the other")
     names = as_names([*a.covariates, *b.covariates] if on is None else on)
     chosen_covariates(a, [name for name in names if name not in b.covariates])
@@ -98,66 +112,76 @@ def equivalent(a: Dataset[Layout], b: Dataset[Layout], *, on: Names = None) -> E
         return Equivalence(
             False, f"only one side has {listing(lone)}. To compare without that, pass on="
         )
-    return _Comparison(a, b, names).verdict()
+    comparison = _Comparison([a.frame[names], b.frame[names]], [first, adopted])
+    verdict = _as_coded(comparison.verdict(), *comparison.frames)
+    if verdict and adopted is not second and _other_baseline(a.layout, b.layout):
+        return _recoded(verdict, "the outcomes")
+    return verdict
 
 
 class _Comparison:
     """Two tables' rows, sorted into the patterns that either of them has."""
 
-    def __init__(self, a: Dataset[Layout], b: Dataset[Layout], names: Sequence[Any]) -> None:
-        frames, self.records = [], []
-        for frame, records in (unpack(a), unpack(b)):
-            frame, carries = frame[list(names)], records.informative()
-            frames.append(frame if carries.all() else frame[carries])
-            self.records.append(records if carries.all() else records.take(carries))
-        self.keys = concatenate(_comparable(frames))
-        self.patterns = group(self.keys, names)
-        self.codes = np.split(self.patterns.codes, [len(frames[0])])
+    def __init__(self, frames: Sequence[pd.DataFrame], sides: Sequence[Records]) -> None:
+        self.frames, self.records = [], []
+        for frame, records in zip(frames, sides, strict=True):
+            informative = records.informative()
+            self.frames.append(frame if informative.all() else frame[informative])
+            self.records.append(records if informative.all() else records.take(informative))
+        self.keys = concatenate(_comparable(self.frames))
+        self.patterns = group(self.keys, list(self.keys))
+        self.codes = np.split(self.patterns.codes, [len(self.records[0])])
         self.groups = [Groups(codes, len(self.patterns)) for codes in self.codes]
+        # The pattern of each of a side's groups.
+        self.places = [c[groups.first] for c, groups in zip(self.codes, self.groups, strict=True)]
 
     def verdict(self) -> Equivalence:
-        # Imported here because it needs SciPy, which checking and converting do not wait for.
-        from weightkinds.records.sufficient import beyond_gaussian, log_constant, sufficient
-
-        found = [sufficient(*side) for side in zip(self.records, self.groups, strict=True)]
+        a, b = self.records
+        found = [a.sufficient(self.groups[0]), b.sufficient(self.groups[1])]
         by_pattern = self._align([each.by_pattern for each in found])
         if (differs := _differing(by_pattern)).any():
             return self._failure(differs, by_pattern, "the sufficient statistics differ")
-        extras = [each.in_total for each in found]
-        a, b = self.records
-        scope, shift = "", log_constant(a) - log_constant(b)
-        if isinstance(a, Values) and isinstance(b, Values):
-            if a.known_dispersion:
-                shift -= (extras[0]["squares"].value.sum() - extras[1]["squares"].value.sum()) / 2
-            elif a.n is not None or b.n is not None or max(a.mean.min(), b.mean.min()) <= 0:
-                scope = ", for Gaussian models"
-            elif min(a.mean.min(), b.mean.min()) <= 0:
-                return Equivalence(False, "a gamma model fits only the side with positive values")
-            elif not _same_multiset([{"weight": a.weight}, {"weight": b.weight}], self.records):
-                return Equivalence(False, "the precisions differ, and so do gamma likelihoods")
-            else:
-                for extra, side, groups in zip(extras, (a, b), self.groups, strict=True):
-                    extra |= beyond_gaussian(side, groups)
-        in_total = self._align(extras)
+        terms = conditions(a, b, self.groups, found)
+        if terms.obstacle:
+            return Equivalence(False, terms.obstacle)
+        in_total = self._align(terms.in_total)
         totals = {name: both.sum(axis=-1, keepdims=True) for name, both in in_total.items()}
-        if not a.known_dispersion and _differing(totals).any():
+        if _differing(totals).any():
             why = "the means agree, but the values are spread otherwise"
             return self._failure(_differing(in_total), in_total, why)
-        summarised = any(side.scatter is not None for side in self.records)
-        if self._same_records() or (summarised and not _differing(in_total).any()):
+        scope = terms.scope and f", for {terms.scope}"
+        if same_records(a, b, self.codes, not _differing(in_total).any()):
             reason = f"both hold the same records{scope}"
-            return Equivalence(True, reason, 0.0, same=_EVERYTHING)
-        reason = f"the sufficient statistics agree in {counted(len(self.patterns), 'pattern')}"
+            return Equivalence(True, reason, 0.0, same=_EVERYTHING, changed=(), same_records=True)
+        shift = float(_log_constant(a) - _log_constant(b) + terms.shift)
         same = _OF_THE_KERNEL + (_OF_THE_CONSTANT if shift == 0 else ())
-        return Equivalence(True, reason + scope, float(shift), same=same)
+        changed = (*(name for name in _EVERYTHING if name not in same), *a.pooling_changes)
+        return Equivalence(
+            True,
+            f"the sufficient statistics agree in {counted(len(self.patterns), 'pattern')}{scope}",
+            None if isnan(shift) else shift,
+            same=same,
+            changed=changed if self._learn_alike() else (*changed, _LEARNT),
+        )
+
+    def _learn_alike(self) -> bool:
+        """Whether each pattern has as many expanded rows on both sides. Transforms count those."""
+        rows = np.zeros((2, len(self.patterns)))
+        for side, records in enumerate(self.records):
+            sizes = product(records.frequency, records.size)
+            rows[side, self.places[side]] = self.groups[side].sum(sizes)
+        return np.array_equal(*rows)
 
     def _align(self, sides: Sequence[dict[str, Any]]) -> dict[str, Array]:
         """For each statistic, an array of (side, value or error, pattern)."""
-        aligned = {name: np.zeros((2, 2, len(self.patterns))) for name in sides[0]}
-        for side, (codes, groups) in enumerate(zip(self.codes, self.groups, strict=True)):
-            for name, statistic in sides[side].items():
-                aligned[name][side, 0, codes[groups.first]] = statistic.value
-                aligned[name][side, 1, codes[groups.first]] = statistic.error
+        aligned: dict[str, Array] = {}
+        for side, (statistics, places) in enumerate(zip(sides, self.places, strict=False)):
+            for name, statistic in statistics.items():
+                if name not in aligned:
+                    aligned[name] = np.zeros((2, 2, len(self.patterns)))
+                aligned[name][side, 0, places] = statistic.value
+                if np.any(statistic.error):
+                    aligned[name][side, 1, places] = statistic.error
         return aligned
 
     def _failure(self, differs: Array, statistics: dict[str, Array], why: str) -> Equivalence:
@@ -168,13 +192,9 @@ class _Comparison:
         where = f"{len(table):,} of {counted(len(self.patterns), 'pattern')}"
         return Equivalence(False, f"{why} in {where}", differences=table)
 
-    def _same_records(self) -> bool:
-        described = [
-            {"pattern": codes, "amount": records.amount, "weight": records.weight}
-            for codes, records in zip(self.codes, self.records, strict=True)
-        ]
-        plain = all(records.scatter is None for records in self.records)
-        return plain and _same_multiset(described, self.records)
+
+def _log_constant(records: Records) -> float:
+    return sum(over_blocks(lambda b: records.take(b).log_constant(), len(records), CACHED_ROWS))
 
 
 def _differing(statistics: dict[str, Array]) -> Array:
@@ -182,27 +202,52 @@ def _differing(statistics: dict[str, Array]) -> Array:
     return np.asarray(np.any(marks, axis=0))
 
 
-def _same_multiset(columns: Sequence[dict[str, Any]], sides: Sequence[Records]) -> bool:
-    """Whether each combination of values has as many copies on one side as on the other."""
-    copies = [or_ones(side.copies, len(side)) for side in sides]
-    if copies[0].sum() != copies[1].sum():
-        return False
-    stacked = {
-        name: np.concatenate(
-            [or_ones(c[name], len(s)) for c, s in zip(columns, sides, strict=True)]
-        )
-        for name in columns[0]
-    }
-    if any(isinstance(side, Values) and side.variance is not None for side in sides):
-        # A standard error, squared, is its variance only to the last digit.
-        weights, places = np.unique(stacked["weight"], return_inverse=True)
-        stacked["weight"] = np.cumsum(np.diff(weights, prepend=0) > 1e-15 * weights)[places]
-    groups = group(pd.DataFrame(stacked, copy=False), list(stacked))
-    return not groups.sum(np.concatenate([copies[0], -copies[1]])).any()
+def _as_coded(verdict: Equivalence, a: pd.DataFrame, b: pd.DataFrame) -> Equivalence:
+    """The verdict on the values, less what a formula would code otherwise on the two sides."""
+    if not verdict:
+        return verdict
+    # Imported here because formulas load slowly.
+    from weightkinds.formula.values import holds_labels
+
+    factors = [name for name in a if holds_labels(a[name]) or holds_labels(b[name])]
+    if unlike := [name for name in factors if holds_labels(a[name]) != holds_labels(b[name])]:
+        reason = f"a formula takes {listing(unlike)} for a factor on only one side"
+        return Equivalence(False, reason, same_records=verdict.same_records)
+    # Only categories have an order of their own.
+    ordered = [name for name in factors if _categories(a[name]) != _categories(b[name])]
+    if moved := [name for name in ordered if level_order(a[name]) != level_order(b[name])]:
+        what = f"the levels of {listing(moved)}"
+        return _recoded(verdict, what, "every fit with a matrix of contrasts")
+    return verdict
 
 
-def _comparable(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
+def level_order(column: "pd.Series[Any]") -> list[Any]:
+    return column.dropna().drop_duplicates().sort_values().tolist()
+
+
+def _categories(column: "pd.Series[Any]") -> list[Any]:
+    return column.cat.categories.tolist() if isinstance(column.dtype, pd.CategoricalDtype) else []
+
+
+def _other_baseline(a: Layout, b: Layout) -> bool:
+    places = places_of(a.outcomes, b.outcomes)
+    return places != sorted(places) or getattr(a, "ordered", False) != getattr(b, "ordered", False)
+
+
+def _recoded(verdict: Equivalence, what: str, *fits: str) -> Equivalence:
+    """The verdict where the same models have other coefficients."""
+    lost = tuple(name for name in verdict.same if name in _OF_THE_CODING)
+    return replace(
+        verdict,
+        reason=f"{verdict.reason}, but {what} are not ordered alike",
+        same=tuple(name for name in verdict.same if name not in lost),
+        changed=(*lost, *verdict.changed, *fits),
+    )
+
+
+def _comparable(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
     """Compare covariates by their values, however each side stores them."""
+    frames = [frame.copy(deep=False) for frame in frames]
     for name in frames[0]:
         kinds = [isinstance(frame[name].dtype, pd.CategoricalDtype) for frame in frames]
         if kinds[0] != kinds[1]:
