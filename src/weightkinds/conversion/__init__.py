@@ -3,5 +3,17 @@
 from weightkinds.conversion.converting import convert, expand
 from weightkinds.conversion.equivalence import Equivalence, equivalent
 from weightkinds.conversion.pooling import aggregate, compress
+from weightkinds.conversion.splitting import folds, split
+from weightkinds.conversion.stacking import concat
 
-__all__ = ["Equivalence", "aggregate", "compress", "convert", "equivalent", "expand"]
+__all__ = [
+    "Equivalence",
+    "aggregate",
+    "compress",
+    "concat",
+    "convert",
+    "equivalent",
+    "expand",
+    "folds",
+    "split",
+]

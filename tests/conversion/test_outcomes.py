@@ -1,0 +1,93 @@
+"""Conversions in which an outcome could be taken for another."""
+
+import pandas as pd
+import pytest
+from tables import table
+
+import weightkinds as wk
+
+WIDE = table(wk.Multinomial(["a", "b", "c"], frequency="f"), a=[1, 0], b=[0, 1], c=[2, 0], f=[2, 1])
+ANSWERS = table(wk.Bernoulli("y", event="yes", nonevent="no"), y=["yes", "yes", "no"])
+
+
+def test_a_group_expands_to_its_outcomes_in_order():
+    rows = wk.expand(WIDE, id="copy").frame
+    assert "".join(rows.outcome) == "aaccccb"
+    assert rows["copy"].tolist() == [0, 1, 0, 0, 1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "two",
+    [
+        wk.Multinomial(["alive", "killed"]),
+        wk.Multinomial(["alive", "killed"], trials="all", ordered=True),
+        wk.Categorical("fate", levels=["lived", "died"]),
+        wk.Categorical("fate", levels=[1, 2], frequency="f"),
+    ],
+    ids=repr,
+)
+def test_two_outcomes_are_failures_and_successes(two, beetles):
+    converted = wk.convert(beetles, two)
+    assert wk.equivalent(beetles, converted)
+    assert wk.equivalent(converted, wk.expand(beetles))
+    assert ("coef" in wk.equivalent(converted, beetles).same) != two.ordered
+    for layout in (beetles.layout, wk.Bernoulli("killed")):
+        back = wk.aggregate(wk.convert(converted, layout)).frame.rename(columns={"trials": "n"})
+        pd.testing.assert_frame_equal(back, beetles.frame, check_like=True)
+
+
+@pytest.mark.parametrize(
+    ("data", "target", "wanted"),
+    [
+        (ANSWERS, wk.Multinomial(["yes", "no"]), {"yes": [2], "no": [1]}),
+        (ANSWERS, wk.Categorical("y", levels=["yes", "no"]), {"yes": [2], "no": [1]}),
+        (WIDE, wk.Multinomial(["c", "a", "b"], frequency="f"), {"a": [2], "b": [1], "c": [4]}),
+        (WIDE, wk.Categorical("y", levels=["c", "a", "b"]), {"a": [2], "b": [1], "c": [4]}),
+    ],
+)
+def test_an_outcome_keeps_its_counts_under_another_baseline(data, target, wanted):
+    converted = wk.convert(data, target)
+    for result in (converted, wk.convert(wk.convert(converted, data.layout), target)):
+        assert wk.aggregate(result).frame.to_dict("list") == wanted
+    for verdict in (wk.equivalent(data, converted), wk.equivalent(converted, data)):
+        assert verdict
+        assert "coef" in verdict.changed
+    assert wk.equivalent(wk.concat([data, converted]), wk.concat([data, data]))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (ANSWERS, table(wk.Bernoulli("y", event="no", nonevent="yes"), y=["no"])),
+        (ANSWERS, table(wk.Bernoulli("y", event="maybe", nonevent="no"), y=["no"])),
+        (table(wk.Bernoulli("y"), y=[1]), table(wk.Bernoulli("y", event=0, nonevent=1), y=[1])),
+        (WIDE, table(wk.Categorical("y", levels=["a", "b", "d"]), y=["d"])),
+        (WIDE, table(wk.Categorical("y", levels=["a", "b", "c"], ordered=True), y=["a"])),
+        (WIDE, ANSWERS),
+    ],
+)
+def test_stacking_never_takes_one_outcome_for_another(first, second):
+    with pytest.raises(wk.InexactConversion):
+        wk.concat([first, second])
+
+
+def test_stacking_follows_the_declared_success():
+    other = table(wk.Bernoulli("reply", event="Y", nonevent="N"), reply=["N", "Y"])
+    assert wk.concat([ANSWERS, other]).frame.y.tolist()[3:] == ["no", "yes"]
+
+
+def test_a_design_and_its_missing_responses_survive_a_conversion():
+    design = wk.Survey("w", strata="h", cluster="c")
+    data = table(wk.Bernoulli("y", sampling=design), y=[1, None, 0], w=[2, 0, 3], h="s", c=[*"pqr"])
+    renamed = wk.Survey("pw", strata="stratum", cluster="psu")
+    result = wk.convert(data, wk.Categorical("y", levels=["no", "yes"], sampling=renamed))
+    assert wk.check(result.frame, result.layout)
+    assert result.frame.astype(object).fillna("?").to_dict("list") == {
+        "y": ["yes", "?", "no"],
+        "pw": [2, 0, 3],
+        "stratum": ["s"] * 3,
+        "psu": ["p", "q", "r"],
+    }
+    assert wk.concat([data, result]).frame.y.fillna(9).tolist() == [1, 9, 0] * 2
+    with pytest.raises(wk.InexactConversion, match="design"):
+        wk.convert(data, wk.Bernoulli("y", sampling="w"))

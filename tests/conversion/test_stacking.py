@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tables import LAYOUTS, frames, table
+
+import weightkinds as wk
+
+COUNT = wk.Count("y")
+
+
+def stack(*pieces):
+    return wk.concat(table(COUNT, y=1, x=piece) for piece in pieces).frame.x
+
+
+def times(zone):
+    return pd.to_datetime(["2020-01-01 12:00"]).tz_localize(zone)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=repr)
+@settings(max_examples=3)
+@given(st.data())
+def test_appending_two_days_aggregates_equals_aggregating_both(layout, draw):
+    frame = draw.draw(frames(layout))
+    frames_by_day = [frame, frame[::2]]
+    days = [wk.validate(each, layout) for each in frames_by_day]
+    both = wk.validate(pd.concat(frames_by_day, ignore_index=True), layout)
+    pd.testing.assert_frame_equal(wk.concat(days).frame, both.frame)
+    for verb in (wk.aggregate, wk.compress):
+        try:
+            wanted = verb(both)
+        except wk.InexactConversion:
+            continue
+        appended = verb(wk.concat([verb(day) for day in days]))
+        assert appended.layout == wanted.layout
+        pd.testing.assert_frame_equal(appended.frame, wanted.frame, rtol=1e-13, check_like=True)
+
+
+def test_each_table_takes_the_layout_and_column_order_of_the_first():
+    first = table(wk.Bernoulli("y"), y=[True], x=[1])
+    second = table(wk.Binomial("k", failures="r", frequency="f"), x=[2.5], k=1, r=1, f=2)
+    assert wk.concat([first, second]).frame.to_dict("list") == {
+        "y": [1, 1, 1, 0, 0],
+        "x": [1, 2.5, 2.5, 2.5, 2.5],
+    }
+
+
+@pytest.mark.parametrize(
+    ("pieces", "levels"),
+    [
+        ([pd.Categorical(["b", "c"]), pd.Categorical(["a", "b"])], "abc"),
+        ([pd.Categorical(["b"], ["c", "b"]), ["a", "c"]], "cba"),
+        ([[np.nan], pd.Categorical(["a"], ["b", "a"], ordered=True), ["b"]], "ba"),
+    ],
+)
+def test_levels_keep_their_order(pieces, levels):
+    column = stack(*pieces)
+    assert "".join(column.cat.categories) == levels
+    assert column.dropna().tolist() == [v for piece in pieces for v in piece if pd.notna(v)]
+
+
+def test_storage_may_differ():
+    assert stack(["a"], pd.Categorical(["b"]), [np.nan], [None]).dtype == "str"
+    assert stack(times("UTC"), times("Asia/Tokyo")).dt.hour.tolist() == [12, 3]
+    assert stack([2**60 + 1], pd.array([None, 1], "Int64"))[0] == 2**60 + 1
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        ([1], ["1"]),
+        ([1], pd.Categorical([1])),
+        ([True], [2]),
+        ([2**60 + 1], [0.5]),
+        ([2**60 + 1], [None]),
+        ([-1], np.array([2**63 + 1], "uint64")),
+        (times(None), times("UTC")),
+        [pd.Categorical(["a", "b"], order, ordered=True) for order in (["a", "b"], ["b", "a"])],
+        [pd.Categorical([level], ordered=True) for level in "ab"],
+    ],
+)
+def test_what_would_change_a_value_is_refused_by_name(pieces):
+    for order in (pieces, pieces[::-1]):
+        with pytest.raises(wk.InexactConversion, match='"x"'):
+            stack(*order)
