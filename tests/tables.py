@@ -77,6 +77,12 @@ def table(layout, **columns):
     return wk.validate(pd.DataFrame(columns), layout)
 
 
+def broken(layout, **columns):
+    """Each rule that these columns break, with its rows."""
+    report = wk.check(pd.DataFrame(columns), layout)
+    return [(each.rule, each.rows) for each in report.violations]
+
+
 def role_columns(random, rows):
     m = random.integers(0, 6, rows)
     m[0] = max(m[0], 1)

@@ -4,16 +4,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from tables import LAYOUTS, table
+from tables import LAYOUTS, NEW, broken, table
 
 import weightkinds as wk
 
 GROUPS = wk.Binomial("y", trials="n")
-
-
-def broken(layout, **columns):
-    report = wk.check(pd.DataFrame(columns), layout)
-    return [(each.rule, each.rows) for each in report.violations]
 
 
 def test_every_fault_is_reported_once_in_one_pass():
@@ -152,7 +147,7 @@ def test_a_rounded_share_gives_the_range_of_counts():
 
 
 @pytest.mark.parametrize(
-    "layout", [*LAYOUTS, wk.Bernoulli('a"\\\n\x7f é😀', event=1.5, nonevent=False)], ids=repr
+    "layout", [*LAYOUTS, *NEW, wk.Bernoulli('a"\\\n\x7f é😀', event=1.5, nonevent=False)], ids=repr
 )
 def test_layouts_are_values_that_round_trip_through_toml(layout):
     again = wk.Layout.from_toml(layout.to_toml())

@@ -111,9 +111,8 @@ class Categorical(OutcomesLayout):
         super().__post_init__()
         # As columns of counts, 1 and "1" would have one name.
         for names in (self.levels, map(str, self.levels)):
-            name, count = Counter(names).most_common(1)[0]
-            if count > 1:
-                raise InvalidLayout(f"levels= has {cell(name)} more than once.")
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise InvalidLayout(f"levels= has {cell(repeated[0])} more than once.")
 
     @property
     def outcomes(self) -> tuple[Label, ...]:

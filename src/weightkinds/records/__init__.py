@@ -1,7 +1,7 @@
 """What the rows of a table claim, whichever columns said it."""
 
 from weightkinds.records.amounts import Amounts
-from weightkinds.records.base import Records, refuse
+from weightkinds.records.base import Records, or_ones, refuse
 from weightkinds.records.events import Events
 from weightkinds.records.outcomes import Label, Outcomes
 from weightkinds.records.sufficient import Grouping, Statistic, Sufficient
@@ -19,5 +19,6 @@ __all__ = [
     "Sufficient",
     "Trials",
     "Values",
+    "or_ones",
     "refuse",
 ]

@@ -23,6 +23,11 @@ def product(*factors: Array | None, dtype: Any = float) -> Array | None:
 
 
 def or_ones(values: Array | None, rows: int) -> Array:
+    """A field of some records, with None written out as ones.
+
+    >>> or_ones(None, 3).tolist()
+    [1, 1, 1]
+    """
     return np.broadcast_to(np.int64(1), rows) if values is None else values
 
 

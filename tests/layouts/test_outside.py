@@ -1,0 +1,111 @@
+"""Layouts from outside the package, and what every layout tells a fit."""
+
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+from tables import table
+
+import weightkinds as wk
+
+PLUGIN = """
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated
+
+import weightkinds as wk
+from weightkinds.records import Trials, or_ones
+
+
+@dataclass(frozen=True, repr=False)
+class Survivors(wk.TrialsLayout):
+    kind = "survivors"
+
+    alive: Annotated[str, wk.Role("Column that counts the survivors.", "count")]
+    _: KW_ONLY
+    trials: Annotated[str, wk.Role("Column that counts all.", "count", is_size=True)]
+
+    def to_records(self, alive, trials):
+        return Trials(successes=trials - alive, trials=trials)
+
+    def to_columns(self, records):
+        return {"alive": records.failures, "trials": or_ones(records.trials, len(records))}
+
+    def row_rules(self):
+        return [wk.Rule("too-many", self.columns[:2], "not all can survive", lambda a, n: a > n)]
+
+
+@wk.hookimpl
+def weightkinds_layouts():
+    return [Survivors]
+"""
+PROGRAM = """
+import sys
+import pandas as pd
+import weightkinds as wk
+
+wk.Layout.from_toml('kind = "count"\\ncount = "y"')
+assert "first" not in sys.modules
+layout = wk.Layout.from_dict({"kind": "survivors", "alive": "a", "trials": "n"})
+assert not wk.check(pd.DataFrame({"a": [9], "n": [5]}), layout)
+print(wk.aggregate(wk.validate(pd.DataFrame({"a": [1, 2], "n": 5}), layout)).frame.successes[0])
+"""
+
+
+def run_with(folder, **plugins):
+    for name, code in plugins.items():
+        (folder / f"{name}.py").write_text(code)
+        (info := folder / f"{name}-1.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[weightkinds]\n{name} = {name}\n")
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    command = [sys.executable, "-c", PROGRAM]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+def test_a_plugins_layout_loads_in_a_fresh_process_and_only_when_needed(tmp_path):
+    result = run_with(tmp_path, first=PLUGIN, thief=PLUGIN.replace('"survivors"', '"count"'))
+    assert result.stdout == "7\n", result.stderr
+
+
+def test_neither_of_two_plugins_wins_a_kind(tmp_path):
+    assert "first and second each provide" in run_with(tmp_path, first=PLUGIN, second=PLUGIN).stderr
+
+
+def test_a_built_in_kind_cannot_be_taken():
+    with pytest.raises(wk.InvalidLayout, match="which Count has"):
+
+        class Count(wk.Count):
+            kind = "count"
+
+    assert type(wk.Layout.from_toml(wk.Count("y").to_toml())) is wk.Count
+
+
+def test_a_layout_needs_no_installing_and_can_be_defined_again():
+    for _ in range(2):
+
+        @dataclass(frozen=True, repr=False)
+        class Visits(wk.Count):
+            kind = "visits"
+
+        assert type(wk.Layout.from_toml(Visits("y").to_toml())) is Visits
+
+
+@pytest.mark.parametrize(
+    ("layout", "sizes", "barred", "multiplier", "units"),
+    [
+        (wk.Binomial("y", trials="n", frequency="f"), ("n",), {"y", "f"}, 5, 15),
+        (wk.Binomial("y", failures="n"), ("y", "n"), {"y", "n"}, None, 5),
+        (wk.Count("y", exposure="n", sampling="f"), ("n",), {"y"}, 5, 15),
+        (wk.Amount("y", exposure="n"), ("n",), {"y"}, None, 3),
+        (wk.Measurement("y", precision="n"), (), {"y"}, None, None),
+        (wk.Summary("y", n="n", sd="s", frequency="f"), (), {"y", "f"}, 15, 15),
+    ],
+    ids=repr,
+)
+def test_what_a_fit_needs_to_know_of_the_roles(layout, sizes, barred, multiplier, units):
+    records = layout.decode(table(layout, y=[2], n=3, f=5, s=1).frame)
+    assert (layout.size_columns, layout.barred) == (sizes, barred)
+    assert (records.multiplier, records.units) == (multiplier, units)
+    assert layout.meanings()[0].startswith('"n" ')
