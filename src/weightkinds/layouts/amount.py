@@ -27,7 +27,7 @@ class Amount(ExposureLayout):
 
     kind = "amount"
     record_type = Amounts
-    what = "costs or other amounts"
+    what = "amounts"
 
     amount: Annotated[str, Role("Column with a total, such as a cost.", "non-negative")]
     _: KW_ONLY

@@ -13,7 +13,7 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
-from weightkinds.layouts.declaration import Role, Setting, listed, require_flag
+from weightkinds.layouts.declaration import Role, Setting, cells, listed, require_flag
 from weightkinds.layouts.labels import (
     cut_groups,
     places_of,
@@ -74,12 +74,12 @@ class OutcomesLayout(Layout):
         """The paragraph of `explain` about the outcomes."""
         if self.ordered:
             return (
-                f"The outcomes run from low to high: {listing(self.outcomes)}. A model is for "
+                f"The outcomes run from low to high: {cells(self.outcomes)}. A model is for "
                 "the chance of each outcome or a lower one."
             )
         return (
-            f"The outcomes have no order: {listing(self.outcomes)}. A model is for the odds of "
-            f"each against the first."
+            f"The outcomes have no order: {cells(self.outcomes)}. A model is for the odds of "
+            "each against the first."
         )
 
 
@@ -163,8 +163,7 @@ class Categorical(OutcomesLayout):
     def column_rules(self, column: str) -> list[Rule]:
         if column != self.outcome:
             return super().column_rules(column)
-        shown = [*map(cell, self.levels[:12]), *["and more"] * (len(self.levels) > 12)]
-        demand = f"{quote(column)} must be one of {', '.join(shown)}"
+        demand = f"{quote(column)} must be one of {cells(self.levels)}"
         labels = Rule("outcome-labels", (column,), demand, hint=self._label_hint, subject="type")
         return [presence(column), labels, not_missing(column)]
 

@@ -1,7 +1,7 @@
 """Values whose arguments name columns: layouts, and the survey designs inside them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache
 from typing import Any, Literal, NamedTuple, Self, get_type_hints
@@ -143,7 +143,7 @@ class Declaration:
 
     def __repr__(self) -> str:
         def shown(value: object) -> str:
-            return f"[{', '.join(map(cell, value))}]" if isinstance(value, tuple) else cell(value)
+            return f"[{cells(value)}]" if isinstance(value, tuple) else cell(value)
 
         (_, first), *rest = self._given().items()
         arguments = [shown(first), *(f"{key}={shown(value)}" for key, value in rest)]
@@ -211,6 +211,12 @@ def listed(argument: str, value: object, noun: str) -> tuple[Any, ...]:
     if not isinstance(value, Iterable) or isinstance(value, str | bytes | Set | Mapping):
         raise InvalidLayout(f"{argument}= must be a list of {noun}, not {brief(value)}.")
     return tuple(value)
+
+
+def cells(values: Sequence[object]) -> str:
+    """The values with commas between them, and without the middle ones if they are many."""
+    shown = [cell(value) for value in values]
+    return ", ".join(shown if len(shown) <= 12 else [*shown[:3], "...", shown[-1]])
 
 
 def brief(value: object) -> str:

@@ -77,7 +77,7 @@ class Rate(EventsLayout, QuotientLayout):
 
     def _count_hint(self, sample: pd.DataFrame) -> str:
         rounded = self.decimals_hint(self.read(sample[self.rate]).values)
-        if self.per == 1 and self.decimals is None:
+        if self.per == 1:
             per = "the rates are per 1,000 or the like, declare per="
             return f"{rounded} If {per}." if rounded else f"if {per}."
         return rounded or "only the original counts can settle this. Declare them with Count."

@@ -50,11 +50,3 @@ def over_records(records: Any, values: Any) -> float:
 
 def log_constant(records: Any) -> float:
     return float(records.log_constant())
-
-
-def sufficient(records: Any, groups: Grouping) -> Any:
-    return records.sufficient(groups)
-
-
-def beyond_gaussian(records: Any, groups: Grouping) -> Any:
-    return records.beyond_gaussian(groups)
