@@ -44,7 +44,7 @@ def run_schema(columns: Columns, table: Table, roles: tuple[str, ...], parse: bo
         # A row that fails is reported, never dropped.
         part.drop_invalid_rows = False
         for check in part.checks:
-            # We read the check's mask. Pandera's list is slow, and fails on repeated labels.
+            # We read the check's mask. Pandera's list of the failures is slow to make.
             check.n_failure_cases = 1
     # The environment can switch Pandera off.
     with config_context(True, ValidationDepth.SCHEMA_AND_DATA):
@@ -98,27 +98,41 @@ def _validate(schema: Any, frame: Any) -> tuple[Any, list[Any]]:
 
 
 def _on_pandas(schema: Any, frame: pd.DataFrame) -> Outcome:
-    # Pandera cites a cell by its label, so the columns are checked under labels that are distinct.
+    # Pandera cites a cell by its label, so it is given labels that are distinct.
     distinct = frame.index.is_unique and not isinstance(frame.index, pd.MultiIndex)
     labelled = frame.copy(deep=False) if distinct else frame.reset_index(drop=True)
-    of_frame = pa.DataFrameSchema(checks=schema.checks, index=schema.index, coerce=schema.coerce)
-    schema.checks, schema.index = [], None
+    of_index = pa.DataFrameSchema(index=schema.index, coerce=schema.coerce)
+    schema.index = None
+    schema.checks = [_with_index(check, frame.index) for check in schema.checks]
     checked, errors = _validate(schema, labelled)
     if not checked.index.equals(labelled.index):
         raise _rows_moved()
     failures = [(error, _failed_labels(error, labelled.index)) for error in errors]
-    checked = checked.set_axis(frame.index)
-    if of_frame.checks or of_frame.index:
-        checked, errors = _validate(of_frame, checked)
-        failures += [(error, _failed_labels(error, frame.index)) for error in errors]
-    table = Table.of(frame)
-    return Outcome([_finding(error, mask, table, schema) for error, mask in failures], checked)
+    indexed, errors = _validate(of_index, pd.DataFrame(index=frame.index))
+    failures += [(error, _failed_labels(error, indexed.index)) for error in errors]
+    findings = [_finding(error, mask, Table.of(frame), schema) for error, mask in failures]
+    return Outcome(findings, checked.set_axis(indexed.index))
+
+
+def _with_index(check: Any, index: "pd.Index[Any]") -> Any:
+    """A check of the frame that sees the user's index, and answers under the one it was given."""
+
+    def passes(frame: pd.DataFrame) -> Any:
+        result = check(frame.set_axis(index))
+        passed = result.check_output
+        if isinstance(passed, pd.DataFrame):
+            passed = passed.all(axis="columns")
+        if isinstance(passed, pd.Series) and passed.index.equals(index):
+            return passed.set_axis(frame.index)
+        return bool(result.check_passed)
+
+    check.n_failure_cases = None
+    kept = {name: getattr(check, name) for name in ("name", "error", "raise_warning")}
+    return pa.Check(passes, ignore_na=False, n_failure_cases=1, **kept)
 
 
 def _failed_labels(error: Any, index: "pd.Index[Any]") -> Array:
     passed, labels = error.check_output, []
-    if isinstance(passed, pd.DataFrame):
-        passed = passed.all(axis="columns")
     if isinstance(passed, pd.Series):
         failed: Array = ~passed.to_numpy(bool, na_value=False)
         if passed.index.equals(index):

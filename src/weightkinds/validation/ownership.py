@@ -53,10 +53,13 @@ def read_only(frame: pd.DataFrame) -> pd.DataFrame:
         # Without a reader that outlives the dataset, pandas would one day write in place.
         if not any(reader() is _ETERNAL_READER for reader in block.refs.referenced_blocks):
             block.refs.add_index_reference(_ETERNAL_READER)
-        block.values = block.values.view()
-        if isinstance(block.values, np.ndarray):
-            block.values.flags.writeable = False
+        # Categories and times wrap one NumPy array. Arrow's columns cost nothing to copy.
+        values = block.values[:]
+        memory = getattr(values, "_ndarray", values)
+        if isinstance(memory, np.ndarray):
+            memory.flags.writeable = False
+            block.values = values
         else:
-            block.values._readonly = True
+            block.values = values.copy()
     result: pd.DataFrame = view
     return result

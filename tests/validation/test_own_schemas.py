@@ -1,0 +1,157 @@
+"""The user's own schema, as `columns=`."""
+
+import numpy as np
+import pandas as pd
+import pandera.pandas as pa
+import pandera.polars as pp
+import polars as pl
+import pyarrow
+import pytest
+
+import weightkinds as wk
+from weightkinds.validation.stored import load_schema, spans_rows
+
+COUNTS = wk.Count("y")
+FRAME = pd.DataFrame({"y": [1, 2, 3, 4, 5], "id": [1, 2, 2, 3, 4], "price": [-1, 6, 7, np.nan, 5]})
+FORMS = {
+    "pandas": lambda frame: frame,
+    "labelled": lambda frame: frame.set_axis(list("edcba")),
+    "repeated labels": lambda frame: frame.set_axis([7] * len(frame)),
+    "two levels": lambda frame: frame.set_index([frame.id.rename("a"), frame.id.rename("b")]),
+    "polars": pl.from_pandas,
+    "lazy": lambda frame: pl.from_pandas(frame).lazy(),
+    "arrow": pyarrow.table,
+}
+every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+both = pytest.mark.parametrize("api", [pa, pp], ids=["pandas", "polars"])
+
+
+class PandasModel(pa.DataFrameModel):
+    id: int = pa.Field(unique=True)
+    price: float = pa.Field(gt=0)
+
+    @pa.dataframe_check
+    def not_equal(cls, frame):
+        return frame["price"] != frame["y"]
+
+
+class PolarsModel(pp.DataFrameModel):
+    id: int = pp.Field(unique=True)
+    price: float = pp.Field(gt=0)
+
+    @pp.dataframe_check
+    def not_equal(cls, data):
+        return data.lazyframe.select(pl.col("price") != pl.col("y"))
+
+
+def found(frame, columns, **options):
+    report = wk.check(frame, COUNTS, columns=columns, **options)
+    return {each.rule: each.rows for each in report.violations}
+
+
+@every_form
+@pytest.mark.parametrize("model", [PandasModel, PolarsModel, PandasModel.to_schema()])
+def test_all_of_a_model_runs_on_any_frame(model, form):
+    assert found(form(FRAME), model) == {
+        "greater_than(0)": (0,),
+        "field_uniqueness": (1, 2),
+        "not_nullable": (3,),
+        "not_equal": (4,),
+    }
+
+
+@every_form
+@both
+def test_coerced_covariates_are_kept_and_the_others_untouched(api, form):
+    frame = FRAME.assign(g=pd.Categorical(list("abaab"), ["b", "a"]))
+    columns = {"id": api.Column(float, coerce=True), "price": api.Column(float, default=0.0)}
+    result = wk.validate(form(frame), COUNTS, columns=columns).frame
+    assert (result["id"].dtype, result["price"].tolist()) == (float, [-1, 6, 7, 0, 5])
+    assert result["g"].dtype == wk.validate(form(frame), COUNTS).frame["g"].dtype
+
+
+@both
+def test_the_schemas_own_settings(api):
+    columns = {"id": api.Column(int)}
+    assert list(found(FRAME, api.DataFrameSchema(columns, strict=True))) == ["column_in_schema"]
+    assert list(found(FRAME, api.DataFrameSchema(columns, unique=["id"])).values()) == [(1, 2)]
+    narrow = api.DataFrameSchema(columns, strict="filter")
+    assert list(wk.validate(FRAME, COUNTS, columns=narrow).frame) == ["id", "y"]
+
+
+@both
+def test_a_schema_that_drops_rows_reports_them_and_is_not_changed(api):
+    schema = api.DataFrameSchema({"id": api.Column(int, api.Check.lt(3))}, drop_invalid_rows=True)
+    assert found(FRAME, schema) == {"less_than(3)": (3, 4)}
+    assert schema.drop_invalid_rows
+    assert schema.columns["id"].checks[0].n_failure_cases is None
+
+
+@both
+def test_a_verdict_on_the_whole_table_condemns_every_row(api):
+    for check in (api.Check(lambda data: False), api.Check(lambda data: 1 / 0)):
+        assert wk.check(FRAME, COUNTS, columns=api.DataFrameSchema(checks=check)).broken.all()
+
+
+@both
+def test_bad_data_of_mixed_types_are_reported(api):
+    frame = FRAME.assign(y=[1, "two", 3, 4, 5])
+    assert found(frame, {"id": api.Column(int)}) == {"numeric": (1,)}
+
+
+def test_checks_see_the_index():
+    frame = FRAME.set_axis([5, 5, 6, -1, 8])
+    index = pa.Index(int, pa.Check.gt(0))
+    schema = pa.DataFrameSchema(
+        index=index, checks=pa.Check(lambda f: f.index.is_unique, name="once")
+    )
+    assert found(frame, schema) == {"greater_than(0)": (3,), "once": ()}
+
+
+def test_a_parser_may_not_move_rows():
+    for schema in (
+        pa.DataFrameSchema(parsers=pa.Parser(lambda frame: frame[::-1])),
+        pp.DataFrameSchema(parsers=pa.Parser(lambda frame: frame.reverse())),
+    ):
+        with pytest.raises(wk.InvalidLayout, match="parser"):
+            wk.validate(FRAME, COUNTS, columns=schema)
+
+
+@every_form
+@pytest.mark.parametrize("model", [PandasModel, PolarsModel])
+def test_rows_set_aside_are_not_judged_and_the_rest_keep_their_positions(model, form):
+    frame = FRAME.assign(y=[np.nan, np.nan, 3, 4, 5])
+    assert found(form(frame), model, missing="drop") == {"not_nullable": (3,), "not_equal": (4,)}
+
+
+@both
+def test_a_schema_in_a_file(api, tmp_path):
+    schema = api.DataFrameSchema({"id": api.Column(int, api.Check.in_range(1, 3))})
+    schema.to_yaml(tmp_path / "s.yaml")
+    schema.to_json(tmp_path / "s.json")
+    for name in ("s.yaml", "s.json"):
+        loaded = load_schema(tmp_path / name)
+        assert list(found(FRAME, loaded).values()) == [(4,)]
+        assert not spans_rows(loaded)
+    assert spans_rows(api.DataFrameSchema({"id": api.Column(int, unique=True)}))
+    assert spans_rows(api.DataFrameSchema({"id": api.Column(int, api.Check.unique_values_eq([1]))}))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "columns: {id: {greater_then: 0}}",
+        "colums: {id: {greater_than: 0}}",
+        "columns: {id: {checks: {register_backend: 0}}}",
+        "columns: {id: {checks: {less_than: 9}, greater_than: 0}}",
+        "columns: {id: {dtype: nonsense}}",
+        "columns: !!python/object/apply:print [1]",
+        "columns: [1]",
+        "columns: {",
+        "",
+    ],
+)
+def test_a_file_that_would_not_be_obeyed_is_refused(text, tmp_path):
+    (tmp_path / "s.yaml").write_text(text)
+    with pytest.raises((wk.InvalidLayout, wk.UnreadableFile)):
+        load_schema(tmp_path / "s.yaml")
