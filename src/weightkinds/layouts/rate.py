@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.display import quote
+from weightkinds.display import counted, quote
 from weightkinds.layouts.counts import EventsLayout
 from weightkinds.layouts.declaration import Role, Setting, positive_number
 from weightkinds.layouts.exposure import EXPOSURE
@@ -51,6 +51,13 @@ class Rate(EventsLayout, QuotientLayout):
     def meanings(self) -> list[str]:
         unit = f"{quote(self.rate)} is per {self.per:,} units, but the model's rates are per 1"
         return [*super().meanings(), unit] if self.per != 1 else super().meanings()
+
+    def story(self) -> list[str]:
+        per = "" if self.per == 1 else f"{self.per:,} * "
+        rounded = "" if self.decimals is None else f", rounded to {counted(self.decimals, 'place')}"
+        written = f"{quote(self.rate)} holds {per}y / t{rounded}, from which y is recovered."
+        first, *rest = super().story()
+        return [f"{first} {written}", *rest]
 
     def count_range(self, quotients: Array, sizes: Array) -> tuple[Array, Array]:
         relative = max(_FIFTEEN_DIGITS_TWICE, epsilon_of(quotients), epsilon_of(sizes))
