@@ -101,19 +101,26 @@ def _alike(columns: Sequence[Column]) -> list[Column]:
             why = f"table {start} has {_kind(model)} there, but table {place} has {_kind(column)}"
             raise _unlike(model, why, "give it one type in every table, with assign")
     # A piece with no values has no type of its own.
-    columns = [filled.get(p, model[:0].reindex(range(len(c)))) for p, c in enumerate(columns)]
+    columns = [
+        column if place in filled or column.dtype == model.dtype else _missing(model, len(column))
+        for place, column in enumerate(columns)
+    ]
     if isinstance(model.dtype, pd.CategoricalDtype):
         return _same_levels(columns, model.dtype)
     if _kind(model) == "text":
         return [column.astype(model.dtype) for column in columns]
     if isinstance(model.dtype, pd.DatetimeTZDtype):
         return [column.dt.tz_convert(model.dtype.tz) for column in columns]
-    if pd.concat([column[:1] for column in columns]).dtype.kind == "f":
+    if pd.concat([column.iloc[:1] for column in columns]).dtype.kind == "f":
         whole = [column for column in filled.values() if column.dtype.kind in "iu"]
         if any(max(int(each.max()), -int(each.min())) > LARGEST_COUNT for each in whole):
             why = "its integers past 2^53 would be rounded to the floats of another table"
             raise _unlike(model, why, 'give it one type in every table, such as "Int64"')
     return list(columns)
+
+
+def _missing(like: Column, rows: int) -> Column:
+    return like.iloc[:0].reindex(range(rows))
 
 
 def _kind(column: Column) -> str:
