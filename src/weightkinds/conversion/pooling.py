@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any, TypeAlias, overload
 
 import numpy as np
+import pandas as pd
 
+from weightkinds.blocks import CACHED_ROWS, in_parallel
 from weightkinds.conversion.tables import assemble, refuse_sampling
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidLayout
-from weightkinds.grouping.groups import group
+from weightkinds.grouping.groups import Groups, group
 from weightkinds.layouts import Amount, Binomial, Count, Layout, Multinomial, Summary
 from weightkinds.layouts.categories import OutcomesLayout
 from weightkinds.layouts.counts import EventsLayout
@@ -55,7 +57,7 @@ def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
     target = data.layout.aggregated(keys)
     frame, records = unpack(present(data))
     groups = group(frame, keys)
-    columns = {name: frame[name].array.take(groups.first) for name in keys}
+    columns = _first_values(frame, keys, groups)
     kept = {*keys, *data.layout.columns}
     order = [name for name in frame.columns.tolist() if name in kept]
     return trusted(assemble(columns | target.encode(records.pooled(groups)), order), target)
@@ -83,9 +85,16 @@ def compress(data: Dataset[L], by: Names = None) -> Dataset[L]:
     keys = [name for name in names if name != frequency]
     exact_total(len(frame), records.frequency, what="copies")
     groups = group(frame, keys)
-    columns = {name: frame[name].array.take(groups.first) for name in keys}
+    columns = _first_values(frame, keys, groups)
     columns[frequency] = groups.sum(records.frequency).astype(np.int64)
     return trusted(assemble(columns, names), replace(data.layout, frequency=frequency))
+
+
+def _first_values(frame: pd.DataFrame, keys: list[Any], groups: Groups) -> dict[Any, Any]:
+    """Each group's keys. Picking rows releases the interpreter's lock, so many go on threads."""
+    each = in_parallel if len(groups) > CACHED_ROWS else map
+    picked = each(lambda array: array.take(groups.first), [frame[name].array for name in keys])
+    return dict(zip(keys, picked, strict=True))
 
 
 def present(data: Dataset[L]) -> Dataset[L]:

@@ -86,8 +86,8 @@ class Groups:
 
     @property
     def _step(self) -> int:
-        """Each block has a table of its own, so it must be much longer than one."""
-        return max(BLOCK_ROWS, 4 * self._size)
+        """Each block has a table of its own, so it must be longer than one."""
+        return max(BLOCK_ROWS, 2 * self._size)
 
     def _sum_slots(self, terms: Callable[[slice], Array]) -> Array:
         def add_up(block: slice) -> Array:

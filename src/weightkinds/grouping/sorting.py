@@ -16,6 +16,7 @@ from weightkinds.grouping.keys import MIXER, bits
 
 def first_equal_rows(columns: Sequence[Array]) -> Array:
     """For each row, the first row that has the same numbers in every column."""
+    columns = [np.ascontiguousarray(column) for column in columns]
     rows = len(columns[0])
     row_bits = np.uint64((1 << rows.bit_length()) - 1)
 
