@@ -53,7 +53,7 @@ SAMPLED = [
     wk.Count("k", exposure="t", sampling="u"),
     wk.Measurement("v", sampling="u"),
 ]
-LAYOUTS = [*UNWEIGHTED, *(replace(each, frequency="f") for each in UNWEIGHTED), *SAMPLED]
+LAYOUTS = [*UNWEIGHTED, *(replace(each, frequency="f") for each in UNWEIGHTED), *SAMPLED, *NEW]
 
 COVARIATES = {
     "int8": pd.Series([-128, 0, 127], dtype="int8"),

@@ -105,6 +105,41 @@ def test_expand_and_convert_equal_the_single_machine():
         )
 
 
+GRADES = wk.Categorical("y", levels=[3, 0, 1, 2], frequency="f")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        GRADES,
+        wk.Multinomial(["y", "n"], frequency="f"),
+        wk.Amount("y", exposure="n", frequency="f"),
+    ],
+    ids=repr,
+)
+def test_outcomes_and_amounts_equal_the_single_machine(layout):
+    data, frame = wk.validate(FRAME, layout), scattered(FRAME)
+    for verb in ("aggregate", "compress"):
+        pd.testing.assert_frame_equal(
+            getattr(wk.dask, verb)(frame, layout, "g").frame, getattr(wk, verb)(data, "g").frame
+        )
+    rows = wk.dask.expand(frame, layout, id="copy").compute().reset_index(drop=True)
+    pd.testing.assert_frame_equal(rows, wk.expand(data, id="copy").frame, check_categorical=False)
+
+
+def test_a_survey_converts_with_its_whole_design():
+    design = wk.Survey("f", cluster="level")
+    source, target = wk.Measurement("y", sampling=design), wk.Measurement("v", sampling=design)
+    rows = wk.dask.convert(scattered(FRAME), source, target).compute()
+    assert rows.f.tolist() == FRAME.f.tolist()
+    assert rows.level.tolist() == FRAME.level.tolist()
+
+
+def test_a_fold_merges_partitions_in_order():
+    labels = wk.dask.fold_partitions(scattered(FRAME), lambda part: part.index, np.concatenate)
+    assert labels.tolist() == list(range(200))
+
+
 def test_partitions_are_bounded_even_within_one_row():
     frame = dd.from_pandas(pd.DataFrame({"y": [1_200_000], "n": [2_500_000]}), 1)
     rows = wk.dask.expand(frame, wk.Binomial("y", trials="n"))

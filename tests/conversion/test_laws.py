@@ -10,7 +10,7 @@ from tables import LAYOUTS, frames, sufficient_statistics
 import weightkinds as wk
 
 each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=repr)
-TRIALS = (wk.Bernoulli, wk.Binomial, wk.Proportion)
+GROUPS = (wk.Binomial, wk.Proportion, wk.Multinomial)
 
 
 def assert_kept(data, result):
@@ -30,7 +30,10 @@ def claim(layout):
     """What no conversion may change."""
     roles = {"standard_error": "variance"}
     weights = {roles.get(role, role) for role in layout.roles}
-    return layout.record_type, weights & {"exposure", "precision", "variance", "sampling"}
+    kept = {"exposure", "precision", "variance", "sampling"}
+    weights = {role for role in weights if role.partition(".")[0] in kept}
+    outcomes = len(layout.outcomes)
+    return outcomes or layout.record_type, outcomes > 2 and layout.ordered, weights
 
 
 @each_layout
@@ -69,14 +72,14 @@ def test_the_verbs_follow_the_conversion_table(layout, draw):
             assert_kept(data, verb(data))
 
 
-@pytest.mark.parametrize(
-    "layout", [each for each in LAYOUTS if isinstance(each, TRIALS[1:])], ids=repr
-)
+@pytest.mark.parametrize("layout", [each for each in LAYOUTS if isinstance(each, GROUPS)], ids=repr)
 @settings(max_examples=10)
 @given(st.data())
 def test_a_round_trip_in_which_no_row_splits_is_the_identity(layout, draw):
     data = wk.validate(draw.draw(frames(layout)), layout)
     other = wk.Binomial("a", failures="b", frequency=layout.frequency)
+    if len(layout.outcomes) > 2:
+        other = replace(layout, counts=["a", "b", "c"], trials="all")
     back = wk.convert(wk.convert(data, other), layout).frame
     pd.testing.assert_frame_equal(back, data.frame.reset_index(drop=True), check_like=True)
 

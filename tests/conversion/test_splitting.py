@@ -26,7 +26,8 @@ def weights(data):
 def assert_add_up(parts, data):
     total = sum(weights(part).reindex(data.frame.index, fill_value=0) for part in parts)
     assert total.tolist() == weights(data).tolist()
-    others = [name for name in data.frame if name != weights(data).name]
+    divided = data.layout.survey.weights if data.layout.survey else [data.layout.frequency]
+    others = [name for name in data.frame if name not in divided]
     for part in parts:
         assert part.layout == data.layout
         assert wk.check(part.frame, part.layout)
