@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -63,7 +64,9 @@ def test_levels_keep_their_order(pieces, levels):
 def test_storage_may_differ():
     assert stack(["a"], pd.Categorical(["b"]), [np.nan], [None]).dtype == "str"
     assert stack(times("UTC"), times("Asia/Tokyo")).dt.hour.tolist() == [12, 3]
-    assert stack([2**60 + 1], pd.array([None, 1], "Int64"))[0] == 2**60 + 1
+    assert stack([2**60 + 1], pd.array([None, 1], "Int64"), [np.nan])[0] == 2**60 + 1
+    coded = pd.arrays.ArrowExtensionArray(pa.array(["b"]).dictionary_encode())
+    assert stack(coded, ["a"]).tolist() == ["b", "a"]
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,10 @@ def test_storage_may_differ():
         ([1], pd.Categorical([1])),
         ([True], [2]),
         ([2**60 + 1], [0.5]),
-        ([2**60 + 1], [None]),
+        ([2**60 + 1], pd.array([0.5], "double[pyarrow]")),
+        (pd.Categorical([2**60 + 1]), pd.Categorical([0.5])),
+        (np.array(["3020"], "datetime64[s]"), np.array([1], "datetime64[ns]")),
+        [pd.arrays.ArrowExtensionArray(pa.array(times(zone))) for zone in (None, "UTC")],
         ([-1], np.array([2**63 + 1], "uint64")),
         (times(None), times("UTC")),
         [pd.Categorical(["a", "b"], order, ordered=True) for order in (["a", "b"], ["b", "a"])],

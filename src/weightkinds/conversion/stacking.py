@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from weightkinds.conversion.converting import convert
 from weightkinds.conversion.tables import assemble, merged_levels
@@ -15,9 +16,11 @@ from weightkinds.records.base import refuse
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset, validate
 from weightkinds.validation.dataset import L, require_dataset, unpack
+from weightkinds.validation.frames import from_arrow
 
 Column: TypeAlias = "pd.Series[Any]"
 
+_RETYPE = "give it one type in every table, with assign"
 _KINDS = {
     "string": "text",
     "integer": "numbers",
@@ -57,7 +60,10 @@ def concat(datasets: Iterable[Dataset[L]]) -> Dataset[L]:
     stacked = {}
     for name in frames[0]:
         columns = [frame[name] for frame in frames]
-        stacked[name] = pd.concat(_alike(columns) if name in labels else columns).array
+        try:
+            stacked[name] = pd.concat(_alike(columns) if name in labels else columns).array
+        except ValueError as error:
+            raise _unlike(columns[0], "no one type holds all of its values", _RETYPE) from error
     # Some rules span rows, and the layout chooses how its columns are stored.
     return validate(assemble(stacked, list(stacked)), layout, copy=False)
 
@@ -94,33 +100,49 @@ def _in_layout(data: Dataset[Layout], layout: Layout) -> Dataset[Layout]:
 
 def _alike(columns: Sequence[Column]) -> list[Column]:
     """The pieces of a column, in types that stack without changing a value or its meaning."""
+    columns = [_decoded(column) for column in columns]
     filled = {place: column for place, column in enumerate(columns) if column.notna().any()}
     start, model = next(iter(filled.items()), (0, columns[0]))
     for place, column in filled.items():
         if _kind(column) != _kind(model):
             why = f"table {start} has {_kind(model)} there, but table {place} has {_kind(column)}"
-            raise _unlike(model, why, "give it one type in every table, with assign")
+            raise _unlike(model, why, _RETYPE)
     # A piece with no values has no type of its own.
     columns = [
         column if place in filled or column.dtype == model.dtype else _missing(model, len(column))
         for place, column in enumerate(columns)
     ]
+    _require_exact_integers(columns)
     if isinstance(model.dtype, pd.CategoricalDtype):
         return _same_levels(columns, model.dtype)
     if _kind(model) == "text":
         return [column.astype(model.dtype) for column in columns]
     if isinstance(model.dtype, pd.DatetimeTZDtype):
         return [column.dt.tz_convert(model.dtype.tz) for column in columns]
-    if pd.concat([column.iloc[:1] for column in columns]).dtype.kind == "f":
-        whole = [column for column in filled.values() if column.dtype.kind in "iu"]
-        if any(max(int(each.max()), -int(each.min())) > LARGEST_COUNT for each in whole):
-            why = "its integers past 2^53 would be rounded to the floats of another table"
-            raise _unlike(model, why, 'give it one type in every table, such as "Int64"')
     return list(columns)
 
 
+def _decoded(column: Column) -> Column:
+    """An Arrow dictionary as a categorical, whose levels can be merged."""
+    stored = getattr(column.dtype, "pyarrow_dtype", None)
+    if stored is None or not pa.types.is_dictionary(stored):
+        return column
+    return from_arrow(pa.table({"values": pa.array(column)}))["values"].rename(column.name)
+
+
 def _missing(like: Column, rows: int) -> Column:
-    return like.iloc[:0].reindex(range(rows))
+    nullable = like.iloc[:1].convert_dtypes() if like.dtype.kind in "biu" else like
+    return nullable.iloc[:0].reindex(range(rows))
+
+
+def _require_exact_integers(columns: Sequence[Column]) -> None:
+    """Integers become floats beside floats, and so do signed and unsigned ones together."""
+    pieces = [c.cat.categories if isinstance(c.dtype, pd.CategoricalDtype) else c for c in columns]
+    if len({piece.dtype.kind for piece in pieces}) == 1:
+        return
+    whole = [piece.dropna() for piece in pieces if piece.dtype.kind in "iu"]
+    if any(len(each) and max(int(each.max()), -int(each.min())) > LARGEST_COUNT for each in whole):
+        raise _unlike(columns[0], "its integers past 2^53 would be rounded to floats", _RETYPE)
 
 
 def _kind(column: Column) -> str:
@@ -129,7 +151,7 @@ def _kind(column: Column) -> str:
         kind = _kind(column.dtype.categories.to_series())
         return kind if kind == "text" else f"categories of {kind}"
     inferred = pd.api.types.infer_dtype(column)
-    zoned = isinstance(column.dtype, pd.DatetimeTZDtype)
+    zoned = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
     return _KINDS.get(inferred, f"{inferred} values") + " with a zone" * zoned
 
 
