@@ -99,8 +99,10 @@ def _passing(layout: Ruled, toml: str, places: Sequence[int], data: Any) -> Any:
     rules = rules_of(layout, toml)
     names = list(dict.fromkeys(name for place in places for name in rules[place].columns))
     in_polars = hasattr(type(data), "lazyframe")
-    frame = _from_polars(data, names) if in_polars else _from_pandas(data, names)
-    scan = Scan(frame, rules, layout.read)
+    columns = _from_polars(data, names) if in_polars else data
+    if isinstance(data, pd.Series):
+        columns = {names[0]: data if data.name == names[0] else data.rename(names[0])}
+    scan = Scan(columns, rules, layout.read)
     for name in names:
         if not scan.has_column(name):
             raise _failure(f"it needs one column named {quote(name)}")
@@ -117,21 +119,18 @@ def _passing(layout: Ruled, toml: str, places: Sequence[int], data: Any) -> Any:
     return pd.Series(passing, data.index, copy=False)
 
 
-def _from_pandas(data: Any, names: Sequence[str]) -> pd.DataFrame:
-    frame: pd.DataFrame = data.to_frame(names[0]) if isinstance(data, pd.Series) else data
-    return frame
-
-
-def _from_polars(data: Any, names: Sequence[str]) -> pd.DataFrame:
+def _from_polars(data: Any, names: Sequence[str]) -> dict[str, "pd.Series[Any]"]:
     """Only the columns that are read, and without a copy."""
-    table = data.lazyframe.collect()
-    sources = names if data.key == "*" else [data.key]
-    columns = {
-        name: pd.arrays.ArrowExtensionArray(table[source].to_arrow())
-        for name, source in zip(names, sources, strict=True)
-        if source in table.columns
-    }
-    return pd.DataFrame(columns, copy=False)
+    table, columns = data.lazyframe.collect(), {}
+    for name, source in zip(names, names if data.key == "*" else [data.key], strict=True):
+        if (column := table.get_column(source, default=None)) is not None:
+            array = column.to_arrow()
+            plain = column.dtype.is_numeric() and not (
+                array.null_count or column.dtype.is_decimal()
+            )
+            values = array.to_numpy() if plain else pd.arrays.ArrowExtensionArray(array)
+            columns[name] = pd.Series(values, name=name, copy=False)
+    return columns
 
 
 def _failure(demand: str) -> SchemaError:

@@ -21,6 +21,11 @@ class DataFrameSchema(LayoutSchema, pa.DataFrameSchema):
         if isinstance(check_obj, pl.LazyFrame):
             # Pandera would look at a lazy frame's names and types only, and run no check.
             return self.validate(check_obj.collect(), *arguments, **options).lazy()
+        if isinstance(check_obj, pl.DataFrame):
+            # Every check would otherwise join the chunks of its columns anew.
+            pieces = (c for c in check_obj if c.name in self.columns and c.n_chunks() > 1)
+            if whole := [column.rechunk() for column in pieces]:
+                check_obj = check_obj.with_columns(whole)
         if not self.drop_invalid_rows:
             return super().validate(check_obj, *arguments, **options)
         # Pandera's dropping passes over a fault that has no rows, such as a missing column.

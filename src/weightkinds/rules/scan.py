@@ -1,7 +1,7 @@
 """Find the rows of one frame that break each rule."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array, fill, over_blocks
+from weightkinds.caching import cached_property
 from weightkinds.display import suggestion
 from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import MISSING, Rule
@@ -29,24 +30,32 @@ class Scan:
 
     def __init__(
         self,
-        frame: pd.DataFrame,
+        columns: "pd.DataFrame | Mapping[str, pd.Series[Any]]",
         rules: Sequence[Rule],
         read: Callable[["pd.Series[Any]"], Numbers],
     ) -> None:
-        self.frame = frame
+        """Loose columns will do, which spares each of Pandera's checks the making of a frame."""
         self.rules = rules
-        self._names = Counter(frame.columns.tolist())
+        self._columns = columns
+        self._names = Counter(iter(columns))
+        some = columns if isinstance(columns, pd.DataFrame) else next(iter(columns.values()), ())
+        self._rows = len(some)
         self._read = read
         self._numbers: dict[str, Numbers] = {}
         self._broken: dict[int, Array | None] = {}
         self._holds: dict[int, bool] = {}
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        columns = self._columns
+        return columns if isinstance(columns, pd.DataFrame) else pd.DataFrame(columns)
 
     def has_column(self, name: str) -> bool:
         return self._names[name] == 1
 
     def numbers(self, column: str) -> Numbers:
         if column not in self._numbers:
-            self._numbers[column] = self._read(self.frame[column])
+            self._numbers[column] = self._read(self._columns[column])
         return self._numbers[column]
 
     def broken(self) -> dict[int, Array]:
@@ -94,7 +103,7 @@ class Scan:
         return self._broken[place]
 
     def _marks(self, place: int) -> Array | None:
-        rule, rows = self.rules[place], len(self.frame)
+        rule, rows = self.rules[place], self._rows
         if not self._has_columns(rule):
             return np.ones(rows, bool) if rule.subject == "name" else None
         if rule.subject == "name":
@@ -125,7 +134,7 @@ class Scan:
             ends = cache(lambda name: np.array([parts[name].min(), parts[name].max()]))
             return {place for place, rule in unsure.items() if _is_broken(rule, parts, ends)}
 
-        rows = len(self.frame)
+        rows = self._rows
         blocks = over_blocks(broken_in, rows, _ROWS_IN_CACHE) if rows and unsure else ()
         broken = set().union(*blocks)
         self._holds |= {place: place not in broken for place in rules}
