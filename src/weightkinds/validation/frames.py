@@ -15,6 +15,8 @@ from weightkinds.errors import Unsupported
 _ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 # Where Polars keeps the levels of an Enum, in memory and in Parquet.
 _ENUM_LEVELS = b"_PL_ENUM_VALUES2"
+# As Python objects, dates are slow to make and to group.
+_DATES = {pa.date32(): pd.ArrowDtype(pa.date32())}
 
 
 class ArrowStream(Protocol):
@@ -26,6 +28,7 @@ class Lazy(Protocol):
 
 
 Frame: TypeAlias = pd.DataFrame | ArrowStream | Lazy
+Types: TypeAlias = Callable[[pa.DataType], Any]
 
 
 @dataclass(frozen=True)
@@ -71,12 +74,14 @@ class Table:
             table = pa.table(frame)
         return cls(table, table.column_names)
 
-    def to_pandas(self, only: Collection[Any] | None = None) -> pd.DataFrame:
+    def to_pandas(
+        self, only: Collection[Any] | None = None, types: Types | None = _DATES.get
+    ) -> pd.DataFrame:
         """A frame with at least the columns in `only` that exist; by default, all."""
         frame = self.source
         if not isinstance(frame, pd.DataFrame):
             names = frame.column_names if isinstance(frame, pa.Table) else frame.columns
-            frame = _converted(_select(frame, names, only))
+            frame = _converted(_select(frame, names, only), types)
         result: pd.DataFrame = frame if self.rows is None else frame.take(self.rows)
         return result
 
@@ -128,15 +133,15 @@ def _select(table: Any, names: list[str], only: Collection[Any] | None) -> Any:
     return table.select(pl.nth(places))
 
 
-def _converted(table: Any) -> pd.DataFrame:
+def _converted(table: Any, types: Types | None) -> pd.DataFrame:
     """A Polars or Arrow table as pandas, or an error that names the column in the way."""
 
     def convert(part: Any) -> pd.DataFrame:
         if isinstance(part, pa.Table):
-            return from_arrow(part)
+            return from_arrow(part, types)
         if any(dtype.is_object() for dtype in part.dtypes):
             raise TypeError("Arrow would take its Python objects for their addresses")
-        return from_arrow(part.to_arrow())
+        return from_arrow(part.to_arrow(), types)
 
     with _converting("The table", "pandas"):
         try:
@@ -149,7 +154,7 @@ def _converted(table: Any) -> pd.DataFrame:
             raise
 
 
-def from_arrow(table: pa.Table, types: Callable[[pa.DataType], Any] | None = None) -> pd.DataFrame:
+def from_arrow(table: pa.Table, types: Types | None = None) -> pd.DataFrame:
     """The table with every value intact. A named index that it stores becomes columns."""
     frame: pd.DataFrame = table.to_pandas(split_blocks=True, types_mapper=types)
     if any(name is not None for name in frame.index.names):

@@ -50,7 +50,9 @@ def run_schema(columns: Columns, table: Table, roles: tuple[str, ...], parse: bo
     with config_context(True, ValidationDepth.SCHEMA_AND_DATA):
         if _backend(schema) == "polars":
             return _on_polars(schema, table, roles, parse)
-        return _on_pandas(schema, table.to_pandas(None if parse else _columns_read(schema)))
+        # Pandera expects the types that Arrow gives pandas by default.
+        frame = table.to_pandas(None if parse else _columns_read(schema), types=None)
+        return _on_pandas(schema, frame)
 
 
 def _backend(part: object) -> str | None:
