@@ -2,12 +2,14 @@
 
 import gc
 from contextlib import suppress
+from datetime import date
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from pandera.pandas import Column
 from tables import COVARIATES
 
 import weightkinds as wk
@@ -114,3 +116,23 @@ def test_covariates_can_be_shared_on_request():
     frame = pd.DataFrame({"x": [0.5, 1.5], "y": [1, 2]})
     shared = wk.validate(frame, COUNTS, copy=False).frame
     assert [np.shares_memory(shared[name], frame[name]) for name in "xy"] == [True, False]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame])
+def test_a_wide_table_is_not_left_in_fragments(form):
+    replicates = [f"w{number}" for number in range(120)]
+    layout = wk.Count("y", sampling=wk.Survey("w", replicates=replicates, method="brr"))
+    data = wk.validate(form({name: [1, 2] for name in layout.columns}), layout)
+    frame = data.frame
+    frame["z"] = 1
+    assert frame.shape == data.filter([True, False]).assign(z=1).frame.shape
+
+
+def test_dates_and_times_come_through():
+    times = pd.to_datetime(["2020-01-02", None])
+    frame = pd.DataFrame({"at": times, "since": times - times[0], "y": 1})
+    pd.testing.assert_frame_equal(wk.validate(frame, COUNTS).frame, frame)
+    days = pl.from_pandas(frame).select("y", pl.col("at").dt.date())
+    assert wk.validate(days, COUNTS).to_polars().equals(days.select("y", "at"))
+    assert wk.check(days, COUNTS, columns={"at": Column(date, nullable=True)})

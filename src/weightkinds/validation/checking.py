@@ -17,7 +17,7 @@ from weightkinds.rules.scan import Scan
 from weightkinds.rules.violation import Finding
 from weightkinds.validation.dataset import Dataset, L, require_layout, trusted
 from weightkinds.validation.frames import Frame, Table
-from weightkinds.validation.ownership import copy_array, copy_column, copy_frame
+from weightkinds.validation.ownership import copy_frame
 from weightkinds.validation.report import Report
 from weightkinds.validation.subsets import subset
 
@@ -89,14 +89,17 @@ class _Examined:
     frame: pd.DataFrame
 
     def dataset(self, layout: L, copy: bool) -> Dataset[L]:
-        owned = copy_frame(self.frame, layout.columns) if copy else self.frame.copy(deep=False)
+        owned, types = self.frame.copy(deep=False), {}
         for name in layout.columns:
             column, values = self.scan.frame[name], self.scan.numbers(name).values
-            dtype = layout.stored_type(column, values)
-            if dtype is None:
-                owned[name] = copy_column(column).set_axis(owned.index)
-            else:
-                owned[name] = pd.Series(copy_array(values, dtype), owned.index, copy=False)
+            if (dtype := layout.stored_type(column, values)) is not None:
+                column, types[name] = pd.Series(values, copy=False), dtype
+            owned[name] = column.set_axis(owned.index)
+        if copy:
+            owned = copy_frame(owned, types)
+        else:
+            roles = list(layout.columns)
+            owned[roles] = copy_frame(owned[roles], types)
         return trusted(owned, layout, self.report.n_dropped)
 
 

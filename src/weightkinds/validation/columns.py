@@ -11,7 +11,7 @@ from weightkinds.display import counted, kind_of, quote, suggestion
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout
 from weightkinds.validation.frames import to_pandas
-from weightkinds.validation.ownership import copy_column, read_only
+from weightkinds.validation.ownership import copy_frame, read_only
 
 
 def require_columns(frame: pd.DataFrame, names: Sequence[Any], whose: str) -> None:
@@ -39,9 +39,13 @@ def assigned(frame: pd.DataFrame, layout: Layout, covariates: Mapping[str, Any])
             )
         values = value(read_only(result)) if callable(value) else value
         if pd.api.types.is_scalar(values):
-            result[name] = values
+            values = pd.Series(values, frame.index)
+        column = copy_frame(as_column(values, frame.index, quote(name)).to_frame(name))
+        if name in result.columns:
+            result[name] = column[name]
         else:
-            result[name] = copy_column(as_column(values, frame.index, quote(name)))
+            # Inserting would make pandas warn of a table with many replicate weights.
+            result = pd.concat([result, column], axis="columns")
     return result
 
 

@@ -4,43 +4,56 @@ Copy-on-write guards against writes through pandas. It does not see a write to t
 a pandas, Polars or Arrow table was made from, or one through `Series.array`.
 """
 
-from collections.abc import Collection
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
-from weightkinds.blocks import Array, fill
+from weightkinds.blocks import Array, empty, over_blocks
 
+_ROWS_AT_ONCE = 1 << 17
 _ETERNAL_READER = pd.Index([])
 
 
-def copy_array(values: Array, dtype: Any) -> Array:
-    return fill(values.__getitem__, len(values), dtype)
-
-
-def copy_column(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    """Arrow's text cannot be written to, so it is shared."""
-    dtype = column.dtype
-    values: Any
-    if isinstance(dtype, np.dtype):
-        values = copy_array(column.to_numpy(), dtype)
-    elif isinstance(dtype, pd.ArrowDtype) and pa.types.is_primitive(dtype.pyarrow_dtype):
-        chunks = pa.chunked_array(pa.array(column.array)).chunks
-        values = pd.arrays.ArrowExtensionArray(pa.concat_arrays(chunks or [pa.array(column)]))
-    else:
-        values = column.array.copy()
-    return pd.Series(values, column.index, dtype, column.name, copy=False)
-
-
-def copy_frame(frame: pd.DataFrame, shared: Collection[Any] = ()) -> pd.DataFrame:
-    """A copy of the index, and of every column but those in `shared`."""
-    bare = frame.reset_index(drop=True)
-    columns = (column if name in shared else copy_column(column) for name, column in bare.items())
-    copy = pd.DataFrame(dict(enumerate(columns)), bare.index, copy=False)
-    copy.columns, copy.index = frame.columns.copy(deep=True), frame.index.copy(deep=True)
+def copy_frame(frame: pd.DataFrame, types: Mapping[Any, Any] | None = None) -> pd.DataFrame:
+    """A copy that shares only what nobody can write to. `types` casts NumPy columns on the way."""
+    blocks: list[tuple[Any, Array]] = []
+    plain: defaultdict[np.dtype[Any], dict[int, Array]] = defaultdict(dict)
+    for place, (name, column) in enumerate(frame.items()):
+        if isinstance(column.dtype, np.dtype):
+            plain[np.dtype((types or {}).get(name, column.dtype))][place] = column.to_numpy()
+        else:
+            blocks.append((_copy_extension(column.array), np.array([place])))
+    for dtype, columns in plain.items():
+        blocks.append((_stacked(list(columns.values()), dtype), np.array(list(columns))))
+    index, names = frame.index.copy(deep=True), frame.columns.copy(deep=True)
+    copy: pd.DataFrame = create_dataframe_from_blocks(blocks, index, names)
     return copy
+
+
+def _stacked(columns: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    """The columns as one block, the form in which pandas is fastest, copied on threads."""
+    rows = len(columns[0])
+    block = empty(len(columns) * rows, dtype).reshape(len(columns), rows)
+
+    def copy(part: slice) -> None:
+        for target, values in zip(block, columns, strict=True):
+            target[part] = values[part]
+
+    deque(over_blocks(copy, rows, _ROWS_AT_ONCE), 0)
+    return block
+
+
+def _copy_extension(array: Any) -> Any:
+    """Arrow's text is shared. Its numbers may be a NumPy array in disguise."""
+    kind = getattr(array.dtype, "pyarrow_dtype", None)
+    if kind is None or not pa.types.is_primitive(kind) or not len(array):
+        return array.copy()
+    return pd.arrays.ArrowExtensionArray(pa.concat_arrays(array.__arrow_array__().chunks))
 
 
 def read_only(frame: pd.DataFrame) -> pd.DataFrame:

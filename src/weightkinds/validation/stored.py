@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandera.pandas as pa
-import yaml  # type: ignore[import-untyped]
+import yaml
 
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidLayout, UnreadableFile, WeightKindsError
