@@ -4,6 +4,7 @@ import sys
 
 PROGRAM = """
 from typing import assert_type
+import pandera.pandas
 import weightkinds as wk
 
 frame = wk.datasets.beetles()
@@ -16,6 +17,24 @@ assert_type(wk.aggregate(values), wk.Dataset[wk.Summary])
 assert_type(wk.compress(groups), wk.Dataset[wk.Binomial])
 assert_type(wk.convert(groups, wk.Proportion("p", trials="n")), wk.Dataset[wk.Proportion])
 assert_type(wk.read("t.csv", wk.Count("y")), wk.Dataset[wk.Count])
+assert_type(groups.filter("dose > 1").filter(frame["n"] > 1), wk.Dataset[wk.Binomial])
+assert_type(groups.select("dose").assign(x=1).join(frame, "n"), wk.Dataset[wk.Binomial])
+assert_type(wk.concat([groups, groups]), wk.Dataset[wk.Binomial])
+assert_type(wk.split(groups, seed=1)[0], wk.Dataset[wk.Binomial])
+assert_type(wk.folds(groups, 2, seed=1)[0][1], wk.Dataset[wk.Binomial])
+assert_type(wk.aggregate(wk.validate(frame, wk.Amount("dose"))), wk.Dataset[wk.Amount])
+marks = wk.validate(frame, wk.Categorical("n", levels=[1, 2]))
+assert_type(wk.aggregate(marks), wk.Dataset[wk.Multinomial])
+assert_type(wk.expand(wk.aggregate(marks)), wk.Dataset[wk.Categorical])
+assert_type(wk.validate(frame, groups.layout, missing="drop"), wk.Dataset[wk.Binomial])
+
+class Doses(pandera.pandas.DataFrameModel):
+    dose: float
+
+wk.check(frame, groups.layout, columns=Doses)
+wk.check(frame, groups.layout, columns=groups.layout.schema("polars"))
+wk.check(frame, groups.layout, columns={"dose": pandera.pandas.Column(float)})
+assert_type(groups.layout.schema(), pandera.pandas.DataFrameSchema)
 
 def needs_groups(data: wk.Dataset[wk.Binomial]) -> None: ...
 
@@ -26,6 +45,11 @@ wk.fit(groups, "dose", weights="n")  # misuse
 wk.Proportion("p")  # misuse
 wk.Binomial("killed", trials="n", sampling="w")  # misuse
 wk.Binomial("killed", "n")  # misuse
+needs_groups(values.filter("dose > 1"))  # misuse
+groups.join(frame, "n", unmatched="left")  # misuse
+wk.validate(frame, groups.layout, missing="omit")  # misuse
+wk.check(frame, groups.layout, columns=["dose"])  # misuse
+groups.layout.schema("spark")  # misuse
 wk.Binomail  # misuse
 """
 
