@@ -12,6 +12,7 @@ __all__ = [
     "InvalidModel",
     "InvalidOption",
     "NotEstimable",
+    "OversizedFile",
     "TooLarge",
     "UnreadableFile",
     "Unsupported",
@@ -86,6 +87,10 @@ class TooLarge(WeightKindsError):
 
 class UnreadableFile(WeightKindsError):
     """A file cannot be opened, is malformed, or can be read in more than one way."""
+
+
+class OversizedFile(TooLarge, UnreadableFile):
+    """A file is past a stated limit on its lines, its columns or its sheets."""
 
 
 class UnwritableFile(UnreadableFile):

@@ -33,13 +33,11 @@ SAVED = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": EUROPEAN,
-    "thousands points": EUROPEAN.replace("1590", "1.590"),
     "thousands spaces": EUROPEAN.replace("1590", "1\u00a0590"),
-    "thousands commas": CLEAN.replace("1590", '"1,590"'),
     "percent": CLEAN.replace("1.6907", "169.07%").replace("0.25", "25%").replace("1.25", "125 %"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "Windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "Windows": CLEAN.replace("\n", "\r\n"),
     "old Mac": CLEAN.replace("\n", "\r"),
     "combining accents": CLEAN.replace("ü", "u\u0308"),
     "title": "Beetles, by site\n\n" + CLEAN,
@@ -51,6 +49,11 @@ SAVED = {
     "padded quotes": CLEAN.replace(",", ", ").replace("DE", '"DE"'),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("\n", ",\n").replace("killed,", "killed"),
+    "a note": CLEAN + "Source: ours\n",
+    "a block of notes": CLEAN + '"---"\n' + '"A remark, in quotes."\n' * 20,
+    "padded notes": CLEAN + ",,,,,\nNotes,,,,,\nDoses are logarithms,,,,,\n",
+    "aligned by spaces": "  " + CLEAN.replace(",", "   ").replace("\nK", " \n K"),
+    "row numbers": "".join(f"{n or ''},{row}\n" for n, row in enumerate(CLEAN.splitlines())),
     "whole numbers with points": CLEAN.replace(",60,", ",60.0,"),
 }
 
@@ -109,7 +112,15 @@ def test_compressed_files(save, tmp_path):
         ('x,n,killed\n"1,250",5,2\n', 2, {"decimal": ","}, 1),
         ("x,n,killed\n1,950,2\n1,2.000,2\n", 3, {"decimal": ","}, 2),
         (CLEAN + "Bonn,DE,53111,1,5,2,9\n", 5, {"skip_lines": [5]}, 3),
-        (CLEAN + "Source: ours\n", 5, {"skip_lines": [5]}, 3),
+        (CLEAN + "Bonn\n", 5, {"skip_lines": [5]}, 3),
+        (CLEAN + "Bad Honn", 5, {"skip_lines": [5]}, 3),
+        (CLEAN + "\nsite,area\nKöln,405\n", 6, {"skip_lines": ["6-"]}, 3),
+        (CLEAN + "\nsite,area\nKöln,405\n", 6, {"skip_lines": [range(6, 8), "2-3"]}, 1),
+        (EUROPEAN.replace("1590", "1.590"), 2, {"decimal": ","}, 3),
+        ("x\tg\tn\tkilled\n1.250\t1,2\t5\t1\n", 2, {"decimal": ".", "text": ["g"]}, 1),
+        ("g,dead,n\na,1,5\ng,killed,n\nc,1,5\n", 1, {"header": 3}, 1),
+        ("g,n,killed\nShell,5,1\nTotal,6,2\nBP,7,3\n", 3, {"keep_totals": True}, 3),
+        ("g,n,killed\nTotal,5,1\nHDL,6,2\nTotal,7,3\n", 2, {"keep_totals": True}, 3),
         (CLEAN + "\nTotal,,,,1712,37\n", 6, {"skip_lines": [6]}, 3),
         (CLEAN + ",,,,1712,37\n", 5, {"keep_totals": True}, 4),
         (CLEAN + "All sites,,,,1712,37\n", 5, {"skip_lines": [5]}, 3),
@@ -134,9 +145,9 @@ def test_a_doubt_names_its_line_and_an_option_settles_it(save, text, line, settl
 @pytest.mark.parametrize(
     "text",
     [
-        "g,n,killed\nShell,5,1\nTotal,6,2\nBP,7,3\n",
+        "g,n,killed\nFlu,5,1\nAll other,6,2\nSummer,7,3\n",
         "g,n,killed\na,10,1\nb,10,2\nc,20,3\n",
-        "g,n,killed\nTotal,5,1\nHDL,6,2\nTotal,7,3\n",
+        'g,n,killed\n5" disk,5,1\n"Big" Joe,6,2\n"a ""b"", c",7,3\n',
         "g,n,killed\nALL,20,10\nAML,25,4\nCML,30,6\n",
         "g,n,killed\n0,5,1\n1-5,6,2\n6+,7,3\n",
         "g,n,killed\n1.250,5,1\n2.500,6,2\n3.750,7,3\n",
@@ -241,8 +252,11 @@ def test_no_row_of_data_is_silently_taken_for_the_header(save, text):
 
 
 @pytest.mark.parametrize("word", ["Tromsø", "España", "£5", "5 €", "µg", "Île"])
-def test_windows_text(save, word):
-    assert wk.read_table(save(f"g;n\n{word};1\nOslo;2\n".encode("cp1252"))).g[0] == word
+def test_windows_text_needs_its_encoding(save, word):
+    path = save(f"g;n\n{word};1\nOslo;2\n".encode("cp1252"))
+    with pytest.raises(wk.UnreadableFile, match=r"(?s)Line 2 .*cp1252"):
+        wk.read_table(path)
+    assert wk.read_table(path, encoding="cp1252").g[0] == word
 
 
 def test_another_code_page_is_named(save):

@@ -1,5 +1,6 @@
 """What each command does, once its flags are parsed."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -10,38 +11,80 @@ from weightkinds.cli.flags import layout_from, read_options
 from weightkinds.cli.targets import POOLED, chooser
 from weightkinds.cli.terminal import progress
 from weightkinds.errors import InvalidOption
-from weightkinds.files.reading import citing, opened, read_frame
+from weightkinds.files import streaming
+from weightkinds.files.reading import citing, layout_of, opened, read_frame
 from weightkinds.files.source import Source, Wanted
-from weightkinds.files.streaming import check_file, convert_file, pool_file
+from weightkinds.files.streaming import SelectedSource, Selection
 from weightkinds.files.writing import writer
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
+from weightkinds.validation.report import dropped_text
 
 if TYPE_CHECKING:
+    from weightkinds.cli.cluster import Cluster
     from weightkinds.diagnosis import Diagnosis
+
+
+class ThisMachine:
+    """Streams a source. `Cluster` does the same jobs on Dask."""
+
+    check = staticmethod(streaming.check_file)
+    pool = staticmethod(streaming.pool_file)
+    convert = staticmethod(streaming.convert_file)
+
+
+def worker(scheduler: str | None) -> "ThisMachine | Cluster":
+    if scheduler is None:
+        return ThisMachine()
+    from weightkinds.cli.cluster import Cluster
+
+    return Cluster(scheduler)
+
+
+def _selection(context: typer.Context) -> Selection:
+    given = dict(context.meta.get("selection", {}))
+    if "columns" in given:
+        from weightkinds.validation.stored import load_schema
+
+        given["columns"] = load_schema(given["columns"])
+    missing = given.setdefault("missing", context.params.get("missing", "raise"))
+    if missing not in ("raise", "drop"):
+        raise InvalidOption("--missing must be raise or drop.")
+    return Selection(**given)
+
+
+@contextmanager
+def _opened(context: typer.Context, path: str, wanted: Wanted) -> Iterator[Source]:
+    with opened(path, wanted, read_options(context)) as source, progress(lambda: source.done):
+        yield source
 
 
 @contextmanager
 def source_of(
     context: typer.Context, path: str, others: Sequence[str] = (), only: bool = False
 ) -> Iterator[Source]:
-    wanted = Wanted(layout_from(context), others, only)
-    with opened(path, wanted, read_options(context)) as source, progress(lambda: source.done):
-        yield source
+    """The rows that --columns, --missing and --where leave. See `Wanted` for the arguments."""
+    selection = _selection(context)
+    if selection.where is not None:
+        from weightkinds.formula.conditions import condition_columns
+
+        others = [*others, *condition_columns(selection.where)]
+    wanted = Wanted(layout_from(context), others, only and selection.columns is None)
+    with _opened(context, path, wanted) as source:
+        if selection == Selection():
+            yield source
+            return
+        yield (selected := SelectedSource(source, selection))
+    if selected.n_dropped:
+        warnings.warn(dropped_text(selected.n_dropped, layout_of(source)), stacklevel=1)
 
 
 def check(
     context: typer.Context, path: str, rejects: str | None, valid: str | None, scheduler: str | None
 ) -> Report:
-    if scheduler and (rejects or valid):
-        raise InvalidOption("--rejects and --valid write from this machine: drop --scheduler.")
-    with source_of(context, path) as source:
-        if scheduler is None:
-            return check_file(source, rejects, valid)
-        from weightkinds.cli import cluster
-
-        report: Report = cluster.run("check", scheduler, source)
-        return report
+    selection = _selection(context)
+    with _opened(context, path, Wanted(layout_from(context))) as source:
+        return worker(scheduler).check(source, selection, rejects, valid)
 
 
 def convert(
@@ -53,31 +96,23 @@ def convert(
     id: str | None,
     scheduler: str | None,
 ) -> tuple[Layout, int]:
-    if (by is not None and to != "aggregated") or (id is not None and to != "expanded"):
-        raise InvalidOption("--by goes with --to aggregated, and --id with --to expanded.")
+    if (by is not None and to not in POOLED) or (id is not None and to != "expanded"):
+        raise InvalidOption(
+            "--by goes with --to aggregated or compressed, and --id with --to expanded."
+        )
     by = by and [name for name in by if name]
     with source_of(context, path, by or (), only=by is not None) as source:
-        if to in POOLED:
-            with writer(output) as append:
-                append(data := pooled(source, POOLED[to], by, scheduler))
-            return data.layout, len(data)
-        if scheduler is None:
-            return convert_file(source, output, chooser(to), id)
-        from weightkinds.cli import cluster
-
-        with cluster.connected(scheduler, source) as frame:
-            return cluster.convert(frame, source, output, chooser(to), id)
+        if to not in POOLED:
+            return worker(scheduler).convert(source, output, chooser(to), id)
+        with writer(output) as append:
+            append(data := pooled(source, POOLED[to], by, scheduler))
+        return data.layout, len(data)
 
 
 def pooled(
     source: Source, verb: Any, by: list[str] | None, scheduler: str | None
 ) -> Dataset[Layout]:
-    if scheduler is None:
-        return pool_file(source, verb, by)
-    from weightkinds.cli import cluster
-
-    data: Dataset[Layout] = cluster.run(verb, scheduler, source, by)
-    return data
+    return worker(scheduler).pool(source, verb, by)
 
 
 def diagnose(context: typer.Context, path: str, options: dict[str, Any]) -> "Diagnosis":

@@ -1,6 +1,7 @@
-"""Cells of text as numbers, booleans or labels, with no guessing."""
+"""Cells of text as numbers, booleans or labels."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,23 +13,15 @@ import pyarrow.compute as pc
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 
-_MARKERS = pa.array(["NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."])
-MISSING = "\x01"  # Stands for a cell that the file itself marks as missing.
+# Ends a fraction that a sheet stores as a number, whose point is beyond doubt. Trimming removes it.
+STORED = "\x1f"
+_MARKERS = ["NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
 _SPACES = " \u00a0\u202f\u2009'’"
 
 
 def _number(mark: str, grouping: str) -> str:
     digits = rf"(\d+|[1-9]\d{{0,2}}([{grouping}{_SPACES}]\d{{3}})+)"
-    return (
-        rf"^[-+−]?((({digits}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?([ \x{{a0}}]?%)?)|inf(inity)?)$"
-    )
-
-
-_NUMBERS = {".": _number(".", ","), ",": _number(",", ".")}
-
-
-class Mismatch(Exception):
-    """Some cell does not fit its column's type."""
+    return rf"^[-+−]?(({digits}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+|[ \x{{a0}}]?%)?|inf(inity)?)$"
 
 
 @dataclass(frozen=True)
@@ -45,24 +38,21 @@ class CellType:
     kind: Literal["blank", "unknown", "text", "boolean", "integer", "float", "mixed"]
     mark: str | None = None
     percent: int | None = None
-    codes_are_numbers: bool = False
 
 
 class Cells:
-    """One column of one block. `native` marks the cells that a sheet stores as numbers."""
+    """One column of one block. A null is a cell that the file itself marks as missing."""
 
-    def __init__(
-        self, raw: pa.ChunkedArray, na: Collection[str], native: Array | None = None
-    ) -> None:
-        self._raw, self._na, self._native = raw, na, native
+    def __init__(self, raw: pa.ChunkedArray, na: Collection[str]) -> None:
+        self.raw, self._na = raw, list(map(str, na))
+        self._plain: dict[CellType, Any] = {}
+
+    def filter(self, kept: Array) -> "Cells":
+        return Cells(self.raw.filter(kept), self._na)
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
-        if self._native is None:
-            return pc.dictionary_encode(self._raw).combine_chunks()
-        # The number 1.234 and the text "1.234" are different cells, so tag the first.
-        tagged = pc.binary_join_element_wise(self._raw, "\0", "")
-        return pc.dictionary_encode(pc.if_else(self._native, tagged, self._raw)).combine_chunks()
+        return pc.dictionary_encode(self.raw, null_encoding="encode").combine_chunks()
 
     @cached_property
     def places(self) -> Array:
@@ -72,140 +62,131 @@ class Cells:
     @cached_property
     def values(self) -> pa.Array:
         values = pc.utf8_trim_whitespace(self._encoded.dictionary)
-        if self._native is not None:
-            values = pc.utf8_rtrim(values, "\0")
-        if not pc.all(pc.string_is_ascii(values)).as_py():
-            values = pc.utf8_normalize(values, "NFC")
-        return values
+        plain = pc.all(pc.string_is_ascii(values)).as_py()
+        return values if plain else pc.utf8_normalize(values, "NFC")
+
+    @property
+    def has_letters(self) -> bool:
+        texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in self.raw.chunks)
+        return any(text.max(initial=0) >= ord("A") for text in texts)
+
+    def matching(self, pattern: str) -> Array:
+        return mask(pc.match_substring_regex(self.values, pattern, ignore_case=True))
 
     @cached_property
-    def blank(self) -> Array:
-        return _mask(pc.equal(self.values, ""))
+    def _absent(self) -> Array:
+        return mask(pc.is_in(self.values, pa.array([None, "", *self._na])))
 
     @cached_property
     def shapes(self) -> dict[str, Array]:
         """For each shape that a cell can have, the distinct values that have it."""
-        values = self.values
-
-        def match(pattern: str) -> Array:
-            return _mask(pc.match_substring_regex(values, pattern, ignore_case=True))
-
-        native = np.zeros(len(values), bool)
-        if self._native is not None:
-            native[self.places[self._native]] = True
-        absent = self._absent
-        point, comma = ((match(_NUMBERS[mark]) | native) & ~absent for mark in ".,")
-        number, marked = point | comma, match("[.,]") & ~native
-        marker = _mask(pc.is_in(values, _MARKERS)) & ~absent
-        boolean = match("^(true|false)$") & ~absent
-        percent = number & match("%")
+        match, present = self.matching, ~self._absent
+        point, comma = match(_number(".", ",")) & present, match(_number(",", ".")) & present
+        stored = mask(pc.ends_with(self._encoded.dictionary, STORED))
+        number, marked = point | comma, match("[.,]") & ~stored
+        marker = mask(pc.is_in(self.values, pa.array(_MARKERS))) & present
+        boolean = match("^(true|false)$") & present
+        percent, long = number & match("%"), number & match(r"^[-+]?\d{19,}$")
         return {
             "marker": marker,
             "boolean": boolean,
-            "word": ~(absent | marker | boolean | number),
+            "word": present & ~(marker | boolean | number),
             "number": number,
-            "code": number & ~native & match(r"^0\d|^[-+]?\d{19,}$"),
-            ".": point & ~comma,
-            ",": comma & ~point,
-            "either": point & comma & marked,
+            "code": long | (number & match(r"^[-+]?0\d")),
+            "decorated": number & ~match(r"^-?\d+$"),
+            ".": marked & point & ~comma,
+            ",": marked & comma & ~point,
+            "either": marked & point & comma,
             "percent": percent,
-            "plain": number & ~percent & match("[1-9]"),
-            "native": native,
-            "fraction.": number & (match("[.en%]") | (native & match("[.]"))),
-            "fraction,": number & (match("[,en%]") | (native & match("[.]"))),
+            "no percent": number & ~percent & match("[1-9]"),
+            "fraction.": long | (number & match(r"[.en%]|(\d\D?){19}")),
+            "fraction,": long | (number & (stored | match(r"[,en%]|(\d\D?){19}"))),
         }
 
-    @cached_property
-    def _absent(self) -> Array:
-        return self.blank | _mask(pc.is_in(self.values, pa.array([MISSING, *map(str, self._na)])))
+    def plain(self, cell_type: CellType, few: bool = False) -> Any:
+        """The column in Arrow, if each cell is missing or a number that Arrow reads as we do.
 
-    def plain_numbers(self, cell_type: CellType) -> pa.ChunkedArray | None:
-        """The column, if every cell is a number in the one spelling that Arrow reads."""
-        kind = cell_type.kind
-        if self._na or cell_type.percent is not None:
-            return None
-        if not (kind == "integer" or (kind == "float" and cell_type.mark == ".")):
-            return None
-        try:
-            numbers = self._raw.cast(pa.int64() if kind == "integer" else pa.float64())
-        except pa.ArrowInvalid:
-            return None
-        return None if any(map(_has_codes, filter(len, self._raw.chunks))) else numbers
+        With `few`, the distinct values are needed anyway, and only they are parsed.
+        """
+        if cell_type not in self._plain:
+            numbers = _plain(self._encoded.dictionary if few else self.raw, cell_type, self._na)
+            taken = few and numbers is not None
+            self._plain[cell_type] = numbers.take(self._encoded.indices) if taken else numbers
+        return self._plain[cell_type]
 
     def read(self, cell_type: CellType) -> Any:
-        """The column as a pandas array."""
-        kind = cell_type.kind
-        if kind != "text":
-            self._require(cell_type)
-        if kind in ("text", "unknown"):
-            absent = self._absent
-            places = pa.array(self.places, mask=absent[self.places] if absent.any() else None)
-            text = pa.DictionaryArray.from_arrays(places, self.values, safe=False)
+        """The column as an array for pandas."""
+        if cell_type.kind in ("text", "unknown"):
+            absent = self._absent[self.places] if self._absent.any() else None
+            places, labels = pa.array(self.places, mask=absent), self.values.fill_null("")
+            text = pa.DictionaryArray.from_arrays(places, labels, safe=False)
             return pd.arrays.ArrowExtensionArray(text)
-        if kind == "boolean":
-            true = _mask(pc.equal(pc.ascii_lower(self.values), "true"))
-            return self._spread(true, ~self.shapes["boolean"])
-        numbers = self._numbers(cell_type)
-        if kind == "mixed":
+        if cell_type.kind == "boolean":
+            truths = pa.array(self.matching("^true$"), mask=~self.shapes["boolean"])
+            return _for_pandas(truths.take(self.places))
+        if cell_type.kind == "mixed":
             words = self.shapes["word"] | self.shapes["boolean"]
-            mixed = np.where(words, self.values.to_numpy(zero_copy_only=False), numbers.to_pylist())
-            return mixed.take(self.places)
-        if kind == "integer":
-            return self._spread(numbers.fill_null(0).to_numpy(), ~self.shapes["number"])
-        return numbers.to_numpy(zero_copy_only=False).take(self.places)
+            both = (np.array(x.to_pylist(), object) for x in (self.values, self.numbers(cell_type)))
+            return pd.Series(np.where(words, *both).take(self.places), dtype=object)
+        numbers = self.plain(cell_type)
+        return _for_pandas(
+            self.numbers(cell_type).take(self.places) if numbers is None else numbers
+        )
 
-    def _spread(self, values: Array, missing: Array) -> Any:
-        return nullable(values.take(self.places), missing.take(self.places))
-
-    def _require(self, cell_type: CellType) -> None:
-        kind, mark = cell_type.kind, cell_type.mark
-        barred = {
-            "blank": ["marker", "boolean", "word", "number"],
-            "unknown": ["boolean", "word", "number"],
-            "boolean": ["word", "number"],
-            "mixed": [],
-            "float": ["boolean", "word"],
-            "integer": ["boolean", "word", f"fraction{mark or '.'}"],
-        }[kind]
-        barred += {None: [".", ",", "either"], ".": [","], ",": ["."]}[mark]
-        barred += ["percent" if cell_type.percent is None else "plain"]
-        barred += [] if cell_type.codes_are_numbers else ["code"]
-        if any(self.shapes[shape].any() for shape in barred):
-            raise Mismatch
-
-    def _numbers(self, cell_type: CellType) -> pa.Array:
+    def numbers(self, cell_type: CellType) -> pa.Array:
+        """The number that each of `values` stands for, or null."""
+        if (numbers := _plain(self.values, cell_type, self._na)) is not None:
+            return numbers
         grouping = "." if cell_type.mark == "," else ","
         text = pc.replace_substring_regex(self.values, rf"^\+|[{grouping}{_SPACES}]", "")
         for old, new in ((",", "."), ("−", "-"), ("%", f"e{cell_type.percent}")):
             text = pc.replace_substring(text, old, new)
-        text = pc.if_else(self.shapes["native"], self.values, text)
+        text = pc.if_else(pc.ends_with(self._encoded.dictionary, STORED), self.values, text)
         text = pc.if_else(self.shapes["number"], text, None)
-        try:
-            return text.cast(pa.int64() if cell_type.kind == "integer" else pa.float64())
-        except pa.ArrowInvalid as error:
-            raise Mismatch from error
+        return text.cast(pa.int64() if cell_type.kind == "integer" else pa.float64())
+
+
+def _plain(text: Any, cell_type: CellType, na: list[str]) -> Any:
+    kind, mark = cell_type.kind, cell_type.mark
+    if not (kind == "integer" or (kind == "float" and mark)) or cell_type.percent is not None:
+        return None
+    # Most columns have no gaps, and are spared the search for them.
+    for gaps in (False, True)[bool(na) :]:
+        missing = pa.array(["", *_MARKERS, *na])
+        cells = pc.if_else(pc.is_in(text, missing), None, text) if gaps else text
+        if kind == "float" and mark == ",":
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
+        with suppress(pa.ArrowInvalid):
+            numbers = cells.cast(pa.int64() if kind == "integer" else pa.float64())
+            chunks = filter(len, getattr(cells, "chunks", [cells]))
+            return None if any(map(_has_codes, chunks)) else numbers
+    return None
 
 
 def _has_codes(numbers: pa.Array) -> bool:
     """Whether one has a leading zero: Arrow would read 007 as 7, and 0x1F as 31."""
     offsets = np.frombuffer(numbers.buffers()[1], np.int32)[numbers.offset :][: len(numbers) + 1]
-    text = np.frombuffer(numbers.buffers()[2], np.uint8)
-    if offsets[-1] - offsets[0] == len(numbers):
+    if not numbers.null_count and offsets[-1] - offsets[0] == len(numbers):
         return False
-    zeros = np.flatnonzero(text.take(offsets[:-1]) == ord("0"))
-    second = offsets.take(zeros) + 1
-    longer = second < offsets.take(zeros + 1)
+    text = np.frombuffer(numbers.buffers()[2] or b" ", np.uint8)
+    starts = offsets[:-1].astype(np.intp)
+    first = text.take(starts, mode="clip")
+    if (signed := first < ord(".")).any():
+        starts += signed
+        first = text.take(starts, mode="clip")
+    zeros = np.flatnonzero(first == ord("0"))
+    second = starts.take(zeros) + 1
+    longer = second < offsets[1:].take(zeros)
     return bool((longer & (text.take(second, mode="clip") != ord("."))).any())
 
 
-def nullable(values: Array, missing: Array) -> Any:
-    """Integers or booleans, as a nullable array only if some are missing."""
-    if not missing.any():
-        return values
-    return (pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray)(
-        values, missing
-    )
+def _for_pandas(values: Any) -> Any:
+    """Integers or booleans become a nullable array only if some are missing."""
+    if pa.types.is_floating(values.type) or not values.null_count:
+        return values.to_numpy(zero_copy_only=False)
+    dtype: Any = pd.Int64Dtype() if pa.types.is_integer(values.type) else pd.BooleanDtype()
+    return dtype.__from_arrow__(values)
 
 
-def _mask(marks: pa.Array) -> Array:
-    return np.asarray(marks.to_numpy(zero_copy_only=False), bool)
+def mask(marks: pa.Array) -> Array:
+    return np.asarray(marks.fill_null(False).to_numpy(zero_copy_only=False), bool)

@@ -1,189 +1,226 @@
-"""A grid of cells, from text or a sheet, as a table: find the header, then type the columns."""
+"""Grids of cells, from text or sheets, as blocks of typed columns."""
 
-from abc import abstractmethod
+import warnings
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import chain, islice
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from weightkinds.blocks import Array, in_parallel
-from weightkinds.display import counted, quote, suggestion
+from weightkinds.display import counted, listing, quote, suggestion
 from weightkinds.errors import UnreadableFile
-from weightkinds.files.cells import Cells, CellType, Mismatch
-from weightkinds.files.evidence import Evidence, decide
-from weightkinds.files.header import Row, as_text, extent, filled, find_header
+from weightkinds.files import totals
+from weightkinds.files.cells import Cells, CellType, mask
+from weightkinds.files.columns import Column
+from weightkinds.files.options import ReadOptions
 from weightkinds.files.source import (
     Block,
-    ReadOptions,
     Restart,
     Result,
     Source,
     Wanted,
     fold,
-    option,
+    require_same_columns,
 )
-from weightkinds.files.totals import Totals
-from weightkinds.layouts.layout import fresh_name
 
-_CELLS_IN_A_BLOCK = 1 << 18
+
+@dataclass
+class GridFile(ABC):
+    """A text file or a sheet whose header has been found.
+
+    Attributes:
+        unnamed: The columns whose names are made up.
+        text: The columns that it stores as text, while it stores others as numbers.
+        indexed: Whether a first column with no name may be the row index of R or pandas.
+        cited: What follows a line's number in a message, where several files are read.
+        sum_line: The line of a total that only its numbers gave away, and its label.
+    """
+
+    path: Path
+    names: list[str]
+    unnamed: set[str]
+    text: set[str]
+    indexed: bool
+    delimiter: str | None = None
+    cited: str = ""
+    sum_line: tuple[int, str] | None = None
+
+    @abstractmethod
+    def grids(self) -> Iterator[tuple[float, Callable[[], "Grid"]]]:
+        """For each piece below the header, the share that is read, and the work of parsing it."""
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Some rows below the header."""
+    """Some rows of a file. `dropped` counts the totals that were among them, by their labels."""
 
-    columns: list[Cells]
+    file: GridFile
+    columns: dict[str, Cells]
     lines: Array
+    typed: Callable[[Array, str, bool], bytes] | None = None
+    dropped: Counter[str] = field(default_factory=Counter)
+
+    def where(self, row: int) -> str:
+        return f"line {self.lines[row]}{self.file.cited}"
 
 
 class GridSource(Source):
-    """Types are decided on the first block. A later cell that does not fit restarts the job."""
+    """Types are decided on the first block. A later cell that changes one restarts the job."""
 
-    delimiter: str | None = None
-    written_by_r = False  # If so, a header one field short means that rows start with their names.
-
-    def __init__(self, head: Sequence[Row], wanted: Wanted, options: ReadOptions) -> None:
-        self.layout, self.wanted, self.options = wanted.layout, wanted, options
-        self.skipped = set(options.get("skip_lines", ()))
-        head = [row for row in head if row[0] not in self.skipped and filled(row[1])]
-        self.header_line, header = find_header(head, wanted, options.get("header"))
-        below = [len(cells) for line, cells in head if line > self.header_line]
-        self.width = max(Counter(below).most_common(1)[0][0] if below else 0, extent(header))
-        if self.written_by_r and len(header) == self.width - 1:
-            header = ["", *header]
-        self._header_width = len(header)
-        given = wanted.respelt([as_text(cell).strip() for cell in header][: self.width])
-        given += [""] * (self.width - len(given))
-        if repeated := [name for name, count in Counter(given).items() if name and count > 1]:
-            raise UnreadableFile(
-                f"The header on line {self.header_line} has two columns named {quote(repeated[0])}."
-            )
-        self._unnamed = [place for place, name in enumerate(given) if not name]
-        self._names = [n or fresh_name(f"column_{i + 1}", given) for i, n in enumerate(given)]
-        for name in options.get("text", ()):
-            if fold(name) not in map(fold, self._names):
-                raise UnreadableFile(
-                    f"text= names {quote(name)}, which is no column.\n"
-                    + suggestion(name, self._names)
-                )
-        self._evidence = [Evidence(name) for name in self._names]
-        self._types: list[CellType] | None = None
-
-    @abstractmethod
-    def grids(self) -> Iterator[Grid]:
-        """The rows below the header, less the skipped lines. There is at least one grid."""
+    def __init__(self, files: Sequence[GridFile], wanted: Wanted, options: ReadOptions) -> None:
+        super().__init__(wanted.layout)
+        self.files, self._options, first = files, options, files[0]
+        for file in files if len(files) > 1 else ():
+            file.cited = f" of {quote(file.path)}"
+        require_same_columns([file.path for file in files], [file.names for file in files])
+        declared = [*options.get("text", ()), *options.get("numbers", ())]
+        for name in declared:
+            if fold(name) not in map(fold, first.names):
+                hint = suggestion(name, first.names)
+                raise UnreadableFile(f"The file has no column {quote(name)}.\n{hint}")
+        text = set().union(*(file.text for file in files))
+        self._columns = {name: Column(name, wanted, options, name in text) for name in first.names}
+        self._needed = {name: self._columns[name] for name in wanted.needed(first.names)}
+        self._unasked = first.unnamed - {*wanted.names, *declared}
+        self.dropped: Counter[str] = Counter()
+        self._started = self._settled = False
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        grids = self.grids()
-        first = next(grids)
-        types = self._types or self._learn(first)
+        for place, file in enumerate(self.files):
+            pieces = self.passes.enter_context(closing(self._pieces(file, place)))
+            self.dropped = self.dropped if place else Counter()
+            yield from self._map_file(work, pieces, patience=2 * place)
+        self._settled = True
 
-        def process(grid: Grid) -> tuple[Totals, Result] | Grid:
-            try:
-                totals, block = self._typed(grid, types)
-            except Mismatch:
-                return grid
-            return totals, work(block)
+    def announce(self) -> None:
+        if self.dropped:
+            rows, labels = counted(self.dropped.total(), "row"), listing(self.dropped)
+            warnings.warn(f"Left out {rows} of totals, labelled {labels}.", stacklevel=5)
 
-        seen: Totals | None = None
-        for outcome in in_parallel(process, chain([first], grids)):
-            if isinstance(outcome, Grid):
-                if self._learn(outcome) == types:
-                    start, end = outcome.lines[[0, -1]]
-                    raise UnreadableFile(f"A number in lines {start} to {end} cannot be read.")
-                raise Restart
-            seen = outcome[0] if seen is None else seen + outcome[0]
-            yield outcome[1]
-        if seen and not self.options.get("keep_totals"):
-            seen.require_none()
+    def _pieces(self, file: GridFile, place: int) -> Generator[Callable[[], Grid]]:
+        for share, parse in file.grids():
+            self.done = (place + share) / len(self.files)
+            if not self._started:
+                self._learn(self._screened(parse()), self._columns)
+                self._started = True
+            yield parse
 
-    def grids_of(self, rows: Iterable[Row]) -> Iterator[Grid]:
-        """Grids from rows of Python values."""
-        below = (self._fitted(*row) for row in rows if row[0] > self.header_line)
-        kept = (row for row in below if row)
-        while True:
-            block = list(islice(kept, size := max(_CELLS_IN_A_BLOCK // self.width, 1)))
-            columns = (
-                zip(*(cells for _, cells in block), strict=True) if block else [()] * self.width
+    def _map_file(
+        self, work: Callable[[Block], Result], pieces: Iterator[Callable[[], Grid]], patience: int
+    ) -> Iterator[Result]:
+        restart_at: int | None = None
+
+        def process(grid: Grid) -> tuple[Block, dict[str, float], Result]:
+            block = self._block(grid)
+            return (
+                block,
+                {} if self._settled else totals.sums(block.frame, self.layout),
+                work(block),
             )
-            lines = np.array([line for line, _ in block], int)
-            yield Grid([self._cells(column) for column in columns], lines)
-            if len(block) < size:
-                return
 
-    def ragged(self, line: int, cells: Sequence[Any]) -> UnreadableFile:
-        text = (self.delimiter or ", ").join(map(as_text, cells))
-        return UnreadableFile(
-            f"Line {line} has {counted(len(cells), 'field')}, but the header on line "
-            f"{self.header_line} has {self._header_width}: {quote(text)}.\n"
-            f"Hint: correct it, or pass {option('skip_lines', [line])} if it is not data."
+        def attempt(parse: Callable[[], Grid]) -> tuple[Grid, Any]:
+            grid = self._screened(parse())
+            fits = all(column.fits(grid.columns[name]) for name, column in self._needed.items())
+            return grid, process(grid) if fits and restart_at is None else None
+
+        rows, last = 0, None
+        sums: Counter[str] = Counter()
+        for place, (grid, outcome) in enumerate(in_parallel(attempt, pieces)):
+            if self._learn(grid, self._needed) and restart_at is None:
+                # Learning from as much again keeps the time linear, however many types change.
+                restart_at = 2 * place + patience
+            if restart_at is not None:
+                if place >= restart_at:
+                    break
+                continue
+            for name, column in self._needed.items() if not self._settled else ():
+                column.watch(grid.columns[name], grid.where)
+            block, its_sums, result = outcome or process(grid)
+            self.dropped.update(grid.dropped)
+            sums.update(its_sums)
+            rows, last = rows + len(grid.lines), (grid, block) if len(grid.lines) else last
+            yield result
+        if restart_at is not None or (last and rows > 2 and self._ends_in_a_sum(*last, sums)):
+            for column in self._needed.values():
+                column.forget_spellings()
+            raise Restart
+
+    def _ends_in_a_sum(self, grid: Grid, block: Block, sums: Any) -> bool:
+        """Whether the file's last row is a total that must now be left out."""
+        drop = self._options.get("drop_totals")
+        if grid.file.sum_line or self._options.get("keep_totals"):
+            return False
+        if (label := totals.label_of_a_sum(block.frame.tail(1), sums)) is None:
+            return False
+        if not drop:
+            raise totals.refusal(grid.where(-1), label, self._options)
+        grid.file.sum_line = int(grid.lines[-1]), label
+        return True
+
+    def _learn(self, grid: Grid, columns: dict[str, Column]) -> bool:
+        """Take in any new kind of cell; say whether that changes a type."""
+        surprised = [each for name, each in columns.items() if not each.fits(grid.columns[name])]
+        if not surprised:
+            return False
+        for column in surprised:
+            column.learn(grid.columns[column.name], grid.where)
+        marks = {m for each in self._columns.values() if each.numeric for m in ".," if m in each}
+        changed = any("decorated" in each and each.type.kind == "integer" for each in surprised)
+        for column in self._needed.values():
+            decided = column.decide(marks, grid.file.delimiter)
+            changed, column.type = changed or decided != column.type, decided
+        return changed
+
+    def _screened(self, grid: Grid) -> Grid:
+        """The grid less its blank rows and its totals, which must not shape any type."""
+        blank = np.ones(len(grid.lines), bool)
+        total, dropped = ~blank, Counter[str]()
+        if grid.file.sum_line and (total := grid.lines == grid.file.sum_line[0]).any():
+            dropped[grid.file.sum_line[1]] = 1
+        refused = []
+        for name, cells in grid.columns.items():
+            numbers = self._columns[name].plain(cells) if name in self._needed else None
+            if numbers is not None and not numbers.null_count:
+                blank[:] = False
+            elif numbers is None and cells.has_letters:
+                drop, refuse = totals.total_labels(cells, self._options)
+                refused += [(cells, refuse[cells.places])] if refuse.any() else []
+                if drop.any():
+                    rows = drop[cells.places] & ~total
+                    dropped.update(cells.values.take(cells.places[rows]).to_pylist())
+                    total |= rows
+        for cells, marks in refused:
+            for row in np.flatnonzero(marks & ~total)[:1]:
+                label = cells.values[cells.places[row]].as_py()
+                raise totals.refusal(grid.where(row), label, self._options)
+        for cells in grid.columns.values():
+            if blank.any():
+                blank &= mask(pc.equal(pc.utf8_trim_whitespace(cells.raw), ""))
+        if (kept := ~(blank | total)).all():
+            return grid
+        columns = {name: cells.filter(kept) for name, cells in grid.columns.items()}
+        return replace(grid, columns=columns, lines=grid.lines[kept], dropped=dropped)
+
+    def _block(self, grid: Grid) -> Block:
+        columns = {
+            name: grid.columns[name].read(column.type)
+            for name, column in self._needed.items()
+            if name not in self._unasked or self._is_data(name, column.type)
+        }
+        # Files that are read together may differ in the order of their columns.
+        typed = grid.typed if len(self.files) == 1 else None
+        return Block(pd.DataFrame(columns, copy=False), grid.lines, typed)
+
+    def _is_data(self, unnamed: str, cell_type: CellType) -> bool:
+        first = self.files[0]
+        index = cell_type.kind == "integer" or unnamed in first.text
+        return not (
+            cell_type.kind == "blank" or (index and first.indexed and unnamed == first.names[0])
         )
-
-    def _fitted(self, line: int, cells: Sequence[Any]) -> Row | None:
-        if line in self.skipped:
-            return None
-        if len(cells) == self.width:
-            return line, cells
-        if not filled(cells):
-            return None
-        # Separators at the end of a line are harmless only where no named column is concerned.
-        named = max(place for place in range(self.width) if place not in self._unnamed) + 1
-        if len(cells) < named or extent(cells) > self.width:
-            raise self.ragged(line, cells)
-        return line, [*cells, *[""] * self.width][: self.width]
-
-    def _cells(self, column: Sequence[Any]) -> Cells:
-        na = self.options.get("na", ())
-        if self.delimiter:
-            return Cells(pa.chunked_array([column], pa.string()), na)
-        native = np.array([type(cell) in (int, float) for cell in column], bool)
-        return Cells(pa.chunked_array([list(map(as_text, column))], pa.string()), na, native)
-
-    def _learn(self, grid: Grid) -> list[CellType]:
-        for evidence, cells in zip(self._evidence, grid.columns, strict=True):
-            evidence.add(cells, grid.lines)
-        for place in range(self._header_width, self.width):
-            if examples := self._evidence[place].first:
-                line = min(line for line, _ in examples.values())
-                row = int(np.searchsorted(grid.lines, line))
-                raise self.ragged(line, [c.values[c.places[row]].as_py() for c in grid.columns])
-        self._types = decide(self._evidence, self.wanted, self.options, self.delimiter)
-        return self._types
-
-    def _typed(self, grid: Grid, types: Sequence[CellType]) -> tuple[Totals, Block]:
-        columns, blank = {}, np.ones(len(grid.lines), bool)
-        for place, (cells, cell_type) in enumerate(zip(grid.columns, types, strict=True)):
-            if (numbers := cells.plain_numbers(cell_type)) is not None:
-                values, blank = numbers.to_numpy(), np.zeros(0, bool)
-            else:
-                values = cells.read(cell_type)
-                if blank.any():
-                    blank = blank & cells.blank[cells.places] if cells.blank.any() else blank[:0]
-            if not (cell_type.kind == "blank" and place in self._unnamed):
-                mixed = cell_type.kind == "mixed"
-                columns[self._names[place]] = pd.Series(values, dtype=object) if mixed else values
-        frame, lines = pd.DataFrame(columns, copy=False), grid.lines
-        if blank.any():
-            frame, lines = _without(frame, blank), lines[~blank]
-        numeric = [
-            n for n, t in zip(self._names, types, strict=True) if t.kind in ("integer", "float")
-        ]
-        totals = Totals.of(frame, lines, numeric, self.layout)
-        # Without one of the wanted columns, the others are needed to suggest what was meant.
-        if self.wanted.only and set(self.wanted.names) <= set(columns):
-            frame = frame[[name for name in columns if self.wanted.needs(name)]]
-        return totals, Block(frame, lines)
-
-
-def _without(frame: pd.DataFrame, blank: Array) -> pd.DataFrame:
-    """Drop blank rows, and with them the nullable types that only they called for."""
-    frame = frame[~blank].reset_index(drop=True)
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.Int64Dtype | pd.BooleanDtype) and not frame[name].hasnans:
-            frame[name] = frame[name].to_numpy(dtype.type)
-    return frame

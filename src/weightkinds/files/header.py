@@ -1,39 +1,49 @@
-"""Find the header among the first rows of a grid. Titles and notes may stand above it."""
+"""Where a table starts and ends. Titles may stand above it, and notes below."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from statistics import median
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
-from weightkinds.errors import UnreadableFile
-from weightkinds.files.source import Wanted, option
+from weightkinds.display import quote
+from weightkinds.errors import OversizedFile, UnreadableFile
+from weightkinds.files.options import option
+from weightkinds.files.source import Wanted
+from weightkinds.layouts.layout import fresh_name
 
-Row: TypeAlias = tuple[int, Sequence[Any]]  # A line's number and its cells.
+Row: TypeAlias = tuple[int, Sequence[str]]  # A line's number and its cells.
 
-HEAD_ROWS = 200
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?", re.IGNORECASE)
+HEAD_ROWS, MOST_COLUMNS = 200, 20_000
+_NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
 
 
-def find_header(rows: Sequence[Row], wanted: Wanted, line: int | None) -> Row:
-    """`rows` has no blank ones; `line` is the user's choice, if they made one."""
+def find_header(head: Sequence[Row], wanted: Wanted, line: int | None) -> Row:
+    """The row of column names. `line` is the user's choice, if they made one."""
+    if (widest := max((len(cells) for _, cells in head), default=0)) > MOST_COLUMNS:
+        raise OversizedFile(f"The file has {widest:,} columns. The limit is {MOST_COLUMNS:,}.")
+    rows = [row for row in head if filled(row[1])]
+    if line is not None and not (rows and rows[0][0] == line):
+        raise UnreadableFile(f"Line {line} is blank, skipped, or past the end of the file.")
     if not rows:
         raise UnreadableFile("The file is empty.")
     if line is not None:
-        for row in rows:
-            if row[0] == line:
-                return row
-        raise UnreadableFile(f"Line {line} is blank, or past the first {HEAD_ROWS} lines.")
+        return rows[0]
     counts = [filled(cells) for _, cells in rows]
+    numbers = [sum(map(is_number, cells)) for _, cells in rows]
     width = max(counts[: len(counts) // 2 + 3])
-    for place, (_, cells) in enumerate(rows):
-        # pandas and R leave the column of row names without a name.
-        counts[place] += counts[place] == width - 1 and not filled(cells[:1])
-    best = max(range(len(rows)), key=lambda place: wanted.found_in(rows[place][1]))
-    if wanted.found_in(rows[best][1]) and 2 * counts[best] > median(counts):
-        return rows[best]
+    # pandas and R leave the column of row names without a name.
+    counts = [n + (n == width - 1 and not r[1][0]) for n, r in zip(counts, rows, strict=True)]
+    found = [wanted.found_in(cells) for _, cells in rows]
+    place = found.index(max(found))
+    if found[place] and 2 * counts[place] > median(counts):
+        # Of the rows above, one may name groups of columns. Any other that is as wide is data.
+        wide = [i for i in range(place) if counts[i] > min(max(2, width / 2), counts[place] - 1)]
+        if len(wide) > 1 + (counts[place] <= 2) * HEAD_ROWS or any(numbers[i] for i in wide):
+            raise _either(rows[wide[0]], rows[place])
+        return rows[place]
     # A title or a note fills at most half of the table's width.
     place = next(place for place, count in enumerate(counts) if 2 * count > width)
-    numbers = [sum(map(_is_number, cells)) for _, cells in rows]
     if place and numbers[place] == counts[place]:
         raise _either(rows[place - 1], rows[place])
     # A row with gaps, above a full row of words, may hold the names of groups of columns.
@@ -51,20 +61,41 @@ def _either(first: Row, second: Row) -> UnreadableFile:
     )
 
 
-def as_text(cell: Any) -> str:
-    if type(cell) is float and cell.is_integer() and abs(cell) < 1e18:
-        return str(int(cell))
-    return str(cell)
+def column_names(header: Row, wanted: Wanted) -> tuple[list[str], set[str]]:
+    """A name for each column, and those of them that had to be made up."""
+    given = wanted.respelt([cell.strip() for cell in header[1]])
+    if repeated := [name for name, count in Counter(given).items() if name and count > 1]:
+        raise UnreadableFile(
+            f"The header on line {header[0]} has two columns named {quote(repeated[0])}."
+        )
+    taken = set(given)
+    names = [name or fresh_name(f"column_{place}", taken) for place, name in enumerate(given, 1)]
+    return names, set(names) - taken
 
 
-def filled(cells: Sequence[Any]) -> int:
-    return sum(bool(as_text(cell).strip()) for cell in cells)
+def count_notes(backwards: Iterable[Sequence[str]], width: int) -> int:
+    """How many of the last rows are notes.
+
+    Notes hold no number, and fill one cell, or at most half the width if their line stops short.
+    They start at a blank line, or at a line that has no separator and is more than one word.
+    """
+    count = 0
+    for place, cells in enumerate(backwards if width > 1 else (), 1):
+        if filled(cells) > (width / 2 if len(cells) < width else 1) or any(map(is_number, cells)):
+            break
+        if not filled(cells) or (len(cells) == 1 and not cells[0].strip().isalnum()):
+            count = place
+    return count
 
 
-def extent(cells: Sequence[Any]) -> int:
+def filled(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def extent(cells: Sequence[str]) -> int:
     """The number of cells up to the last that is not blank."""
-    return max((place + 1 for place, cell in enumerate(cells) if as_text(cell).strip()), default=0)
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _is_number(cell: Any) -> bool:
-    return _NUMBER.fullmatch(as_text(cell).strip()) is not None
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None

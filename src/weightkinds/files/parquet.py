@@ -1,182 +1,210 @@
-"""Parquet files, and folders of them."""
+"""Parquet files."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import json
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from weightkinds.blocks import in_parallel
-from weightkinds.display import printable, quote
-from weightkinds.errors import InvalidLayout, UnreadableFile
-from weightkinds.files.source import Block, Result, Source, Wanted
+from weightkinds.caching import cached_property
+from weightkinds.conversion.partials import concatenate
+from weightkinds.display import quote
+from weightkinds.errors import InvalidLayout
+from weightkinds.files.folders import partition_keys
+from weightkinds.files.source import (
+    Block,
+    Result,
+    Source,
+    UnlikeFiles,
+    Wanted,
+    decoded,
+    reading,
+    require_same_columns,
+)
 from weightkinds.files.stored import Stored
-from weightkinds.validation.frames import from_arrow
+from weightkinds.validation.frames import from_arrow, sort_levels, unordered_columns
 
-SUFFIXES, MAGIC = (".parquet", ".pq"), b"PAR1"
-_CELLS_IN_A_BLOCK = 1 << 22
+_CELLS_IN_A_BLOCK, _BYTES_IN_A_BLOCK = 1 << 22, 1 << 25
+_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
 
 @dataclass(frozen=True)
 class _File:
-    """A file, and the columns that it holds only by implication.
+    """A file, and how its rows become a frame.
 
     Attributes:
-        keys: One value for each `key=value` folder above it.
+        schema: The columns to read, with the types that all the files share.
+        names: Every column of the frame, in order, and the caller's spelling of it.
+        keys: The value of each `key=value` folder above it.
         ranges: A named index of evenly spaced integers, which pandas stores as its ends.
     """
 
     path: Path
-    keys: dict[str, Any]
+    schema: pa.Schema
+    stored: Stored
+    names: dict[str, str]
+    keys: dict[str, pa.Array]
     ranges: dict[str, range]
+
+    def open(self, **options: Any) -> pq.ParquetFile:
+        return pq.ParquetFile(self.path, page_checksum_verification=True, **options)
+
+    def whole(self) -> pd.DataFrame:
+        with reading(self.path, "Parquet"), self.open() as parquet:
+            return self.frame(parquet.read(self.schema.names), 0, whole=True)
+
+    def read(self, groups: list[int], start: int = 0) -> pd.DataFrame:
+        """Some row groups, of which the first row is `start`."""
+        with reading(self.path, "Parquet"), self.open() as parquet:
+            return decoded(self.frame(parquet.read_row_groups(groups, self.schema.names), start))
+
+    def frame(self, table: pa.Table, start: int, whole: bool = False) -> pd.DataFrame:
+        types, rows = None if whole else _steady_type, len(table)
+        with reading(self.path, "Parquet"):
+            coded = [n for n in self.text if not whole and pa.types.is_dictionary(table[n].type)]
+            columns: dict[Any, Any] = {n: pd.arrays.ArrowExtensionArray(table[n]) for n in coded}
+            rest = pa.schema([f for f in self.schema if f.name not in coded], self.schema.metadata)
+            columns |= self.stored.restore(from_arrow(table.select(rest.names).cast(rest), types))
+            for name, value in self.keys.items():
+                key = self.stored.restore(from_arrow(pa.table({name: value}), types))
+                columns.setdefault(name, key[name].array.repeat(rows))
+            for name, values in self.ranges.items():
+                columns[name] = values.start + values.step * np.arange(start, start + rows)
+        return pd.DataFrame({new: columns[old] for old, new in self.names.items()}, copy=False)
+
+    @cached_property
+    def text(self) -> list[str]:
+        """Text with no order of levels. A stream reads it as dictionaries, which are small."""
+        unordered = unordered_columns(self.schema)
+        types = {f.name: f.type.value_type if f.name in unordered else f.type for f in self.schema}
+        return [name for name, kind in types.items() if kind in (pa.string(), pa.large_string())]
+
+    def tables(self) -> Iterator[tuple[pa.Table, int, int]]:
+        """Blocks that are bounded in cells and in bytes, each with its first row and the total."""
+        names, start = self.schema.names, 0
+        options = {"buffer_size": 1 << 20, "pre_buffer": False, "read_dictionary": self.text}
+        with reading(self.path, "Parquet"), self.open(**options) as parquet:
+            about = parquet.metadata
+            groups = map(about.row_group, range(about.num_row_groups))
+            stored = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=1)
+            rows = min(
+                _CELLS_IN_A_BLOCK // max(len(names), 4), int(2 * _BYTES_IN_A_BLOCK / max(stored, 1))
+            )
+            if not about.num_rows:
+                yield parquet.read(names), 0, 1
+            for batch in parquet.iter_batches(max(rows, 1), columns=names):
+                step = len(batch) * _BYTES_IN_A_BLOCK // max(_text_bytes(batch, self.text), 1)
+                for part in pa.Table.from_batches([batch]).to_batches(max(step, 1)):
+                    yield pa.Table.from_batches([part]), start, about.num_rows
+                    start += len(part)
+
+
+def _text_bytes(batch: pa.RecordBatch, names: list[str]) -> int:
+    """What the text would take once decoded, unless that is surely within the bound."""
+    lengths = {name: pc.binary_length(batch[name].dictionary) for name in names}
+    if len(batch) * sum(pc.max(n).as_py() or 0 for n in lengths.values()) < _BYTES_IN_A_BLOCK:
+        return 0
+    return sum(pc.sum(n.take(batch[name].indices)).as_py() or 0 for name, n in lengths.items())
 
 
 class ParquetSource(Source):
-    def __init__(self, path: Path, wanted: Wanted) -> None:
-        with _reading():
-            paths = _paths(path) if path.is_dir() else [path]
-            schemas = [pq.read_schema(each) for each in paths]
-            stored = [Stored.of(schema) for schema in schemas]
-            for each, schema, its in zip(paths, schemas, stored, strict=True):
-                if set(schema.names) != set(schemas[0].names) or its.layout != stored[0].layout:
-                    raise UnreadableFile(
-                        f"{quote(each.name)} has other columns or another layout than "
-                        f"{quote(paths[0].name)}."
-                    )
-            self._schema = pa.unify_schemas(schemas, promote_options="permissive")
-        keys = _partition_keys([each.relative_to(path) for each in paths])
-        self._files = [
-            _File(
-                each.resolve(),
-                {str(name): keys[name].array[[place]] for name in keys},
-                _ranges(schema),
-            )
-            for place, (each, schema) in enumerate(zip(paths, schemas, strict=True))
-        ]
-        self._stored = stored[0]
-        header = list(dict.fromkeys([*self._schema.names, *keys, *self._files[0].ranges]))
-        self._names = dict(zip(header, wanted.respelt(header), strict=True))
-        self.layout = self._stored.layout and self._stored.layout.renamed(self._names)
-        if wanted.layout and self.layout and wanted.layout != self.layout:
+    def __init__(self, paths: Sequence[Path], root: Path, wanted: Wanted) -> None:
+        schemas, stored, ranges = zip(*map(_describe, paths), strict=True)
+        require_same_columns(paths, [[*s.names, *r] for s, r in zip(schemas, ranges, strict=True)])
+        for path, its in zip(paths, stored, strict=True):
+            if its.layout != stored[0].layout:
+                raise UnlikeFiles(
+                    f"{quote(path)} has another layout than {quote(paths[0])}.\n"
+                    "Hint: read each by itself, and stack them with wk.concat."
+                )
+        with reading(root, "one table"):
+            schema = pa.unify_schemas(schemas, promote_options="permissive")
+            about = schema.pandas_metadata or {"index_columns": [], "columns": []}
+            types = {column["name"]: column["pandas_type"] for column in about["columns"]}
+            keys = partition_keys(paths, root, types)
+            index = [name for name in about["index_columns"] if name in schema.names]
+        header = list(dict.fromkeys([*ranges[0], *index, *schema.names, *keys]))
+        spelt = dict(zip(header, wanted.respelt(header), strict=True))
+        layout = stored[0].layout and stored[0].layout.renamed(spelt)
+        if wanted.layout and layout and wanted.layout != layout:
             raise InvalidLayout(
-                f"The file says that it holds {self.layout!r}, not {wanted.layout!r}.\n"
+                f"The file says that it holds {layout!r}, not {wanted.layout!r}.\n"
                 "Hint: give no layout, to use the stored one. To declare another on purpose, "
                 "validate the frame from wk.read_table."
             )
-        self.layout = self.layout or wanted.layout
-        needed = Wanted(self.layout, wanted.others, wanted.only)
-        if not set(needed.names) <= set(self._names.values()):
-            needed = Wanted()
-        self._columns = [name for name in self._schema.names if needed.needs(self._names[name])]
+        super().__init__(layout or wanted.layout)
+        needed = set(Wanted(self.layout, wanted.others, wanted.only).needed(spelt.values()))
+        names = {old: new for old, new in spelt.items() if new in needed}
+        # An index that has a name is data, and is read as any other column.
+        pandas = {b"pandas": json.dumps(about | {"index_columns": []})} if types else {}
+        metadata = (schema.metadata or {}) | pandas
+        schema = pa.schema([field for field in schema if field.name in names], metadata)
+        self._unordered = [names[name] for name in unordered_columns(schema)]
+        self._files = [
+            _File(
+                Path(os.path.abspath(path)),
+                schema,
+                stored[at],
+                names,
+                {k: v[at : at + 1] for k, v in keys.items()},
+                ranges[at],
+            )
+            for at, path in enumerate(paths)
+        ]
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        return in_parallel(lambda part: work(Block(self._frame(*part))), self._tables())
+        frames = self.passes.enter_context(closing(self._frames()))
+        return in_parallel(lambda frame: work(Block(frame())), frames)
 
-    def whole(self) -> list[Block]:
-        blocks = []
+    def _frames(self) -> Generator[Callable[[], pd.DataFrame]]:
+        for place, file in enumerate(self._files):
+            for table, start, total in file.tables():
+                self.done = (place + start / total) / len(self._files)
+                yield partial(file.frame, table, start)
+
+    def whole(self) -> Block:
+        frame = concatenate([file.whole() for file in self._files])
+        return Block(frame.assign(**{name: sort_levels(frame[name]) for name in self._unordered}))
+
+    def parts(self) -> Iterator[Callable[[], pd.DataFrame]]:
+        """The work of reading each row group, to share out among workers."""
         for file in self._files:
-            with _reading(), pq.ParquetFile(file.path) as parquet:
-                blocks.append(Block(self._frame(parquet.read(self._columns), file, 0, whole=True)))
-        return blocks
-
-    def parts(self) -> Iterator[tuple[_File, list[int], int]]:
-        """The arguments of `read_part` for each row group, to share out among workers."""
-        for file in self._files:
-            metadata, start = pq.read_metadata(file.path), 0
-            if not metadata.num_row_groups:
-                yield file, [], 0
-            for place in range(metadata.num_row_groups):
-                yield file, [place], start
-                start += metadata.row_group(place).num_rows
-
-    def read_part(self, file: _File, groups: list[int], start: int) -> pd.DataFrame:
-        with _reading(), pq.ParquetFile(file.path) as parquet:
-            return self._frame(parquet.read_row_groups(groups, self._columns), file, start)
+            about, start = pq.read_metadata(file.path), 0
+            if not about.num_row_groups:
+                yield partial(file.read, [])
+            for place in range(about.num_row_groups):
+                yield partial(file.read, [place], start)
+                start += about.row_group(place).num_rows
 
     def empty(self) -> pd.DataFrame:
-        return self._frame(self._schema.empty_table(), self._files[0], 0)
+        return self._files[0].read([])
 
-    def _tables(self) -> Iterator[tuple[pa.Table, _File, int]]:
-        rows = max(_CELLS_IN_A_BLOCK // max(len(self._columns), 4), 1)
-        for place, file in enumerate(self._files):
-            options = {"buffer_size": 1 << 20, "pre_buffer": False}
-            with _reading(), pq.ParquetFile(file.path, **options) as parquet:
-                start, total = 0, parquet.metadata.num_rows
-                if not total:
-                    yield parquet.read(self._columns), file, 0
-                for batch in parquet.iter_batches(rows, columns=self._columns):
-                    self.done = (place + start / total) / len(self._files)
-                    yield pa.Table.from_batches([batch]), file, start
-                    start += len(batch)
 
-    def _frame(self, table: pa.Table, file: _File, start: int, whole: bool = False) -> pd.DataFrame:
-        with _reading():
-            fields = [self._schema.field(name) for name in self._columns]
-            table = table.select(self._columns).cast(pa.schema(fields, self._schema.metadata))
-            frame = from_arrow(table, None if whole else _steady_type).reset_index(drop=True)
-            frame = self._stored.restore(frame.drop(columns=list(file.ranges), errors="ignore"))
-        for name, value in file.keys.items():
-            if name not in frame:
-                frame[name] = value.repeat(len(frame))
-        for name, values in reversed(file.ranges.items()):
-            frame.insert(0, name, values.start + values.step * (start + np.arange(len(frame))))
-        return frame.rename(columns=self._names)
+def _describe(path: Path) -> tuple[pa.Schema, Stored, dict[str, range]]:
+    """A range of another length than its file was left behind when rows were filtered or split."""
+    with reading(path, "Parquet"), pq.ParquetFile(path) as parquet:
+        schema = parquet.schema_arrow
+        ranges = {
+            str(each["name"]): range(each["start"], each["stop"], each["step"])
+            for each in (schema.pandas_metadata or {}).get("index_columns", ())
+            if isinstance(each, dict) and each["name"] not in (None, *schema.names)
+        }
+        ranges = {name: r for name, r in ranges.items() if len(r) == parquet.metadata.num_rows}
+        fields = [field for field in schema if not field.name.startswith(_UNNAMED_INDEX)]
+        return pa.schema(fields, schema.metadata), Stored.of(schema), ranges
 
 
 def _steady_type(kind: pa.DataType) -> pd.ArrowDtype | None:
     """As Python objects, these would have a type that depends on the values in each block."""
-    tests = (pa.types.is_decimal, pa.types.is_date, pa.types.is_time, pa.types.is_binary)
-    return pd.ArrowDtype(kind) if any(test(kind) for test in tests) else None
-
-
-@contextmanager
-def _reading() -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise UnreadableFile(f"The file cannot be read as Parquet: {printable(error)}") from error
-
-
-def _paths(folder: Path) -> list[Path]:
-    """The Parquet files in natural order, so that part.2 comes before part.10."""
-
-    def is_part(path: Path) -> bool:
-        if not path.is_file() or any(part[0] in "._" for part in path.relative_to(folder).parts):
-            return False
-        with path.open("rb") as stream:
-            return path.suffix.lower() in SUFFIXES or stream.read(4) == MAGIC
-
-    found = list(filter(is_part, folder.rglob("*")))
-    if not found:
-        raise UnreadableFile(f"The folder {quote(folder)} holds no Parquet file.")
-    return sorted(
-        sorted(found), key=lambda path: re.sub(r"\d+", lambda m: m[0].zfill(20), str(path))
-    )
-
-
-def _partition_keys(paths: list[Path]) -> pd.DataFrame:
-    """A row for each file. A key is an integer unless that would change a value such as 007."""
-    pairs = [[part.split("=", 1) for part in path.parts[:-1] if "=" in part] for path in paths]
-    keys = pd.DataFrame([{unquote(k): unquote(v) for k, v in each} for each in pairs], dtype="str")
-    keys = keys.mask(keys == "__HIVE_DEFAULT_PARTITION__")
-    for name, values in keys.items():
-        if values.dropna().str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
-            keys[name] = values.astype("Int64" if values.hasnans else "int64")
-    return keys
-
-
-def _ranges(schema: pa.Schema) -> dict[str, range]:
-    indices = (schema.pandas_metadata or {}).get("index_columns", ())
-    named = [each for each in indices if isinstance(each, dict) and each["name"] is not None]
-    return {
-        each["name"]: range(each["start"], each["stop"], each["step"])
-        for each in named
-        if each["name"] not in schema.names
-    }
+    names = ("decimal", "date", "time", "binary", "large_binary", "fixed_size_binary", "nested")
+    return pd.ArrowDtype(kind) if any(getattr(pa.types, f"is_{n}")(kind) for n in names) else None

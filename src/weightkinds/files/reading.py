@@ -3,48 +3,78 @@
 import os
 import shutil
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Unpack, overload
 
-import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.partials import concatenate
-from weightkinds.display import cell, kind_of, quote, suggestion
-from weightkinds.errors import InvalidData, InvalidLayout, UnreadableFile
-from weightkinds.files.parquet import MAGIC, SUFFIXES, ParquetSource
-from weightkinds.files.sheets import SheetSource
-from weightkinds.files.source import ReadOptions, Source, Wanted, decoded
+from weightkinds.conversion import concat
+from weightkinds.display import quote
+from weightkinds.errors import InvalidData, InvalidLayout, InvalidOption, UnreadableFile
+from weightkinds.files.folders import Paths, is_parquet, named_files, parts_of, require_distinct
+from weightkinds.files.grids import GridFile, GridSource
+from weightkinds.files.options import ReadOptions, check_options
+from weightkinds.files.outputs import is_stream
+from weightkinds.files.parquet import ParquetSource
+from weightkinds.files.sheets import SheetFile
+from weightkinds.files.source import Source, UnlikeFiles, Wanted
 from weightkinds.files.statistical import READERS, StatisticalSource
-from weightkinds.files.text import TextSource
+from weightkinds.files.text import TextFile
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, validate
+from weightkinds.validation.checking import Missing
 from weightkinds.validation.dataset import L, require_layout
 
-PathLike: TypeAlias = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from weightkinds.validation.own import Columns
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_OPTIONS = {
+    "Parquet": set(),
+    "a Stata, SPSS or SAS file": {"encoding"},
+    "a workbook": set(ReadOptions.__annotations__) - {"encoding", "delimiter"},
+    "a text file": set(ReadOptions.__annotations__) - {"sheet"},
+}
 
 
-@overload
-def read(path: PathLike, layout: L, **options: Unpack[ReadOptions]) -> Dataset[L]: ...
 @overload
 def read(
-    path: PathLike, layout: None = None, **options: Unpack[ReadOptions]
+    path: Paths,
+    layout: L,
+    *,
+    columns: "Columns | None" = None,
+    missing: Missing = "raise",
+    **options: Unpack[ReadOptions],
+) -> Dataset[L]: ...
+@overload
+def read(
+    path: Paths,
+    layout: None = None,
+    *,
+    columns: "Columns | None" = None,
+    missing: Missing = "raise",
+    **options: Unpack[ReadOptions],
 ) -> Dataset[Layout]: ...
 def read(
-    path: PathLike, layout: Layout | None = None, **options: Unpack[ReadOptions]
+    path: Paths,
+    layout: Layout | None = None,
+    *,
+    columns: "Columns | None" = None,
+    missing: Missing = "raise",
+    **options: Unpack[ReadOptions],
 ) -> Dataset[Layout]:
-    """Read a file and validate it.
+    """Read a file, or several as one table, and validate it.
 
     Args:
-        path: CSV or TSV (plain or compressed), Parquet (a file or a folder), a workbook, or a
-            Stata, SPSS or SAS file. "-" is standard input.
+        path: CSV or other text (plain or compressed), Parquet (a file or a folder), a workbook, or
+            a Stata, SPSS or SAS file; or a list or a pattern of them. "-" is standard input.
         layout: What its columns mean. Parquet from `write` carries its own.
+        columns: Your own Pandera schema, as in `check`.
+        missing: `"drop"` sets aside the rows that lack a role value, as in `check`.
         **options: See `ReadOptions`.
 
     >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
@@ -54,11 +84,18 @@ def read(
     """
     if layout is not None:
         require_layout(layout)
-    with opened(path, Wanted(layout), options) as source:
-        return read_dataset(source)
+    try:
+        with opened(path, Wanted(layout), options) as source:
+            layout, whole = layout_of(source), source.whole()
+    except UnlikeFiles:
+        if len(paths := named_files(path)) == 1:
+            raise
+        return concat([read(p, layout, columns=columns, missing=missing, **options) for p in paths])
+    with citing(whole.lines):
+        return validate(whole.frame, layout, columns=columns, missing=missing, copy=False)
 
 
-def read_table(path: PathLike, **options: Unpack[ReadOptions]) -> pd.DataFrame:
+def read_table(path: Paths, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     """Read a file as `read` does, but give the plain frame.
 
     >>> _ = (folder / "towns.csv").write_text("country;postcode;share\\nNA;02134;12,5%\\n")
@@ -67,22 +104,13 @@ def read_table(path: PathLike, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     0      NA    02134  0.125
     """
     with opened(path, Wanted(), options) as source:
-        return read_frame(source)[0]
+        return source.whole().frame
 
 
 def read_frame(source: Source) -> tuple[pd.DataFrame, Array | None]:
     """All the rows, and their lines if the file has lines."""
-    blocks = source.whole()
-    lines = [block.lines for block in blocks if block.lines is not None]
-    frame = decoded(concatenate([block.frame for block in blocks]))
-    return frame, np.concatenate(lines) if lines else None
-
-
-def read_dataset(source: Source) -> Dataset[Layout]:
-    layout = layout_of(source)
-    frame, lines = read_frame(source)
-    with citing(lines):
-        return validate(frame, layout)
+    whole = source.whole()
+    return whole.frame, whole.lines
 
 
 @contextmanager
@@ -106,60 +134,56 @@ def layout_of(source: Source) -> Layout:
 
 
 @contextmanager
-def opened(path: PathLike, wanted: Wanted, options: ReadOptions) -> Iterator[Source]:
-    _check_options(options)
-    file = Path(path)
+def opened(path: Paths, wanted: Wanted, options: ReadOptions) -> Iterator[Source]:
+    check_options(options)
     with ExitStack() as stack:
         try:
-            if str(path) == "-" or file.is_fifo() or file.is_char_device():
-                # A pipe is kept in a file, because a late row can call for a second reading.
-                pipe = (
-                    sys.stdin.buffer if str(path) == "-" else stack.enter_context(file.open("rb"))
-                )
-                file = Path(stack.enter_context(TemporaryDirectory()), "input" + file.suffix)
-                with file.open("wb") as copy:
-                    shutil.copyfileobj(pipe, copy)
-            magic = MAGIC
-            if not file.is_dir():
-                with file.open("rb") as stream:
-                    magic = stream.read(4)
+            named = [_kept(p, stack) if is_stream(p) else p for p in named_files(path)]
+            paths = [part for each in named for part in parts_of(each)]
+            kinds = ["Parquet"] if any(map(Path.is_dir, named)) else []
+            kinds = list(dict.fromkeys(kinds + [_kind(p) for p in named if not p.is_dir()]))
         except OSError as error:
-            raise UnreadableFile(f"Cannot open {quote(path)}: {error.strerror}.") from error
-        yield _source(file, magic, wanted, options)
+            name = quote(error.filename or path)
+            raise UnreadableFile(f"Cannot open {name}: {error.strerror}.") from error
+        require_distinct(paths)
+        if len(kinds) > 1 and set(kinds) != {"a workbook", "a text file"}:
+            raise UnlikeFiles(
+                f"The files are of two kinds, {kinds[0]} and {kinds[1]}.\n"
+                "Hint: read each by itself, and stack them with wk.concat."
+            )
+        for name in options:
+            if not any(name in _OPTIONS[kind] for kind in kinds):
+                raise InvalidOption(f"The option {name}= does not apply to {kinds[0]}.")
+        source: Source
+        if kinds == ["Parquet"]:
+            root = Path(os.path.commonpath([os.path.abspath(each) for each in named]))
+            source = ParquetSource(paths, root, wanted)
+        elif paths[0].suffix.lower() in READERS:
+            source = StatisticalSource(paths, wanted, options)
+        else:
+            files: list[GridFile] = []
+            for each in paths:  # The first file's spelling of the names holds for the others.
+                spelling = Wanted(wanted.layout, files[0].names if files else wanted.others)
+                reader = SheetFile if each.suffix.lower() in _WORKBOOKS else TextFile
+                files.append(reader(each, spelling, options))
+            source = GridSource(files, wanted, options)
+        with source.passes:
+            yield source
+        source.announce()
 
 
-def _source(file: Path, magic: bytes, wanted: Wanted, options: ReadOptions) -> Source:
-    suffix = file.suffix.lower()
-    if magic == MAGIC or suffix in SUFFIXES:
-        _require_only(options, "Parquet")
-        return ParquetSource(file, wanted)
-    if suffix in READERS:
-        _require_only(options, f"a {suffix} file", "encoding")
-        return StatisticalSource(file, wanted, options)
-    shared = set(ReadOptions.__annotations__) - {"sheet", "encoding", "delimiter"}
-    if suffix in _WORKBOOKS:
-        _require_only(options, "a workbook", "sheet", *shared)
-        return SheetSource(file, wanted, options)
-    _require_only(options, "a text file", "encoding", "delimiter", *shared)
-    return TextSource(file, wanted, options, ".gz" if magic.startswith(b"\x1f\x8b") else suffix)
+def _kept(pipe: Path, stack: ExitStack) -> Path:
+    """A pipe is kept in a file, because a late row can call for a second reading."""
+    stream = sys.stdin.buffer if str(pipe) == "-" else stack.enter_context(pipe.open("rb"))
+    path = Path(stack.enter_context(TemporaryDirectory()), "input" + pipe.suffix)
+    with path.open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return path
 
 
-def _require_only(options: ReadOptions, kind: str, *allowed: str) -> None:
-    for name in options:
-        if name not in allowed:
-            raise UnreadableFile(f"The option {name}= does not apply to {kind}.")
-
-
-def _check_options(options: ReadOptions) -> None:
-    for name, value in options.items():
-        if name not in ReadOptions.__annotations__:
-            hint = suggestion(name, ReadOptions.__annotations__, "options")
-            raise UnreadableFile(f"There is no option {quote(name)}.\n{hint}")
-        declared = ReadOptions.__annotations__[name]
-        if name in ("skip_lines", "text", "na"):
-            if isinstance(value, str) or not isinstance(value, Collection):
-                raise UnreadableFile(f"{name}= takes a list, as in {name}=[{cell(value)}].")
-        elif isinstance(declared, type) and not isinstance(value, declared):
-            raise UnreadableFile(f"{name}= takes {kind_of(declared())}, not {cell(value)}.")
-    if options.get("decimal", ".") not in (".", ","):
-        raise UnreadableFile(f'decimal= must be "." or ",", not {cell(options["decimal"])}.')
+def _kind(path: Path) -> str:
+    if is_parquet(path):
+        return "Parquet"
+    if path.suffix.lower() in READERS:
+        return "a Stata, SPSS or SAS file"
+    return "a workbook" if path.suffix.lower() in _WORKBOOKS else "a text file"

@@ -1,46 +1,24 @@
-"""What every reader provides: a file as blocks of rows."""
+"""What every reader provides: files as blocks of rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from weightkinds.blocks import Array
-from weightkinds.display import listing, quote
-from weightkinds.errors import UnreadableFile
+from weightkinds.conversion.partials import concatenate
+from weightkinds.display import listing, printable, quote
+from weightkinds.errors import UnreadableFile, WeightKindsError
 from weightkinds.layouts import Layout
 
 Result = TypeVar("Result")
-
-
-class ReadOptions(TypedDict, total=False):
-    """What settles a text file or a sheet that cannot be read without a guess.
-
-    Attributes:
-        sheet: The name of the sheet, in a workbook with several tables.
-        encoding: The text's encoding, such as "cp1252".
-        delimiter: The character between fields.
-        decimal: The decimal mark. The other of the two then groups thousands.
-        header: The line with the column names, counted from 1.
-        skip_lines: Lines to leave out, such as units, totals or footnotes.
-        text: Columns to keep as text, although most of their cells are numbers.
-        na: Cells that mean "missing" in every column. In a number column "NA" always does.
-        keep_totals: Take a row that looks like a total for data.
-    """
-
-    sheet: str
-    encoding: str
-    delimiter: str
-    decimal: Literal[".", ","]
-    header: int
-    skip_lines: Collection[int]
-    text: Collection[str]
-    na: Collection[str]
-    keep_totals: bool
 
 
 @dataclass(frozen=True)
@@ -58,8 +36,13 @@ class Wanted:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*(self.layout.columns if self.layout else ()), *self.others]))
 
-    def found_in(self, cells: Sequence[Any]) -> int:
-        return len({fold(name) for name in self.names} & {fold(cell) for cell in cells})
+    @property
+    def numbers(self) -> Sequence[str]:
+        """The role columns that hold numbers."""
+        return self.layout.number_columns if self.layout else ()
+
+    def found_in(self, cells: Sequence[str]) -> int:
+        return len(set(map(fold, self.names)).intersection(map(fold, cells)))
 
     def respelt(self, header: Sequence[str]) -> list[str]:
         """The header, with the caller's spelling where only case or padding differs."""
@@ -75,8 +58,11 @@ class Wanted:
                 names = [name if each in alike else each for each in names]
         return names
 
-    def needs(self, name: str) -> bool:
-        return not self.only or name in self.names
+    def needed(self, header: Collection[str]) -> list[str]:
+        """If a wanted column is absent, all the others are needed to suggest what was meant."""
+        names = set(self.names)
+        every = not (self.only and names <= set(header))
+        return [name for name in header if every or name in names]
 
 
 def fold(name: Any) -> str:
@@ -85,10 +71,21 @@ def fold(name: Any) -> str:
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows, and their lines in the file. Text may be dictionary-encoded: see `decoded`."""
+    """Some rows. Their text may be dictionary-encoded: see `decoded`.
+
+    Attributes:
+        lines: Where they stand in their file, if it has lines.
+        typed: For text, gives the rows on some lines as they were typed, for an output with
+            the delimiter that is passed, and with or without the header.
+    """
 
     frame: pd.DataFrame
     lines: Array | None = None
+    typed: Callable[[Array, str, bool], bytes] | None = None
+
+
+class UnlikeFiles(UnreadableFile):
+    """Files have different formats or layouts, and can only be read one by one."""
 
 
 class Restart(Exception):
@@ -96,18 +93,28 @@ class Restart(Exception):
 
 
 class Source(ABC):
-    """An open file. `layout` is the caller's or else the stored one; `done` runs from 0 to 1."""
+    """Open files. `layout` is the caller's or else the stored one; `done` runs from 0 to 1.
 
-    layout: Layout | None
-    done: float = 0.0
+    Once a job has seen every block, no later one restarts, and each gets the same blocks.
+    """
+
+    def __init__(self, layout: Layout | None) -> None:
+        self.layout, self.done = layout, 0.0
+        self.passes = ExitStack()  # Closes the files that a failed job has left open.
 
     @abstractmethod
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         """Apply `work` to each block, of which there is at least one. Call it inside `run`."""
 
-    def whole(self) -> list[Block]:
-        """All the rows, for a caller that will hold them at once."""
-        return self.run(lambda: list(self.map(lambda block: block)))
+    def whole(self) -> Block:
+        """All the rows, decoded, for a caller that will hold them at once."""
+        blocks = self.run(lambda: list(self.map(lambda b: Block(decoded(b.frame), b.lines))))
+        lines = [block.lines for block in blocks if block.lines is not None]
+        frame = concatenate([block.frame for block in blocks])
+        return Block(frame, np.concatenate(lines) if lines else None)
+
+    def announce(self) -> None:  # noqa: B027
+        """Tell the user of any rows that were left out on their word."""
 
     def run(self, job: Callable[[], Result]) -> Result:
         """Run a job that maps over the blocks, again if a late row changes a column's type."""
@@ -128,11 +135,22 @@ def decoded(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def option(name: str, value: object) -> str:
-    """An option as it is written in Python and on the command line."""
-    flag = f"--{name.replace('_', '-')}"
-    if value is True:
-        return f"{name}=True ({flag})"
-    one = value[0] if isinstance(value, list) else value
-    shown = quote(one) if isinstance(one, str) else str(one)
-    return f"{name}={f'[{shown}]' if isinstance(value, list) else shown} ({flag} {shown})"
+def require_same_columns(paths: Sequence[Path], headers: Sequence[Collection[str]]) -> None:
+    for path, header in zip(paths, headers, strict=True):
+        if odd := sorted(set(header) ^ set(headers[0])):
+            has, lacks = (path, paths[0]) if odd[0] in header else (paths[0], path)
+            raise UnreadableFile(
+                f"{quote(has)} has the column {quote(odd[0])}, but {quote(lacks)} does not."
+            )
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """A damaged file can make a library raise anything, down to a panic in Rust."""
+    try:
+        yield
+    except (WeightKindsError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:
+        reason = printable(error).rstrip(".") or type(error).__name__
+        raise UnreadableFile(f"{quote(path.name)} cannot be read as {kind}: {reason}.") from error

@@ -1,14 +1,16 @@
 """Files of Stata, SPSS and SAS."""
 
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from weightkinds.display import printable
-from weightkinds.errors import UnreadableFile
+from weightkinds.conversion.partials import concatenate
 from weightkinds.extras import require
-from weightkinds.files.source import Block, ReadOptions, Result, Source, Wanted
+from weightkinds.files.options import ReadOptions
+from weightkinds.files.source import Block, Result, Source, Wanted, reading, require_same_columns
 
 READERS = {
     ".dta": "read_dta",
@@ -21,27 +23,49 @@ READERS = {
 
 
 class StatisticalSource(Source):
-    """A column whose every value has a label becomes categorical, unless it is a weight."""
+    """A nominal column, or one whose every value has a label, is categorical unless it counts."""
 
-    def __init__(self, path: Path, wanted: Wanted, options: ReadOptions) -> None:
-        pyreadstat = require("pyreadstat", "statfiles", "Reading a Stata, SPSS or SAS file")
-        self.layout = layout = wanted.layout
-        encoding = {"encoding": options["encoding"]} if "encoding" in options else {}
-        try:
-            frame, about = getattr(pyreadstat, READERS[path.suffix.lower()])(str(path), **encoding)
-        except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, TypeError) as e:
-            raise UnreadableFile(f"The file cannot be read: {printable(e)}.") from e
-        labels = [about.variable_value_labels.get(name, {}) for name in frame]
-        frame.columns = wanted.respelt(list(frame))
-        numbers = layout.columns[layout.labelled :] if layout else ()
-        for name, of_values in zip(frame, labels, strict=True):
-            if pd.api.types.is_string_dtype(frame[name]):
-                frame[name] = frame[name].mask(frame[name] == "")
-            levels = list(dict.fromkeys(of_values.values()))
-            distinct = 0 < len(levels) == len(of_values)
-            if distinct and name not in numbers and frame[name].dropna().isin(of_values).all():
-                frame[name] = pd.Categorical(frame[name].map(of_values), levels)
-        self._frame = frame
+    def __init__(self, paths: Sequence[Path], wanted: Wanted, options: ReadOptions) -> None:
+        super().__init__(wanted.layout)
+        frames = [_frame(path, wanted, options) for path in paths]
+        require_same_columns(paths, [frame.columns for frame in frames])
+        self._frame = concatenate(frames)
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         yield work(Block(self._frame))
+
+
+def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
+    pyreadstat = require("pyreadstat", "statfiles", "Reading a Stata, SPSS or SAS file")
+    with reading(path, f"a {path.suffix} file"):
+        frame, about = getattr(pyreadstat, READERS[path.suffix.lower()])(str(path), **options)
+    columns = {}
+    for (name, column), spelt in zip(frame.items(), wanted.respelt(list(frame)), strict=True):
+        numbers, labels = column.dtype.kind in "if", about.variable_value_labels.get(name, {})
+        if pd.api.types.is_string_dtype(column):
+            column = column.mask(column == "")
+        elif not numbers and pd.api.types.infer_dtype(column) == "integer":
+            column, numbers = column.astype("Int64"), True
+        nominal = numbers and about.variable_measure.get(name) == "nominal"
+        labelled = labels and column.dropna().isin(labels).all()
+        if (nominal or labelled) and spelt not in wanted.numbers:
+            # Stata also labels its kinds of missing value, .a to .z.
+            column = _categorical(
+                column, {c: t for c, t in labels.items() if numbers != isinstance(c, str)}
+            )
+        elif numbers and about.readstat_variable_types.get(name) == "float":
+            column = column.astype("float32")
+        columns[spelt] = column
+    return pd.DataFrame(columns)
+
+
+def _categorical(column: "pd.Series[Any]", labels: dict[Any, str]) -> Any:
+    """Levels are in the order of their codes. Two codes with one label stay two levels."""
+    codes = sorted({*column.dropna().unique().tolist(), *labels})
+    spelt = {code: str(code).removesuffix(".0") for code in codes}
+    names = {code: labels.get(code, spelt[code]) for code in codes}
+    uses = Counter(names.values())
+    levels = [f"{name} ({spelt[code]})" if uses[name] > 1 else name for code, name in names.items()]
+    return pd.Categorical(column, codes).rename_categories(
+        dict(zip(codes, levels, strict=True)) if labels else {}
+    )

@@ -1,22 +1,95 @@
-"""Check and convert a file block by block, in bounded memory."""
+"""Check, select and convert a file block by block, in bounded memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from weightkinds.conversion.converting import Conversion
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.conversion.blockwise import Converting
 from weightkinds.conversion.partials import Partial, Pooling
-from weightkinds.errors import TooLarge
-from weightkinds.files.reading import PathLike, layout_of
-from weightkinds.files.source import Block, Source, decoded
-from weightkinds.files.writing import writer
+from weightkinds.errors import InvalidData
+from weightkinds.files.folders import PathLike
+from weightkinds.files.outputs import together
+from weightkinds.files.reading import layout_of
+from weightkinds.files.source import Block, Result, Source, decoded
+from weightkinds.files.writing import Sink, write_parts, writer
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report, check
-from weightkinds.validation.checking import check_block
-from weightkinds.validation.dataset import trusted
+from weightkinds.validation.checking import Missing, check_block
+from weightkinds.validation.dataset import filter_block, trusted
 
 MOST_ROWS_WRITTEN = 10**10
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A user's own schema, what becomes of missing role values, and a condition on the rows."""
+
+    columns: Any = None
+    missing: Missing = "raise"
+    where: str | None = None
+
+    @property
+    def spans_rows(self) -> bool:
+        """Whether the schema compares rows, so that blocks cannot be checked apart."""
+        if self.columns is None:
+            return False
+        from weightkinds.validation.stored import spans_rows
+
+        return spans_rows(self.columns)
+
+    def map(self, source: Source, work: Callable[[Block], Result]) -> Iterator[Result]:
+        return iter([work(source.whole())]) if self.spans_rows else source.map(work)
+
+    def check(self, frame: pd.DataFrame, layout: Layout) -> Report:
+        frame = frame if self.columns is None else decoded(frame)
+        return check(frame, layout, columns=self.columns, missing=self.missing)
+
+    def of_block(self, frame: pd.DataFrame, layout: Layout) -> tuple[Report, pd.DataFrame | None]:
+        """The report on a block; and if it is sound, the rows chosen, indexed by their places."""
+        frame = decoded(frame).reset_index(drop=True)
+        report, data = check_block(frame, layout, columns=self.columns, missing=self.missing)
+        if data is None or self.where is None:
+            return report, None if data is None else data.frame
+        try:
+            return report, filter_block(data, self.where).frame
+        except InvalidData as error:  # The condition is undecided for some rows.
+            places = data.frame.index.to_numpy()
+            found = [
+                replace(v, rows=tuple(places[list(v.rows)].tolist()))
+                for v in error.report.violations
+            ]
+            return replace(report, violations=tuple(found)), None
+
+
+class SelectedSource(Source):
+    """The chosen rows of another source. If any row is invalid, a pass ends in `InvalidData`.
+
+    `n_dropped` counts the rows that lacked a role value.
+    """
+
+    def __init__(self, source: Source, selection: Selection) -> None:
+        super().__init__(layout_of(source))
+        self.source, self.selection, self.n_dropped = source, selection, 0
+
+    def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
+        def select(block: Block) -> tuple[Report, list[Result]]:
+            report, frame = self.selection.of_block(block.frame, layout_of(self))
+            if frame is None:
+                return _located(report, block), []
+            lines = None if block.lines is None else block.lines[frame.index]
+            return report, [work(Block(frame.reset_index(drop=True), lines))]
+
+        reports, sound = [], True
+        for report, results in self.selection.map(self.source, select):
+            reports.append(report)
+            sound &= bool(results)
+            yield from results if sound else ()
+        (report := Report.merge(reports)).require()
+        self.n_dropped = report.n_dropped
 
 
 def _located(report: Report, block: Block) -> Report:
@@ -24,31 +97,59 @@ def _located(report: Report, block: Block) -> Report:
 
 
 def check_file(
-    source: Source, rejects: PathLike | None = None, valid: PathLike | None = None
+    source: Source, selection: Selection, rejects: PathLike | None, valid: PathLike | None
 ) -> Report:
-    """Check every row, and write the bad ones, the good ones, or both."""
+    """Check every row, and write the bad ones, the good ones, or both.
+
+    A fault of the whole table, such as an absent column, raises and leaves the outputs alone.
+    """
     layout = layout_of(source)
 
     def examine(block: Block) -> tuple[Block, Report]:
-        return block, _located(check(block.frame, layout), block)
+        return block, _located(selection.check(block.frame, layout), block)
 
     def job() -> Report:
-        reports = []
-        with ExitStack() as stack:
-            reject, keep = (path and stack.enter_context(writer(path)) for path in (rejects, valid))
-            for block, report in source.map(examine):
+        reports: list[Report] = []
+        with together(), ExitStack() as stack:
+            reject, keep = (stack.enter_context(writer(p)) if p else None for p in (rejects, valid))
+            for block, report in selection.map(source, examine):
+                if reject and not _copied(block, report.broken, reject, not reports):
+                    reject(_rejected(block, report))
+                # A survey's bad rows stay, with a weight of 0, so they cannot be copied as typed.
+                if keep and (
+                    layout.survey or not _copied(block, ~report.broken, keep, not reports)
+                ):
+                    keep(_kept(block, report))
                 reports.append(report)
-                if callable(reject):
-                    bad = block.frame[~report.valid]
-                    mixed = [name for name, dtype in bad.dtypes.items() if dtype == "object"]
-                    reject(bad.astype(dict.fromkeys(mixed, "str")))
-                if callable(keep):
-                    good = block.frame[report.valid]
-                    data = check_block(good, layout)[1]
-                    keep(good if data is None else data)
-        return Report.merge(reports)
+            report = Report.merge(reports)
+            if (reject or keep) and not all(each.rows for each in report.violations):
+                report.require()
+        return report
 
     return source.run(job)
+
+
+def _copied(block: Block, rows: Array, sink: Sink, first: bool) -> bool:
+    """From text to text, write the rows as they were typed. Say whether that could be done."""
+    if block.typed is None or block.lines is None or sink.delimiter is None:
+        return False
+    sink.stream.write(block.typed(block.lines[rows], sink.delimiter, first))
+    return True
+
+
+def _rejected(block: Block, report: Report) -> pd.DataFrame:
+    """A role column with words among its numbers becomes text. The others keep their types."""
+    roles = [name for name in report.layout.number_columns if name in block.frame]
+    mixed = [name for name in roles if block.frame[name].dtype == "object"]
+    return block.frame[report.broken].astype(dict.fromkeys(mixed, "str"))
+
+
+def _kept(block: Block, report: Report) -> Dataset[Layout] | pd.DataFrame:
+    good = report.set_aside(block.frame)
+    again, data = check_block(good, report.layout)
+    if data is None and all(each.rows for each in report.violations):
+        again.require()  # A row whose place in a survey's design is unknown cannot be set aside.
+    return good if data is None else data
 
 
 def pool_file(
@@ -71,31 +172,10 @@ def convert_file(
     id: str | None = None,
 ) -> tuple[Layout, int]:
     """Write the rows in the layout that `target` chooses; give that, and the number of rows."""
-    layout = layout_of(source)
+    converting = Converting(layout_of(source), target, id, MOST_ROWS_WRITTEN, "a file")
 
-    def examine(block: Block) -> tuple[Report, Dataset[Layout] | None]:
-        report, data = check_block(decoded(block.frame), layout)
-        return _located(report, block), data
+    def examine(block: Block) -> tuple[Report, Any]:
+        report, conversion = converting.of_block(decoded(block.frame))
+        return _located(report, block), conversion
 
-    def job() -> tuple[Layout, int]:
-        reports: list[Report] = []
-        chosen, rows, copies, sound = layout, 0, 0, True
-        with writer(path) as append:
-            for report, data in source.map(examine):
-                reports.append(report)
-                sound = sound and data is not None
-                if data is None or not sound:
-                    continue
-                conversion = Conversion(data, chosen := target(data), id)
-                if (rows := rows + conversion.rows) > MOST_ROWS_WRITTEN:
-                    raise TooLarge(
-                        f"The result would have at least {rows:,} rows. The limit for a file is "
-                        f"{MOST_ROWS_WRITTEN:,}.\nHint: no fit needs the expanded rows."
-                    )
-                for part in conversion.parts():
-                    append(conversion.part(part, copies))
-                copies += conversion.copies
-            Report.merge(reports).require()
-        return chosen, rows
-
-    return source.run(job)
+    return source.run(lambda: write_parts(converting.stream(source.map(examine)), path))

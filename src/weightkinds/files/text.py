@@ -1,12 +1,14 @@
-"""CSV and TSV."""
+"""CSV, TSV, and columns aligned by spaces."""
 
-import csv
+import codecs
 import io
 import lzma
 import re
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -16,204 +18,210 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from weightkinds.display import cell, printable, quote
-from weightkinds.errors import UnreadableFile
-from weightkinds.files.cells import MISSING, Cells
-from weightkinds.files.grids import Grid, GridSource
-from weightkinds.files.header import HEAD_ROWS, Row
-from weightkinds.files.source import ReadOptions, Restart, Wanted, option
+from weightkinds.blocks import Array
+from weightkinds.display import cell, counted, quote
+from weightkinds.errors import InvalidOption, UnreadableFile
+from weightkinds.files.cells import Cells
+from weightkinds.files.grids import Grid, GridFile
+from weightkinds.files.header import (
+    HEAD_ROWS,
+    column_names,
+    count_notes,
+    extent,
+    find_header,
+    is_number,
+)
+from weightkinds.files.options import ReadOptions, option, unskipped
+from weightkinds.files.rows import Dialect, Piece, joined
+from weightkinds.files.source import Wanted, reading
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-_BATCH_BYTES, _BATCHES_IN_A_BLOCK = 1 << 20, 24
-_SAMPLE_BYTES, _LONGEST_FIELD = 1 << 20, 1 << 26
-_SNIFFED_LINES = 60
-# Only one code page, because a few accents in a table of numbers cannot tell them apart.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_BATCH_BYTES, _BATCHES_IN_A_BLOCK = 1 << 18, 32
+_MARKS = {
+    (codecs.BOM_UTF8,): "utf-8-sig",
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
+_NO_WORDS = {"NA", "NAN", "INF", "TRUE", "FALSE", "E"}
 
 
-class TextSource(GridSource):
-    """Arrow parses the bulk. Fields that span lines, or padded quotes, need the `csv` module."""
+class TextFile(GridFile):
+    """The text is cut into whole rows, which Arrow parses on any thread."""
 
-    def __init__(self, path: Path, wanted: Wanted, options: ReadOptions, suffix: str) -> None:
-        import chardet
-        import clevercsv
+    def __init__(self, path: Path, wanted: Wanted, options: ReadOptions) -> None:
+        self.path, self._options = path, options
+        delimiter = options.get("delimiter", "").replace("\\t", "\t") or self._sniffed(wanted)
+        if len(delimiter.encode()) != 1 or delimiter in '"\r\n':
+            raise InvalidOption(f"delimiter= must be one character, not {cell(delimiter)}.")
+        self._dialect = dialect = Dialect(delimiter)
+        pieces = islice((piece for piece in self._pieces(0) if len(piece.lines)), 2)
+        rows = (row for piece in pieces for row in zip(piece.lines, piece.rows, strict=True))
+        typed: dict[int, bytes] = {int(line): row.as_py() for line, row in islice(rows, HEAD_ROWS)}
+        head = [(line, dialect.cells(row)) for line, row in typed.items()]
+        self._line, header = find_header(head, wanted, options.get("header"))
+        self._header, self._header_width = typed[self._line], len(header)
+        below = [dialect.fields(row) for line, row in typed.items() if line > self._line]
+        widths = Counter(len(row) for row in below if len(row) >= extent(header))
+        self._fields = max(widths, key=widths.__getitem__, default=len(header))
+        below = [row for row in below if len(row) == self._fields]
+        # R and `write` put all text in quotes, so that NA is missing and "NA" is Namibia.
+        bare = [field for row in below for field in row if field[:1] != '"']
+        words = set(re.findall(r"[^\W\d]+", " ".join(bare).upper()))
+        self._quotes_text = self._header.startswith(b'"') and words <= _NO_WORDS
+        if self._fields == len(header) + 1 and self._has_row_names([row[0] for row in below]):
+            header = ["", *header]
+        names, unnamed = column_names((self._line, header[: self._fields]), wanted)
+        self._named, text = extent(header), set()
+        if self._quotes_text and any(map(is_number, bare)):
+            starts = [{field[:1] for field in column} for column in zip(*below, strict=True)]
+            text = {n for n, s in zip(names, starts, strict=False) if s - {"", "N"} == {'"'}}
+        super().__init__(path, names, unnamed, text, True, delimiter)
 
-        self._path, self._suffix, self._encoding = path, suffix, options.get("encoding", "")
-        if not self._encoding:
-            with self._bytes() as stream:
-                sample = stream.read(_SAMPLE_BYTES)
-            found = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)
-            name = found["encoding"]
-            self._encoding = "utf-8" if name in (None, "ascii") else str(name)
-        with self._text() as stream:
-            lines = [line.replace("\0", "") for line in islice(stream, _SNIFFED_LINES)]
-        head = "".join(lines)
-        self.delimiter = options.get("delimiter", "").replace("\\t", "\t")
-        if not self.delimiter:
-            starts = "".join(line[:2000] for line in lines)
-            dialect = clevercsv.Sniffer().sniff(starts, delimiters=list(",;\t|")) if head else None
-            self.delimiter = (dialect and dialect.delimiter) or ","
-        if len(self.delimiter.encode()) != 1 or self.delimiter in '"\r\n':
-            raise UnreadableFile(f"delimiter= must be one character, not {cell(self.delimiter)}.")
-        self._irregular = f'{self.delimiter} "' in head
-        unquoted = re.sub('"[^"]*"', "", head)
-        # R puts all text in quotes, so that a bare NA is missing and "NA" is Namibia.
-        bare_words = set(re.findall(r"[^\W\d]+", unquoted))
-        body = head.partition("\n")[2]
-        self.written_by_r = '"' in body and bare_words <= {"NA", "NaN", "Inf", "TRUE", "FALSE", "e"}
-        self._one_column = self.delimiter not in unquoted
-        super().__init__(list(islice(self._rows(), HEAD_ROWS)), wanted, options)
+    def _has_row_names(self, firsts: list[str]) -> bool:
+        """R's `write.table` and printed frames leave the row names out of the header."""
+        if self._quotes_text and all(first.startswith('"') for first in firsts):
+            return True
+        counting = [[str(n + start) for n in range(len(firsts))] for start in (0, 1)]
+        return self._dialect.delimiter in " \t" and firsts in counting
 
-    def grids(self) -> Iterator[Grid]:
-        return self.grids_of(self._rows()) if self._irregular else self._arrow_grids()
+    def _sniffed(self, wanted: Wanted) -> str:
+        """The delimiter that finds the wanted names, and splits the most lines alike."""
+        lines = np.array(next(self._texts())[0].decode().split("\n")[:-1] or [""], object)
+        lines = lines[unskipped(np.arange(1, len(lines) + 1), self._options)][:HEAD_ROWS]
+        if any("\0" in line for line in lines[:1]):
+            raise self._undecodable(1, "it holds null bytes")
+        unquoted = list(filter(None, re.sub('"[^"]*"', "_", "\n".join(lines)).split("\n")))
 
-    @contextmanager
-    def _bytes(self) -> Iterator[IO[bytes]]:
-        suffix = self._suffix
-        try:
-            with ExitStack() as stack:
-                stream: Any = stack.enter_context(pa.OSFile(str(self._path)))
-                self._raw = stream
-                if suffix in CODECS:
-                    stream = pa.CompressedInputStream(stream, CODECS[suffix])
-                elif suffix == ".xz":
-                    stream = stack.enter_context(lzma.LZMAFile(stream))
-                elif suffix == ".zip":
-                    stream = _only_member(stack.enter_context(zipfile.ZipFile(self._path)))
-                yield stream
-        except (UnicodeError, LookupError) as error:
-            raise self._undecodable(error) from error
-        except (OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile) as error:
-            raise UnreadableFile(f"The file cannot be read: {printable(error)}.") from error
+        def merit(delimiter: str) -> tuple[bool, float, bool]:
+            split: Any = partial(str.split, sep=delimiter.strip(" ") or None)
+            found = (wanted.found_in(split(line.replace('"', ""))) for line in lines)
+            widths = Counter(width for line in unquoted if (width := len(split(line))) > 1)
+            # Words have spaces between them too, so those count only if they split most lines.
+            alike = max(widths.values(), default=0) - (delimiter == " ") * len(unquoted) / 2
+            return len(wanted.names) in found, alike, not alike and delimiter == ","
 
-    @contextmanager
-    def _text(self) -> Iterator[IO[str]]:
-        with self._bytes() as stream:
-            encoding = (
-                "utf-8-sig" if self._encoding.lower() in ("utf-8", "utf8") else self._encoding
-            )
-            yield io.TextIOWrapper(stream, encoding, newline="")
+        return max("\t;|, ", key=merit)
 
-    def _undecodable(self, error: Exception) -> UnreadableFile:
+    def _texts(self) -> Iterator[tuple[bytes, float]]:
+        """The text as UTF-8 in growing pieces, each with the share that is read: 1 at the end."""
+        with reading(self.path, "text"), ExitStack() as stack:
+            file = stack.enter_context(pa.OSFile(str(self.path)))
+            stream, size, line = _unpacked(self.path, file, stack), _BATCH_BYTES, 1
+            raw = stream.read(size)
+            declared = (name for marks, name in _MARKS.items() if raw.startswith(marks))
+            encoding = next(declared, self._options.get("encoding", "utf-8"))
+            "text".encode(encoding)  # Refuses an unknown name, and a codec that is not for text.
+            decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
+            while True:
+                size = min(2 * size, _BATCH_BYTES * _BATCHES_IN_A_BLOCK)
+                # A short end joins the piece before it, so that any notes are all in the last.
+                last = len(ahead := stream.read(size)) < size
+                try:
+                    text = decoder.decode(raw + ahead if last else raw, last).encode()
+                except UnicodeDecodeError as error:
+                    before = error.object[: error.start].decode(encoding, "replace")
+                    line += len(re.findall("\r\n?|\n", before))
+                    raise self._undecodable(line, f"it is not {error.encoding.upper()}") from error
+                yield text, 1 if last else 0.99 * file.tell() / file.size()
+                if last:
+                    return
+                line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+                raw = ahead
+
+    def _undecodable(self, line: int, reason: str) -> UnreadableFile:
         return UnreadableFile(
-            f"The file is not text in the encoding {quote(self._encoding)}: {printable(error)}.\n"
-            f"Hint: if it is a table in text, name its encoding, as in "
-            f"{option('encoding', 'cp1252')}."
+            f"Line {line} of {quote(self.path.name)} cannot be read as text: {reason}.\n"
+            f"Hint: name the file's encoding. From Windows in Western Europe or the Americas, "
+            f"that is {option('encoding', 'cp1252')}."
         )
 
-    def _rows(self) -> Iterator[Row]:
-        with self._text() as stream:
-            lines = self._marking_missing(stream) if self.written_by_r else stream
-            csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
-            rows = csv.reader(
-                lines, delimiter=str(self.delimiter), skipinitialspace=True, strict=True
-            )
-            line = 1
-            try:
-                for cells in rows:
-                    # In a table of one column, "" is a missing value and not a blank line.
-                    yield line, [MISSING] if cells == [""] and self._one_column else cells
-                    line = rows.line_num + 1
-                    if not line % 4096:
-                        self.done = self._raw.tell() / self._raw.size()
-            except csv.Error as error:
-                raise UnreadableFile(
-                    f"Line {line} has a quote that is not closed at the end of its field "
-                    f"({error}).\nHint: inside a quoted field, a quote is written twice."
-                ) from error
+    def _pieces(self, below: int) -> Iterator[Piece]:
+        for piece in self._dialect.pieces(self._texts()):
+            kept = unskipped(piece.lines, self._options) & (piece.lines > below)
+            yield piece if kept.all() else piece.filter(kept)
 
-    def _marking_missing(self, lines: Iterable[str]) -> Iterator[str]:
-        delimiter = re.escape(str(self.delimiter))
-        bare = re.compile(rf"(?<![^{delimiter}])NA(?![^{delimiter}\r\n])")
-        inside = 0
-        for line in lines:
-            parts = line.split('"')
-            parts[inside::2] = [bare.sub(MISSING, part) for part in parts[inside::2]]
-            inside = (inside + len(parts) - 1) % 2
-            yield '"'.join(parts)
+    def grids(self) -> Iterator[tuple[float, Callable[[], Grid]]]:
+        for piece in self._pieces(self._line):
+            yield piece.share, partial(self._grid, piece)
 
-    def _arrow_grids(self) -> Iterator[Grid]:
-        blank_lines: list[int] = []
+    def _grid(self, piece: Piece) -> Grid:
+        if piece.share == 1:
+            places = range(len(piece.lines))
+            backwards = (self._dialect.cells(piece.rows[at].as_py()) for at in reversed(places))
+            notes = count_notes(backwards, self._named)
+            # A last line that is short and has no end may be what is left of a row.
+            notes *= piece.ended or notes > 1
+            piece = piece.filter(np.array(places) < len(places) - notes) if notes else piece
+        lengths = pc.binary_length(piece.rows).to_numpy()
+        piece = piece.filter(lengths > 1) if (lengths == 1).any() else piece
+        columns = self._parsed(joined(piece.rows), self._fields, int(lengths.max(initial=0)))
+        if not columns or any(
+            pc.any(pc.not_equal(c, "")).as_py() for c in columns[len(self.names) :]
+        ):
+            text = b"".join(map(self._fitted, piece.lines, piece.rows.to_pylist()))
+            columns = self._parsed(text, len(self.names), len(text))
+        if len(self.names) == 1:  # Empty lines are gone, so this was "": a missing value.
+            columns = [pc.if_else(pc.equal(columns[0], ""), None, columns[0])]
+        na = self._options.get("na", ())
+        cells = {name: Cells(raw, na) for name, raw in zip(self.names, columns, strict=False)}
+        return Grid(self, cells, piece.lines, partial(self._typed, piece))
 
-        def odd_row(row: Any) -> str:
-            if row.number in self.skipped or not row.text.strip(f"{self.delimiter} \t"):
-                blank_lines.append(row.number)
-                return "skip"
-            return "error"
-
-        names = [str(place) for place in range(self.width)]
-        encoding = "utf8" if self._encoding.lower().startswith("utf-8") else self._encoding
-        reading = pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=_BATCH_BYTES,
-            skip_rows=self.header_line,
-            column_names=names,
-            encoding=encoding,
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self.delimiter,
-            quote_char=not self._one_column and '"',
-            ignore_empty_lines=False,
-            invalid_row_handler=odd_row,
-        )
-        typing = pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=["NA"],
-            strings_can_be_null=self.written_by_r,
-            quoted_strings_can_be_null=False,
-        )
-        line = self.header_line + 1
+    def _parsed(self, text: Any, width: int, longest: int) -> list[pa.ChunkedArray]:
+        """No columns, if some row has another width."""
+        names = [str(place) for place in range(width)]
+        if not len(text):
+            return [pa.chunked_array([], pa.string())] * width
+        block = max(1 << 20, 2 * longest, min(width << 12, len(text)))
         try:
-            with self._bytes() as stream:
-                for table in _gathered(pyarrow.csv.open_csv(stream, reading, parsing, typing)):
-                    lines = np.arange(line, line + len(table) + len(blank_lines))
-                    lines = lines[~np.isin(lines, blank_lines)] if blank_lines else lines
-                    lines = lines[: len(table)]
-                    line = int(lines[-1]) + 1
-                    if self.skipped:
-                        kept = ~np.isin(lines, list(self.skipped))
-                        table, lines = table.filter(kept), lines[kept]
-                    self.done = self._raw.tell() / self._raw.size()
-                    columns = [c.fill_null(MISSING) if c.null_count else c for c in table.columns]
-                    yield Grid([Cells(c, self.options.get("na", ())) for c in columns], lines)
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(text),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=["NA"],
+                    strings_can_be_null=self._quotes_text,
+                    quoted_strings_can_be_null=False,
+                ),
+            )
         except pa.ArrowInvalid:
-            # The slower reader either copes, or can say on which line the fault is.
-            self._irregular = True
-            raise Restart from None
-        if line == self.header_line + 1:
-            yield from self.grids_of([])
+            return []
+        return list(table.columns)
+
+    def _fitted(self, line: int, row: bytes) -> bytes:
+        """Separators at the end of a line are harmless where no named column is concerned."""
+        fields, width = self._dialect.fields(row), len(self.names)
+        if len(fields) == width:
+            return row
+        last = extent(self._dialect.cells(row))
+        if last > width or (last and len(fields) < self._named):
+            raise UnreadableFile(
+                f"Line {line}{self.cited} has {counted(len(fields), 'field')}, but the header on "
+                f"line {self._line} has {self._header_width}: {quote(row.decode()[:-1])}.\n"
+                f"Hint: correct it, or pass {option('skip_lines', [int(line)])} if it is not data."
+            )
+        return self._dialect.row([*fields, *[""] * width][:width])
+
+    def _typed(self, piece: Piece, lines: Array, delimiter: str, with_header: bool) -> bytes:
+        """Semicolons stay in a CSV, because its decimal commas may need them."""
+        rows = piece.rows.take(np.searchsorted(piece.lines, lines))
+        if self.delimiter == delimiter or (self.delimiter, delimiter) == (";", ","):
+            return self._header * with_header + bytes(joined(rows))
+        fields = map(self._dialect.fields, [self._header] * with_header + rows.to_pylist())
+        return b"".join(map(Dialect(delimiter).row, fields))
 
 
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Arrow reads dozens of batches ahead, so they are small, and are gathered into blocks here.
-
-    The first block, on which the types are decided, is one batch.
-    """
-    waiting: list[pa.RecordBatch] = []
-    wanted = 1
-    for batch in filter(len, batches):
-        if any(map(_is_irregular, batch.columns)):
-            raise pa.ArrowInvalid
-        waiting.append(batch)
-        if len(waiting) == wanted:
-            yield pa.Table.from_batches(waiting)
-            waiting, wanted = [], min(2 * wanted, _BATCHES_IN_A_BLOCK)
-    if waiting:
-        yield pa.Table.from_batches(waiting)
-
-
-def _is_irregular(column: pa.Array) -> bool:
-    """Whether a field spans lines, or starts with a quote that Arrow did not take for one."""
-    text = np.frombuffer(column.buffers()[2] or b"", np.uint8)
-    if len(text) and text.min() <= ord("\r") and np.isin(text, list(b"\r\n")).any():
-        return True
-    return (
-        bool((text == ord('"')).any()) and pc.any(pc.match_substring_regex(column, '^ *"')).as_py()
-    )
-
-
-def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
-    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX")]
-    if len(names) != 1:
-        raise UnreadableFile(f"The archive holds {len(names)} files, where one table is expected.")
-    return archive.open(names[0])
+def _unpacked(path: Path, file: pa.NativeFile, stack: ExitStack) -> IO[bytes]:
+    suffix = ".gz" if file.read_at(2, 0) == b"\x1f\x8b" else path.suffix.lower()
+    file.seek(0)
+    if suffix == ".zip":
+        archive = stack.enter_context(zipfile.ZipFile(path))
+        names = [n for n in archive.namelist() if n[-1] != "/" and not n.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise UnreadableFile(f"The archive holds {len(names)} files, where one is expected.")
+        return stack.enter_context(archive.open(names[0]))
+    stream: IO[bytes] = pa.CompressedInputStream(file, CODECS[suffix]) if suffix in CODECS else file
+    return stack.enter_context(lzma.LZMAFile(stream)) if suffix == ".xz" else stream

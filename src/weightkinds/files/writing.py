@@ -1,14 +1,12 @@
-"""`write`. A file appears whole, or not at all."""
+"""`write`, and a writer for each format."""
 
 import datetime
+import json
 import math
-import os
-import shutil
-import sys
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import pandas as pd
@@ -20,13 +18,16 @@ from weightkinds.blocks import over_blocks
 from weightkinds.display import printable, quote
 from weightkinds.errors import TooLarge, Unsupported, UnwritableFile
 from weightkinds.extras import require
-from weightkinds.files.reading import PathLike
+from weightkinds.files.folders import PathLike
+from weightkinds.files.outputs import is_stream, whole_or_nothing
 from weightkinds.files.source import decoded
 from weightkinds.files.stored import KEY, Stored
 from weightkinds.files.text import CODECS
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import require_dataset, unpack
+
+__all__ = ["whole_or_nothing", "write", "write_parts", "writer"]
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LETTERS = 1_048_575, 16_384, 32_767
 
@@ -41,59 +42,33 @@ def write(data: Dataset[Layout], path: PathLike) -> None:
     1.6907,59,6
     """
     require_dataset(data)
+    write_parts([data], path)
+
+
+def write_parts(parts: Iterable[Dataset[Layout]], path: PathLike) -> tuple[Layout, int]:
+    """Write one or more datasets of one layout; give that, and the number of rows."""
+    rows = 0
     with writer(path) as append:
-        append(data)
+        for part in parts:
+            append(part)
+            layout, rows = part.layout, rows + len(part)
+    return layout, rows
 
 
 @contextmanager
-def whole_or_nothing(path: PathLike) -> Iterator[Path]:
-    """Somewhere to write, which becomes `path` if all goes well. "-" is standard output."""
-    piped = str(path) == "-"
-    target = Path(gettempdir(), "out.csv") if piped else Path(os.path.realpath(path))
-    try:
-        with TemporaryDirectory(prefix=".weightkinds-", dir=target.parent) as folder:
-            draft = Path(folder, target.name)
-            yield draft
-            if piped:
-                with draft.open("rb") as stream:
-                    shutil.copyfileobj(stream, sys.stdout.buffer)
-                return
-            if target.is_file():
-                shutil.copymode(target, draft)
-            draft.replace(target)
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise UnwritableFile(f"Cannot write {quote(path)}: {error.strerror or error}.") from error
-
-
-@contextmanager
-def writer(path: PathLike) -> Iterator[Callable[[Dataset[Layout] | pd.DataFrame], None]]:
+def writer(path: PathLike) -> Iterator["Sink"]:
     """A function that appends rows to the file. It has to be called at least once."""
-    *_, inner, suffix = ["", "", *Path("out.csv" if str(path) == "-" else path).suffixes]
+    *_, inner, suffix = ["", "", *Path(path).suffixes]
     codec = CODECS.get(suffix.lower())
-    kind = _SINKS.get((inner if codec else suffix).lower())
-    if kind is None or (codec and not issubclass(kind, _Csv)):
+    kind = _SINKS.get((inner if codec else suffix).lower(), _Csv if is_stream(path) else None)
+    if kind is None or (codec and not kind.delimiter):
         raise UnwritableFile(
             f"The name {quote(path)} does not say what to write.\n"
             "Hint: end it in .parquet, .csv, .tsv, .csv.gz or .xlsx."
         )
     with whole_or_nothing(path) as draft, ExitStack() as stack:
         sink = kind(stack.enter_context(pa.output_stream(str(draft), codec)), stack)
-
-        def append(rows: Dataset[Layout] | pd.DataFrame) -> None:
-            try:
-                if isinstance(rows, Dataset):
-                    sink.append(_labelled(sink.frame_of(rows)), rows.layout)
-                else:
-                    sink.append(_labelled(rows), None)
-            except (pa.ArrowException, OverflowError, UnicodeError) as error:
-                reason = printable("; ".join(map(str, error.args)))
-                raise Unsupported(
-                    f"The table cannot be written in this format: {reason}."
-                ) from error
-
-        yield append
+        yield sink
         sink.finish()
 
 
@@ -103,17 +78,33 @@ def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
     return decoded(frame.reset_index(named) if named else frame).rename(columns=str)
 
 
-class _Sink:
+class Sink:
+    """Call it to append rows. A text format has a `delimiter`."""
+
+    delimiter: str | None = None
+
     def __init__(self, stream: Any, stack: ExitStack) -> None:
         self.stream, self.stack = stream, stack
         self.writer: Any = None
 
+    def __call__(self, rows: Dataset[Layout] | pd.DataFrame) -> None:
+        try:
+            if isinstance(rows, Dataset):
+                self.append(_labelled(self.frame_of(rows)), rows.layout)
+            else:
+                self.append(_labelled(rows), None)
+        except (pa.ArrowException, OverflowError, ValueError) as error:
+            reason = printable("; ".join(map(str, error.args)))
+            raise Unsupported(f"The table cannot be written in this format: {reason}.") from error
+
     def frame_of(self, data: Dataset[Layout]) -> pd.DataFrame:
         """Text forgets that a share was a float32, so it gets the digits of a float64."""
         frame, layout = data.frame, data.layout
-        response = frame[layout.response]
-        if response.dtype in ("float16", "float32") and "outcome" not in layout.roles:
-            frame[layout.response] = layout.encode(unpack(data)[1])[layout.response]
+        if not all(str(name).strip() for name in frame):
+            raise Unsupported("A column has no name, and would be read back as a row index.")
+        for name in () if "outcome" in layout.roles else layout.response_columns:
+            if frame[name].dtype in ("float16", "float32"):
+                frame[name] = layout.encode(unpack(data)[1])[name]
         return frame
 
     def append(self, frame: pd.DataFrame, layout: Layout | None) -> None:
@@ -123,7 +114,7 @@ class _Sink:
         """Called only if all went well."""
 
 
-class _Parquet(_Sink):
+class _Parquet(Sink):
     def frame_of(self, data: Dataset[Layout]) -> pd.DataFrame:
         return data.frame
 
@@ -148,13 +139,21 @@ class _Parquet(_Sink):
                 else field
                 for field in table.schema
             ]
-            metadata = table.schema.metadata | {KEY: Stored(layout, categories).to_bytes()}
-            schema = pa.schema(fields, metadata)
-            self.writer = self.stack.enter_context(pq.ParquetWriter(self.stream, schema))
+            # pandas cannot read back its own name for the type of a list or a struct.
+            about, nested = (
+                table.schema.pandas_metadata,
+                [f.name for f in fields if f.type.num_fields],
+            )
+            about["columns"] = [each for each in about["columns"] if each["name"] not in nested]
+            metadata = {b"pandas": json.dumps(about), KEY: Stored(layout, categories).to_bytes()}
+            parquet = pq.ParquetWriter(
+                self.stream, pa.schema(fields, metadata), write_page_checksum=True
+            )
+            self.writer = self.stack.enter_context(parquet)
         self.writer.write_table(table.cast(self.writer.schema))
 
 
-class _Csv(_Sink):
+class _Csv(Sink):
     delimiter = ","
     _started = False
 
@@ -180,7 +179,7 @@ class _Tsv(_Csv):
     delimiter = "\t"
 
 
-class _Excel(_Sink):
+class _Excel(Sink):
     """Holds the rows until the end, so that too many are refused before the slow part."""
 
     def __init__(self, stream: Any, stack: ExitStack) -> None:
@@ -212,7 +211,9 @@ class _Excel(_Sink):
             return None
         if pd.api.types.is_bool(value):
             return bool(value)
-        if isinstance(value, datetime.date) and not getattr(value, "tzinfo", None):
+        # A sheet's dates start in 1900, with a false leap day, and are too coarse for fractions.
+        finer = any(getattr(value, part, None) for part in ("tzinfo", "microsecond", "nanosecond"))
+        if isinstance(value, datetime.date) and value.year > 1900 and not finer:
             return value
         whole = pd.api.types.is_integer(value) and abs(int(value)) <= 2**53
         number = whole or (pd.api.types.is_float(value) and math.isfinite(value))
@@ -221,12 +222,14 @@ class _Excel(_Sink):
         if illegal or len(text) > _CELL_LETTERS:
             raise Unsupported(f"A sheet cannot hold the text {quote(text)}.\nHint: write Parquet.")
         # Saying the type keeps a leading = from making a formula, and keeps a float's 17th digit.
-        cell = self._openpyxl.cell.WriteOnlyCell(self.writer, text)
+        cell = self._openpyxl.cell.WriteOnlyCell(
+            self.writer, re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text)
+        )
         cell.data_type = "n" if number else "s"
         return cell
 
 
-_SINKS: dict[str, type[_Sink]] = {
+_SINKS: dict[str, type[Sink]] = {
     ".parquet": _Parquet,
     ".pq": _Parquet,
     ".csv": _Csv,
