@@ -1,6 +1,8 @@
 """The command line. Modules here import the library only inside functions, to start quickly."""
 
 import gc
+import signal
+import sys
 
 from weightkinds.cli import commands, fitting  # Each adds its commands to the program.
 from weightkinds.cli.root import app
@@ -12,7 +14,10 @@ def main() -> None:
     # Importing pandas and the rest makes many lasting objects. Sweeping them for garbage, as they
     # are made and again at exit, only slows the command.
     gc.set_threshold(100_000, 50, 50)
+    # Leaving by an exception removes the drafts of the outputs, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        app(prog_name="weightkinds")
+        # On Windows, Typer would take the ~ of a formula for the home folder.
+        app(prog_name="weightkinds", windows_expand_args=False)
     finally:
         gc.freeze()

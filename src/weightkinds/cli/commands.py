@@ -5,13 +5,13 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from weightkinds.cli.flags import ReadsDataset, ReadsFile, labels, rule_or_number
+from weightkinds.cli.flags import ChecksDataset, ReadsDataset, ReadsFile, labels, rule_or_number
 from weightkinds.cli.root import AsJson, Dispersion, Input, Scheduler, Terms, app, text_flag
 from weightkinds.cli.terminal import REFUSED, exit_statuses, require_apart, say, show
 from weightkinds.display import counted
 
 
-@app.command(cls=ReadsDataset)
+@app.command(cls=ChecksDataset)
 def check(
     context: typer.Context,
     file: Input,
@@ -32,10 +32,10 @@ def check(
 
         require_apart(file, as_json, rejects, valid)
         report = jobs.check(context, file, rejects, valid, scheduler)
-    if "-" in (rejects, valid):
-        say(report, error=True)
-    else:
-        show(as_json, report.to_dict, report)
+        if "-" in (rejects, valid):
+            say(report, error=True)
+        else:
+            show(as_json, report.to_dict, report)
     raise typer.Exit(0 if report.ok else REFUSED)
 
 
@@ -51,12 +51,12 @@ def convert(
         text_flag(
             "FORM",
             "expanded, compressed, aggregated, binomial, proportion, weighted-bernoulli, "
-            "or a layout in a .toml file.",
+            "multinomial, weighted-categorical, or a layout in a .toml file.",
         ),
     ],
     by: Annotated[
         list[str] | None,
-        text_flag("COLUMN", 'Aggregate by only this covariate. Can be repeated; "" for none.'),
+        text_flag("COLUMN", 'Keep only this covariate. Can be repeated; "" for none.'),
     ] = None,
     id: Annotated[str | None, text_flag("COLUMN", "Number each expanded copy of each row.")] = None,
     scheduler: Scheduler = None,

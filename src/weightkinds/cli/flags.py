@@ -1,71 +1,88 @@
-"""The flags that several commands share: those of the layout, and those of the file."""
+"""The flags that several commands share: those of the layout, the file and the choice of rows."""
 
 import json
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from inspect import Parameter, Signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, get_type_hints
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args, get_origin, get_type_hints
 
 import typer
 from typer.core import TyperCommand
 
-from weightkinds.caching import cached_property
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout, UnreadableFile
 
 if TYPE_CHECKING:
     from weightkinds.files import ReadOptions
     from weightkinds.layouts import Layout
+    from weightkinds.layouts.declaration import Declaration
 
 
 class Flag(NamedTuple):
+    """`group` is the key of `context.meta` under which the value arrives."""
+
     type: Any
     metavar: str | None
     help: str
+    group: str = "file"
 
 
 _FILE_FLAGS = {
     "sheet": Flag(str, "NAME", "The sheet of a workbook."),
-    "encoding": Flag(str, "NAME", "The text's encoding, such as cp1252."),
+    "encoding": Flag(str, "NAME", "The text's encoding, such as cp1252, if it is not UTF-8."),
     "delimiter": Flag(str, "CHAR", r"The character between fields; \t for a tab."),
     "decimal": Flag(str, "CHAR", "The decimal mark: . or ,"),
     "header": Flag(int, "LINE", "The line with the column names."),
-    "skip_lines": Flag(list[int], "LINE", "Leave this line out. Can be repeated."),
+    "skip_lines": Flag(list[str], "LINES", "Leave out 7, 5-8 or 40-. Can be repeated."),
     "text": Flag(list[str], "COLUMN", "Keep this column as text. Can be repeated."),
+    "numbers": Flag(list[str], "COLUMN", "Read this column as numbers. Can be repeated."),
     "na": Flag(list[str], "TEXT", "Take this cell for a missing value. Can be repeated."),
-    "keep_totals": Flag(bool, None, "Take what looks like a totals row for data."),
+    "keep_totals": Flag(bool, None, "Take what looks like a row of totals for data."),
+    "drop_totals": Flag(bool, None, "Leave out the rows of totals, and say how many."),
 }
+_CHECK_FLAGS = {
+    "columns": Flag(str, "FILE", "Also run this Pandera schema, in YAML.", "selection"),
+    "missing": Flag(str, "RULE", "raise, or drop rows that lack a role value.", "selection"),
+}
+_WHERE = Flag(str, "CONDITION", "Use only these rows. A survey keeps its design.", "selection")
 
 
 class ReadsFile(TyperCommand):
     """Adds its shared flags only when it runs, so that the top-level help imports nothing.
 
-    Their values reach the command through `context.meta`.
+    Their values reach the command through `context.meta`. A command's own flag hides a shared one.
     """
 
-    def shared_flags(self) -> dict[str, Flag]:
+    _shared: Sequence[Any] = ()
+    _flags: dict[str, Flag]
+
+    def shared_flags(self, arguments: list[str]) -> dict[str, Flag]:
         return _FILE_FLAGS
 
-    @cached_property
-    def _shared(self) -> list[Any]:
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         def holder() -> None:
             """Typer makes options from a function's signature."""
 
+        self._flags, own = self.shared_flags(args), self._own_flags()
         parameters = [
             Parameter(
                 name,
                 Parameter.KEYWORD_ONLY,
                 annotation=kind | None,
-                default=typer.Option(
-                    None, f"--{name.replace('_', '-')}", metavar=metavar, help=text
-                ),
+                default=typer.Option(None, _spelt(name), metavar=metavar, help=text),
             )
-            for name, (kind, metavar, text) in self.shared_flags().items()
+            for name, (kind, metavar, text, _) in self._flags.items()
+            if _spelt(name) not in own
         ]
         vars(holder)["__signature__"] = Signature(parameters)
         app = typer.Typer(add_completion=False, rich_markup_mode=None)
         app.command()(holder)
-        return list(typer.main.get_command(app).params)
+        self._shared = typer.main.get_command(app).params
+        return super().parse_args(ctx, args)
+
+    def _own_flags(self) -> set[str]:
+        return {flag for parameter in self.params for flag in parameter.opts}
 
     def get_params(self, ctx: Any) -> list[Any]:
         *own, help_option = super().get_params(ctx)
@@ -75,25 +92,66 @@ class ReadsFile(TyperCommand):
         for parameter in self._shared:
             value = ctx.params.pop(parameter.name)
             if value is not None and value not in ((), []):
-                group = "file" if parameter.name in _FILE_FLAGS else "layout"
-                ctx.meta.setdefault(group, {})[parameter.name] = value
+                ctx.meta.setdefault(self._flags[parameter.name].group, {})[parameter.name] = value
+        layout = ctx.meta.get("layout", {})
+        # `fit` has these two as its own. Beside more of a survey's design, they belong to that.
+        for name in ("strata", "cluster") if {"population", "replicates"} & set(layout) else ():
+            if ctx.params.get(name):
+                layout[name], ctx.params[name] = ctx.params[name], None
         return super().invoke(ctx)
 
 
-class ReadsDataset(ReadsFile):
-    """Also has a flag for each argument of each layout."""
+class ChecksDataset(ReadsFile):
+    """Also has a flag for each argument of each layout. Plugins load only if they are asked for."""
 
-    def shared_flags(self) -> dict[str, Flag]:
-        from weightkinds.layouts.layout import KINDS, Role
+    def shared_flags(self, arguments: list[str]) -> dict[str, Flag]:
+        flags = _layout_flags(installed=False) | _CHECK_FLAGS | _FILE_FLAGS
+        known = {"--where", *map(_spelt, flags), *self._own_flags()}
+        given = {each.partition("=")[0] for each in arguments if each.startswith(("--", "-h"))}
+        return _layout_flags(installed=True) | flags if given - known else flags
 
-        flags = {"layout": Flag(str, "FILE", "A layout in TOML, in place of the flags below.")}
-        others = {bool: (bool, None), int | None: (int, "N")}
-        for kind in KINDS.values():
-            types = get_type_hints(kind)
-            for name, setting in kind.settings().items():
-                text = (str, "COLUMN" if isinstance(setting, Role) else "LABEL")
-                flags.setdefault(name, Flag(*others.get(types[name], text), setting.help))
-        return flags | _FILE_FLAGS
+
+class ReadsDataset(ChecksDataset):
+    """Also has --where."""
+
+    def shared_flags(self, arguments: list[str]) -> dict[str, Flag]:
+        return super().shared_flags(arguments) | {"where": _WHERE}
+
+
+def _spelt(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def _layout_flags(installed: bool) -> dict[str, Flag]:
+    from weightkinds.layouts.kinds import layout_kinds
+
+    flags = {"layout": Flag(str, "FILE", "A layout in TOML, for the flags below.", "layout")}
+    for kind in layout_kinds(installed).values():
+        for name, flag, _ in _arguments(kind):
+            flags.setdefault(name, flag)
+    return flags
+
+
+def _arguments(kind: type["Declaration"]) -> Iterator[tuple[str, Flag, str | None]]:
+    """A flag for each argument; and for each detail of one, as of a survey, with its owner."""
+    from weightkinds.layouts import Role
+
+    hints = get_type_hints(kind)
+    for name, setting in kind.settings().items():
+        types = {hints[name], *get_args(hints[name])} - {type(None)}
+        value: Any = next((each for each in (str, bool, float, int) if each in types), str)
+        metavar = {bool: None, float: "NUMBER", int: "N"}.get(value, "LABEL")
+        text = setting.help
+        if get_origin(hints[name]) in (Sequence, list, tuple):
+            value, text = list[str], f"{text} Repeat it for each."
+        yield (
+            name,
+            Flag(value, "COLUMN" if isinstance(setting, Role) else metavar, text, "layout"),
+            None,
+        )
+        if isinstance(setting, Role) and setting.detailed_by:
+            _, *details = _arguments(setting.detailed_by)
+            yield from ((detail, flag, name) for detail, flag, _ in details)
 
 
 def read_options(context: typer.Context) -> "ReadOptions":
@@ -102,8 +160,6 @@ def read_options(context: typer.Context) -> "ReadOptions":
 
 
 def layout_from(context: typer.Context) -> "Layout | None":
-    from weightkinds.layouts.layout import KINDS, Layout
-
     given = dict(context.meta.get("layout", {}))
     if not given:
         return None
@@ -111,14 +167,38 @@ def layout_from(context: typer.Context) -> "Layout | None":
         if len(given) > 1:
             raise InvalidLayout("Give either --layout or the layout's own flags, not both.")
         return layout_in(given["layout"])
-    responses = {next(iter(kind.settings())): name for name, kind in KINDS.items()}
-    kinds = [name for response, name in responses.items() if response in given]
-    if len(kinds) != 1:
-        flags = ", ".join(f"--{response}" for response in responses)
-        raise InvalidLayout(f"Name the response with exactly one of {flags}.")
+    kind = _kind_of(set(given))
     if "event" in given and "nonevent" in given:
         given["event"], given["nonevent"] = labels(given["event"], given["nonevent"])
-    return Layout.from_dict({"kind": kinds[0], **given})
+    if "levels" in given:
+        given["levels"] = labels(*given["levels"])
+    for name, _, owner in _arguments(kind):
+        if owner and name in given:
+            if owner not in given:
+                raise InvalidLayout(f"{_spelt(name)} needs {_spelt(owner)}.")
+            if isinstance(given[owner], str):
+                first = next(iter(kind.settings()[owner].detailed_by.settings()))  # type: ignore[attr-defined]
+                given[owner] = {first: given[owner]}
+            given[owner][name] = given.pop(name)
+    return kind.from_arguments(given)
+
+
+def _kind_of(given: set[str]) -> type["Layout"]:
+    """Of the layouts whose response is named, the one that the flags fit best."""
+    from weightkinds.layouts.kinds import layout_kinds
+
+    def misfit(kind: type["Layout"]) -> int:
+        return len(given - {name for name, *_ in _arguments(kind)} | set(kind.required()) - given)
+
+    for installed in (False, True):
+        responses = {kind: next(iter(kind.settings())) for kind in layout_kinds(installed).values()}
+        named = sorted((kind for kind in responses if responses[kind] in given), key=misfit)
+        if named and not misfit(named[0]):
+            return named[0]
+    if len({responses[kind] for kind in named}) != 1:
+        flags = ", ".join(dict.fromkeys(map(_spelt, responses.values())))
+        raise InvalidLayout(f"Name the response with exactly one of {flags}.")
+    return named[0]
 
 
 def layout_in(path: str) -> "Layout":
@@ -131,13 +211,13 @@ def layout_in(path: str) -> "Layout":
         raise UnreadableFile(f"Cannot read the layout {quote(path)}: {reason}.") from error
 
 
-def labels(event: str | None, nonevent: str | None) -> list[Any]:
-    """Two numbers or two booleans are meant as such; anything else is text."""
-    with suppress(ValueError):
-        values = [json.loads(str(label).lower()) for label in (event, nonevent)]
+def labels(*given: str | None) -> list[Any]:
+    """Labels that are all numbers or booleans are meant as such; any others are text."""
+    with suppress(ValueError, RecursionError):
+        values = [json.loads(str(label).lower()) for label in given]
         if all(isinstance(value, int | float) for value in values):
             return values
-    return [event, nonevent]
+    return list(given)
 
 
 def rule_or_number(dispersion: str) -> str | float:

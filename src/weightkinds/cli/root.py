@@ -22,7 +22,7 @@ def text_flag(metavar: str, help: str) -> Any:
 
 
 Input = Annotated[
-    str, Argument(metavar="FILE", help="A table, a folder of Parquet files, or - for a pipe.")
+    str, Argument(metavar="FILE", help="A table, a Parquet folder, a pattern, or - for a pipe.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Scheduler = Annotated[str | None, text_flag("ADDRESS", "Work on this Dask cluster.")]

@@ -7,7 +7,7 @@ from weightkinds.cli.flags import layout_in
 from weightkinds.conversion.converting import expanded_layout
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidOption
-from weightkinds.layouts import Bernoulli, Binomial, Layout, Proportion
+from weightkinds.layouts import Bernoulli, Binomial, Categorical, Layout, Multinomial, Proportion
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.validation import Dataset
 
@@ -40,11 +40,28 @@ def _weighted_bernoulli(data: Dataset[Layout]) -> Layout:
     return Bernoulli(_name(data, "successes", otherwise="outcome"), frequency=frequency)
 
 
+def _multinomial(data: Dataset[Layout]) -> Layout:
+    if not isinstance(data.layout, Categorical | Multinomial):
+        return Multinomial(
+            [fresh_name(n, data.covariates) for n in ("failures", "successes")],
+            frequency=data.layout.frequency,
+        )
+    return replace(data.layout.aggregated(data.covariates), frequency=data.layout.frequency)
+
+
+def _weighted_categorical(data: Dataset[Layout]) -> Layout:
+    layout = data.layout if isinstance(data.layout, Categorical) else _multinomial(data)
+    frequency = _name(data, "frequency", otherwise="frequency")
+    return replace(layout.expanded(data.covariates), frequency=frequency)
+
+
 _TARGETS: dict[str, Callable[[Dataset[Layout]], Layout]] = {
     "expanded": expanded_layout,
     "binomial": _binomial,
     "proportion": _proportion,
     "weighted-bernoulli": _weighted_bernoulli,
+    "multinomial": _multinomial,
+    "weighted-categorical": _weighted_categorical,
 }
 
 

@@ -3,10 +3,11 @@
 import json
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import typer
 
@@ -29,22 +30,34 @@ def say(text: object, *, error: bool = False) -> None:
     stream = sys.stderr if error else sys.stdout
     inert = "\n".join(map(printable, str(text).split("\n")))
     encoding = stream.encoding or "utf-8"
-    print(inert.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+    try:
+        print(inert.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as failure:
+        # What is left in the buffer would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        say(f"UnwritableFile: Cannot write the result: {failure.strerror}.", error=True)
+        raise typer.Exit(MISUSED) from None
 
 
 def show(as_json: bool, values: Callable[[], Any], text: object) -> None:
-    if as_json:
-        print(json.dumps(values(), default=str))
-    else:
-        say(text)
+    say(json.dumps(values(), default=str) if as_json else text)
 
 
 @contextmanager
 def exit_statuses(as_json: bool) -> Iterator[None]:
-    """Turn our errors into a message and a status. With --json, they are an object as well."""
+    """Turn our errors into a message and a status. With --json, they are an object as well.
+
+    The outputs that are written inside change together, at the end.
+    """
+    from weightkinds.files.outputs import together
+
     try:
         try:
-            yield
+            with warnings.catch_warnings(), together():
+                warnings.showwarning = lambda message, *_, **__: say(message, error=True)
+                yield
         except MemoryError as error:
             raise TooLarge("The job ran out of memory.") from error
     except WeightKindsError as error:
@@ -52,7 +65,7 @@ def exit_statuses(as_json: bool) -> Iterator[None]:
         say(f"{name}: {error}", error=True)
         if as_json:
             report = error.report.to_dict() if isinstance(error, InvalidData) else {}
-            print(json.dumps({"error": name, "message": str(error), **report}, default=str))
+            say(json.dumps({"error": name, "message": str(error), **report}, default=str))
         misused = isinstance(error, InvalidLayout | InvalidModel | InvalidOption | UnreadableFile)
         raise typer.Exit(MISUSED if misused else REFUSED) from None
 
@@ -83,17 +96,29 @@ def progress(done: Callable[[], float]) -> Iterator[None]:
 
 def require_apart(source: str, as_json: bool, *outputs: str | None) -> None:
     """No output may replace the input, lie in its folder of parts, or be another output."""
+    from weightkinds.files.folders import named_files
+    from weightkinds.files.outputs import is_stream
+
     if outputs.count("-") + as_json > 1:
         raise InvalidOption("Standard output can hold one table or the JSON, and no more.")
-    taken = [Path(os.path.realpath(source))] if source != "-" else []
+    taken = [Path(os.path.realpath(each)) for each in named_files(source) if source != "-"]
     for output in outputs:
-        if output is not None and output != "-":
+        if output is not None and not is_stream(output):
             path = Path(os.path.realpath(output))
-            for other in taken:
-                linked = path.exists() and other.exists() and path.samefile(other)
-                if linked or path.is_relative_to(other) or other.is_relative_to(path):
-                    raise InvalidOption(
-                        f"The output {quote(output)} would replace or change a file that this "
-                        "command reads or writes.\nHint: choose another name."
-                    )
+            nested = (path.is_relative_to(other) or other.is_relative_to(path) for other in taken)
+            if any(nested) or any(
+                _same_file(path, each) for each in [*taken, *[sys.stdin] * (source == "-")]
+            ):
+                raise InvalidOption(
+                    f"The output {quote(output)} would replace or change a file that this "
+                    "command reads or writes.\nHint: choose another name."
+                )
             taken.append(path)
+
+
+def _same_file(path: Path, other: Path | TextIO) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(
+            path.stat(), os.stat(other if isinstance(other, Path) else other.fileno())
+        )
+    return False
