@@ -18,6 +18,7 @@ def pools(random):
     return {
         "doses": np.array([0.5, 2.5, 1e-3, *odd]),
         "thousands": random.normal(size=20_000),
+        "many": random.normal(size=60_000),
         "floats": np.append(random.normal(size=400_000), odd * 50),
         "ids": random.integers(-(2**63), 2**63 - 1, 300_000),
         "unsigned": np.array([0, 2**63 + 1, 2**63 + 2], np.uint64),

@@ -14,7 +14,7 @@ from weightkinds.errors import Unsupported
 
 # 2⁶⁴ over the golden ratio. The top bits of a product with it depend on every bit of the factor.
 MIXER = np.uint64(0x9E3779B97F4A7C15)
-SAMPLE_ROWS = 1 << 15
+_SAMPLE_ROWS = 1 << 15
 _HASHED_AT_ONCE = 1 << 20
 
 
@@ -60,10 +60,13 @@ def number_key(values: Array) -> Key:
     values = values.view(np.uint8) if values.dtype.kind == "b" else values
     if key := _own_codes(values):
         return key
-    if len(values) <= 2 * SAMPLE_ROWS:
+    if len(values) <= 2 * _SAMPLE_ROWS:
         return _hashed(values)
-    seen = pd.unique(bits(values[:: len(values) // SAMPLE_ROWS][:SAMPLE_ROWS]))
-    return Key(values) if len(seen) > 0.9 * SAMPLE_ROWS else _looked_up(values, seen)
+    seen = pd.unique(bits(values[:: len(values) // _SAMPLE_ROWS][:_SAMPLE_ROWS]))
+    if len(seen) <= _SAMPLE_ROWS / 2:
+        return _looked_up(values, seen)
+    # If a tenth of the sample repeats, there are under 150,000 values: few enough for the cache.
+    return _hashed(values) if len(seen) <= 0.9 * _SAMPLE_ROWS else Key(values)
 
 
 def bits(values: Array) -> Array:
