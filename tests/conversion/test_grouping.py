@@ -6,8 +6,9 @@ import pytest
 
 from weightkinds.grouping import sorting
 from weightkinds.grouping.groups import group
+from weightkinds.grouping.keys import key_of
 
-ROWS = 150_000
+ROWS = 250_000
 ODD_NAN = np.array([0xFFF8000000000123], np.uint64).view(float)[0]
 
 
@@ -19,10 +20,10 @@ def pools(random):
         "doses": np.array([0.5, 2.5, 1e-3, *odd]),
         "thousands": random.normal(size=20_000),
         "many": random.normal(size=60_000),
-        "floats": np.append(random.normal(size=400_000), odd * 50),
-        "ids": random.integers(-(2**63), 2**63 - 1, 300_000),
+        "floats": np.append(random.normal(size=1_000_000), odd * 50),
+        "ids": random.integers(-(2**63), 2**63 - 1, 1_000_000),
         "unsigned": np.array([0, 2**63 + 1, 2**63 + 2], np.uint64),
-        "int32": random.integers(-(2**31), 2**31 - 1, 300_000).astype(np.int32),
+        "int32": random.integers(-(2**31), 2**31 - 1, 1_000_000).astype(np.int32),
         "nullable": pd.array([2**60, 2**60 + 1], "Int64"),
         "arrow": pd.array([2**60, 2**60 + 1], "int64[pyarrow]"),
         "flags": pd.array([True, False], "boolean"),
@@ -38,7 +39,7 @@ def frame():
     random = np.random.default_rng(0)
     drawn = {k: v.take(random.integers(len(v), size=ROWS)) for k, v in pools(random).items()}
     # Whole rows recur, and a few values are too rare for any sample.
-    frame = pd.DataFrame(drawn).take(random.integers(ROWS, size=ROWS) // 2 * 2 + 1)
+    frame = pd.DataFrame(drawn).take(random.integers(ROWS, size=ROWS // 5))
     frame = pd.concat([frame, pd.DataFrame(drawn)], ignore_index=True)
     frame.loc[[7, 11], "doses"] = 99.5
     return frame
@@ -69,6 +70,7 @@ def test_every_way_of_grouping_agrees_with_pandas(frame, names):
 def test_rows_that_only_share_a_hash_stay_apart(frame, monkeypatch):
     hashes = sorting._hashes
     monkeypatch.setattr(sorting, "_hashes", lambda columns: hashes(columns) >> 63 << 63)
+    assert all(key_of(frame[name]).size == 2**64 for name in ("floats", "ids", "int32"))
     assert_as_pandas(frame, ["floats", "days"])
 
 
