@@ -10,6 +10,12 @@ class LayoutSchema:
     columns: dict[Any, Any]
     is_survey = False
 
+    @classmethod
+    def get_backend(cls, *arguments: Any, **options: Any) -> Any:
+        """Pandera registers its backends for its own classes, and not for their subclasses."""
+        theirs: Any = cls.__mro__[cls.__mro__.index(LayoutSchema) + 1]
+        return theirs.get_backend(*arguments, **options)
+
     def __repr__(self) -> str:
         return super().__repr__() + self._column_checks()
 

@@ -13,10 +13,6 @@ __all__ = ["Column", "DataFrameSchema"]
 
 
 class DataFrameSchema(LayoutSchema, pa.DataFrameSchema):
-    @classmethod
-    def get_backend(cls, *arguments: Any, **options: Any) -> Any:
-        return pa.DataFrameSchema.get_backend(*arguments, **options)
-
     def validate(self, check_obj: Any, *arguments: Any, **options: Any) -> Any:
         if hasattr(type(check_obj), "npartitions"):
             # Pandera checks each partition alone, and a valid table may have an empty one.
