@@ -1,135 +1,363 @@
-"""From a formula and rows to a design."""
+"""An encoding: what a formula learnt from some rows, which turns any rows into a design.
+
+`encode` learns it from rows in memory, and a `Lesson` from rows that come in batches. In both,
+`counts` says how many rows each row stands for, and is above 0.
+"""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import reduce
-from itertools import product
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from math import prod
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from weightkinds.blocks import Array
-from weightkinds.design.matrix import Design, Part
-from weightkinds.display import quote
-from weightkinds.errors import InvalidModel
-from weightkinds.formula.factors import Coded, Levels, Numeric, evaluate, too_wide
-from weightkinds.formula.parsing import MOST_COLUMNS, Formula, Piece, pieces
-from weightkinds.formula.transforms import Learnt
-from weightkinds.formula.values import Scope
+from weightkinds.caching import cached_property
+from weightkinds.design.matrix import Design
+from weightkinds.display import printable, quote, suggestion
+from weightkinds.errors import InvalidModel, Unsupported, WeightKindsError
+from weightkinds.formula import stored
+from weightkinds.formula.assembly import Assembly, piece_names
+from weightkinds.formula.expressions import Expression
+from weightkinds.formula.factors import Factor, distinct, has_levels
+from weightkinds.formula.learning import Transform
+from weightkinds.formula.levels import require_width
+from weightkinds.formula.nodes import Learner, Node
+from weightkinds.formula.parsing import Formula, Piece, pieces
+from weightkinds.formula.values import Scope, is_categorical, kind_of_values
 
-_CHEAPER_AS_NUMBERS = 3  # Up to this many columns, a factor is faster written out than as codes.
 
+@dataclass(frozen=True)
+class Encoding:
+    """A formula with its levels, centres and knots. It holds no rows.
 
-class Encoder:
-    """Remembers the levels and transforms of a fit, so that new rows get the same columns."""
+    Attributes:
+        factors: Each factor of the formula, with its levels.
+        learnt: The transforms, by the key of their call.
+        products: For each term, the products of factors that keep the design of full rank.
+        labelled: The columns that held something other than plain numbers.
 
-    def __init__(self, formula: Formula) -> None:
-        self.formula = formula
-        self.names: list[str] = []
-        self.intercept: int | None = None
-        self.levels: list[Levels | None] = [None] * len(formula.factors)
-        self._learnt: dict[str, Learnt] = {}
+    >>> from weightkinds.formula.parsing import parse
+    >>> rows = pd.DataFrame({"x": [1.0, 2.0, 6.0], "g": ["b", "a", "b"]})
+    >>> encoding, _ = encode(parse("center(x) + g", ()), rows, np.ones(3))
+    >>> encoding.names
+    ['Intercept', 'center(x)', 'g[T.b]']
+    >>> Encoding.from_dict(encoding.to_dict()).design(rows[2:]).matrix().round(9).tolist()
+    [[1.0, 3.0, 1.0]]
+    """
 
-    def encode(self, frame: pd.DataFrame, counts: Array | None = None) -> Design:
-        """The design of these rows. With `counts`, they are the rows to learn from."""
-        scope = Scope(frame, counts, self._learnt)
-        factors = [
-            evaluate(expression, scope, known)
-            for expression, known in zip(self.formula.factors, self.levels, strict=True)
-        ]
-        self.levels = [each.levels if isinstance(each, Coded) else None for each in factors]
-        widths = [len(f.levels.values if isinstance(f, Coded) else f.names) for f in factors]
-        for term in self.formula.terms:
-            if (width := prod(widths[index] for index in term)) > MOST_COLUMNS:
-                raise too_wide(self.formula.name(term), width)
-        builder = _Builder(factors)
-        structure = pieces(self.formula.terms, tuple(each is not None for each in self.levels))
-        for term, products in zip(self.formula.terms, structure, strict=True):
-            for piece in products:
-                self.intercept = self.intercept if piece else len(builder.names)
-                builder.add(piece)
-            if len(builder.names) > MOST_COLUMNS:
-                raise too_wide(self.formula.name(term), len(builder.names))
-        if not builder.names:
+    formula: Formula
+    factors: tuple[Factor, ...]
+    learnt: Mapping[str, Transform] = field(hash=False)
+    products: tuple[tuple[Piece, ...], ...]
+    labelled: frozenset[str]
+
+    def __post_init__(self) -> None:
+        if not self._names:
             raise InvalidModel("The formula leaves no coefficient to estimate.")
-        if repeated := [name for name, count in Counter(builder.names).items() if count > 1]:
+        if repeated := [name for name, count in Counter(self._names).items() if count > 1]:
             raise InvalidModel(
                 f"Two coefficients would be called {quote(repeated[0])}.\nHint: rename the column."
             )
-        self.names = builder.names
-        return builder.design(len(frame))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoding, (self.formula, self.factors, self.learnt, self.products, self.labelled)
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        names: list[str] = []
+        for term, products in zip(self.formula.terms, self.products, strict=True):
+            require_width(self.formula.name(term), prod(self.factors[i].width for i in term))
+            names += [name for piece in products for name in piece_names(self.factors, piece)]
+            require_width(self.formula.name(term), len(names))
+        return tuple(names)
+
+    @cached_property
+    def _spans(self) -> list[tuple[int, Piece, range]]:
+        """Each product, with the place of its term and its columns."""
+        spans, start = [], 0
+        for term, products in enumerate(self.products):
+            for piece in products:
+                width = prod(len(self.factors[index].names(reduced)) for index, reduced in piece)
+                spans.append((term, piece, range(start, start + width)))
+                start += width
+        return spans
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column of the design."""
+        return list(self._names)
+
+    @property
+    def intercept(self) -> int | None:
+        return next((span.start for _, piece, span in self._spans if not piece), None)
+
+    @property
+    def term_columns(self) -> dict[str, range]:
+        """Each term's columns, in the order of `formula.terms`."""
+        widths = [0] * len(self.products)
+        for term, _, span in self._spans:
+            widths[term] += len(span)
+        ends = np.cumsum(widths).tolist()
+        return {
+            self.formula.name(term): range(end - width, end)
+            for term, width, end in zip(self.formula.terms, widths, ends, strict=True)
+        }
+
+    @property
+    def numeric_columns(self) -> list[str]:
+        """The columns that enter only as numbers, and so in no factor that has levels."""
+        coded = {name for f in self.factors if f.levels for name in f.expression.columns}
+        return [name for name in self.formula.columns if name not in coded | self.labelled]
+
+    def levels_of(self, column: str) -> list[Any] | None:
+        """A column's levels, the reference first, if it enters only bare or as `C(column)`."""
+        users = [factor for factor in self.factors if column in factor.expression.columns]
+        if users and all(factor.column == column for factor in users):
+            return users[0].reference_first
+        return None
+
+    def design(self, frame: pd.DataFrame) -> Design:
+        """The design of these rows. Those that cannot have one are `BadRows`."""
+        scope = Scope(frame, learnt=dict(self.learnt))
+        return self.assemble([factor.on(scope) for factor in self.factors], len(frame))
+
+    def assemble(self, values: Sequence[Any], rows: int) -> Design:
+        """The design, from the value of each factor."""
+        assembly = Assembly(self.factors, dict(enumerate(values)))
+        for _, piece, span in self._spans:
+            assembly.add(piece, span.start)
+        return assembly.design(rows, len(self._names))
+
+    def slope(self, frame: pd.DataFrame, column: str) -> Design:
+        """The derivative of each column of the design by a numeric column of the frame."""
+        if column not in self.formula.columns:
+            hint = suggestion(column, self.formula.columns)
+            raise InvalidModel(f"The formula has no column {quote(column)}.\n{hint}")
+        scope = Scope(frame, learnt=dict(self.learnt))
+        slopes = {
+            index: factor.slope(scope, column)
+            for index, factor in enumerate(self.factors)
+            if column in factor.expression.columns
+        }
+        moving = [each for each in self._spans if any(index in slopes for index, _ in each[1])]
+        needed = sorted({index for _, piece, _ in moving for index, _ in piece})
+        assembly = Assembly(
+            self.factors, {index: self.factors[index].on(scope) for index in needed}
+        )
+        for _, piece, span in moving:
+            assembly.add(piece, span.start, slopes)
+        return assembly.design(len(frame), len(self._names))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON, from which `from_dict` gives an equal encoding."""
+        terms = zip(self.formula.terms, self.products, strict=True)
+        return {
+            "response": self.formula.response,
+            "factors": [stored.write_factor(factor, self.learnt) for factor in self.factors],
+            "terms": [stored.write_term(term, products) for term, products in terms],
+            "labelled": {name: name in self.labelled for name in self.formula.columns},
+            "names": self.names,
+        }
+
+    @classmethod
+    def from_dict(cls, form: Any) -> "Encoding":
+        """Raises ValueError, with the reason, if the form is damaged."""
+        try:
+            return cls._read(
+                *stored.fields(form, "response", "factors", "terms", "labelled", "names")
+            )
+        except _DAMAGE as error:
+            reason = printable(str(error).partition("\n")[0].rstrip("."))
+            raise ValueError(f"the encoding is damaged: {reason}") from error
+
+    @classmethod
+    def _read(
+        cls, response: Any, factors: Any, terms: Any, labelled: Any, names: Any
+    ) -> "Encoding":
+        learnt: dict[str, Transform] = {}
+        factors = tuple(stored.read_factor(each, learnt) for each in stored.items(factors, dict))
+        terms = [stored.read_term(each, factors) for each in stored.items(terms, dict)]
+        formula = Formula(
+            response, tuple(f.expression for f in factors), tuple(t for t, _ in terms)
+        )
+        flags = stored.items(stored.fields(labelled, *formula.columns), bool)
+        labelled = frozenset(compress(formula.columns, flags))
+        used = {index for term in formula.terms for index in term}
+        stored.require(len(used) == len(factors), "a factor is in no term")
+        stored.require(response is None or isinstance(response, str), "the response is not text")
+        encoding = cls(formula, factors, learnt, tuple(each for _, each in terms), labelled)
+        stored.require(encoding.names == names, "its names are not those of its terms")
+        return encoding
 
 
-class _Builder:
-    """Collects the parts of Z, and for each its block of the coding."""
+_DAMAGE = (
+    *(WeightKindsError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
+    *(SyntaxError, RecursionError, MemoryError),
+)
 
-    def __init__(self, factors: Sequence[Numeric | Coded]) -> None:
-        self.names: list[str] = []
-        self._factors = factors
-        self._dense: list[tuple[Part, int]] = []
-        self._coded: list[tuple[Part, Any, Array]] = []
-        self._cells: dict[tuple[int, ...], Array] = {}
 
-    def add(self, piece: Piece) -> None:
-        """Add the columns of a product of factors, with the first factor varying fastest."""
-        labels, codings, numerics = [], {}, {}
-        for axis, (index, reduced) in enumerate(piece):
-            factor = self._factors[index]
-            if isinstance(factor, Coded):
-                names, codings[index] = factor.levels.coding(reduced)
-            else:
-                names, numerics[axis] = factor.names, factor
-            labels.append(names)
-        shape = [len(each) for each in labels]
-        places = len(self.names) + np.arange(prod(shape)).reshape(shape, order="F")
-        self.names += [":".join(each[::-1]) or "Intercept" for each in product(*labels[::-1])]
-        for choice in product(*(range(shape[axis]) for axis in numerics)):
-            chosen = dict(zip(numerics, choice, strict=True))
-            columns = [numerics[axis].columns[index] for axis, index in chosen.items()]
-            reach = prod(numerics[axis].reaches[index] for axis, index in chosen.items())
-            with np.errstate(all="ignore"):
-                values = reduce(np.multiply, columns) if columns else None
-            where = places[tuple(chosen.get(axis, slice(None)) for axis in range(len(shape)))]
-            self._place(values, reach, codings, np.ravel(where, order="F"))
+def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encoding, Design]:
+    """Learn from rows in memory, and give their design."""
+    _require_rows(len(frame))
+    scope = Scope(frame, counts)
+    factors: list[Factor] = []
+    values: list[Any] = []
+    for expression in formula.factors:
+        if has_levels(expression, frame):
+            with expression.explained(len(frame)):
+                found = distinct(expression, scope)
+                factors.append(Factor.learn(expression, found.seen(expression.text)))
+                values.append(found.codes(factors[-1].levels or ()))
+        else:
+            factors.append(Factor(expression))
+            values.append(factors[-1].on(scope))
+    encoding = _finish(formula, factors, scope.learnt, _labelled(formula, frame))
+    return encoding, encoding.assemble(values, len(frame))
 
-    def _place(
-        self, values: Array | None, reach: float, codings: dict[int, Any], places: Array
-    ) -> None:
-        if not codings:
-            self._dense.append((Part(values, reach=reach), int(places[0])))
-            return
-        coding = reduce(lambda a, b: sparse.kron(b, a, format="csr"), codings.values())
-        codes = self._cell_codes(tuple(codings))
-        if len(places) > _CHEAPER_AS_NUMBERS:
-            part = Part(values, codes, size=coding.shape[0], reach=reach)
-            self._coded.append((part, coding.tocoo(), places))
-            return
-        for table, place in zip(coding.toarray().T, places.tolist(), strict=True):
-            part = Part(values, codes, table.copy(), reach=reach * float(np.abs(table).max()))
-            self._dense.append((part, place))
 
-    def _cell_codes(self, indices: tuple[int, ...]) -> Array:
-        """Each row's cell in the table of these factors. The limit on columns keeps it small."""
-        if indices not in self._cells:
-            factor = self._factors[indices[0]]
-            assert isinstance(factor, Coded)
-            cells = factor.codes
-            if indices[1:]:
-                cells = cells + len(factor.levels.values) * self._cell_codes(indices[1:])
-            self._cells[indices] = cells
-        return self._cells[indices]
+@dataclass(frozen=True)
+class Notes:
+    """What some rows show: about each transform by its key, and each factor by its place."""
 
-    def design(self, rows: int) -> Design:
-        start = len(self._dense)
-        dense_places = np.array([place for _, place in self._dense], int)
-        entries = [(np.ones(start), np.arange(start), dense_places)]
-        for part, coding, places in self._coded:
-            entries.append((coding.data, start + coding.row, places[coding.col]))
-            start += part.size
-        values, cells, columns = (np.concatenate(each) for each in zip(*entries, strict=True))
-        coding = sparse.coo_array((values, (cells, columns)), shape=(start, len(self.names)))
-        parts = [part for part, _ in self._dense] + [part for part, _, _ in self._coded]
-        return Design(rows, parts, coding)
+    rows: int = 0
+    labelled: frozenset[str] = frozenset()
+    about: Mapping[str | int, Any] = field(default_factory=dict)
+
+
+def merge_notes(notes: Sequence[Notes]) -> Notes:
+    """The notes on all these batches' rows."""
+    batches = [each for each in notes if each.rows]
+    if not batches:
+        return Notes()
+    first, about = batches[0], dict(batches[0].about)
+    for later in batches[1:]:
+        if changed := first.labelled ^ later.labelled:
+            raise InvalidModel(
+                f"{quote(min(changed))} holds numbers in some batches of rows, and not in others.\n"
+                "Hint: give the column one type throughout."
+            )
+        with np.errstate(all="ignore"):
+            about = {key: note.merge(later.about[key]) for key, note in about.items()}
+    return Notes(sum(each.rows for each in batches), first.labelled, about)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Learns an encoding from batches, in rounds. Every batch is observed once in each round.
+
+    >>> from weightkinds.formula.parsing import parse
+    >>> batches = [pd.DataFrame({"g": ["b"]}), pd.DataFrame({"g": ["c", "a"]})]
+    >>> lesson = Lesson(parse("g", ()))
+    >>> while not lesson.done:
+    ...     notes = [lesson.observe(rows, np.ones(len(rows))) for rows in batches]
+    ...     lesson = lesson.after(merge_notes(notes))
+    >>> lesson.encoding.names
+    ['Intercept', 'g[T.b]', 'g[T.c]']
+    """
+
+    formula: Formula
+    learnt: Mapping[str, Transform] = field(default_factory=dict)
+    factors: Mapping[int, Factor] = field(default_factory=dict)
+    labelled: frozenset[str] | None = None
+
+    def __post_init__(self) -> None:
+        for expression in self.formula.factors:
+            for learner in expression.learners:
+                if advice := learner.untaught.needs_all_rows:
+                    raise Unsupported(
+                        f"The term {quote(expression.text)} has knots at quantiles, which cannot "
+                        f"be found exactly from batches of rows.\nHint: {advice}."
+                    )
+
+    @property
+    def done(self) -> bool:
+        return self.labelled is not None and len(self.factors) == len(self.formula.factors)
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        assert self.done
+        factors = [self.factors[index] for index in range(len(self.factors))]
+        return _finish(self.formula, factors, self.learnt, self.labelled or frozenset())
+
+    def observe(self, frame: pd.DataFrame, counts: Array) -> Notes:
+        if not len(frame):
+            return Notes()
+        scope = Scope(frame, learnt=dict(self.learnt))
+        about: dict[str | int, Any] = {}
+        for index, expression in self._open():
+            with expression.explained(len(frame)):
+                for learner in self._next_learners(expression):
+                    if learner.key not in about:
+                        x = learner.argument(scope)
+                        about[learner.key] = learner.transform(scope).observe(x, counts)
+                if self._knows(expression.root) and has_levels(expression, frame):
+                    about[index] = distinct(expression, scope).seen(expression.text)
+        return Notes(len(frame), _labelled(self.formula, frame), about)
+
+    def after(self, notes: Notes) -> "Lesson":
+        """The lesson after a round, given the merged notes on all the batches."""
+        _require_rows(notes.rows)
+        learnt, factors = dict(self.learnt), dict(self.factors)
+        for _, expression in self._open():
+            with expression.explained():
+                for learner in self._next_learners(expression):
+                    transform = self.learnt.get(learner.key, learner.untaught)
+                    learnt[learner.key] = transform.after(notes.about[learner.key])
+        later = replace(self, learnt=learnt)
+        for index, expression in self._open():
+            if index in notes.about:
+                factors[index] = Factor.learn(expression, notes.about[index])
+            elif later._knows(expression.root) and not expression.always_has_levels:
+                factors[index] = Factor(expression)
+        return replace(later, factors=factors, labelled=notes.labelled)
+
+    def _open(self) -> Iterator[tuple[int, Expression]]:
+        return (each for each in enumerate(self.formula.factors) if each[0] not in self.factors)
+
+    def _next_learners(self, expression: Expression) -> list[Learner]:
+        """The transforms that have more to learn, and whose argument is known."""
+        return [n for n in expression.learners if self._knows(n.operands[0]) and not self._knows(n)]
+
+    def _knows(self, node: Node) -> bool:
+        learners = (each for each in node.walk() if isinstance(each, Learner))
+        return all(self.learnt.get(each.key, each.untaught).ready for each in learners)
+
+
+def _require_rows(rows: int) -> None:
+    if not rows:
+        raise InvalidModel("There are no rows to fit.")
+
+
+def _labelled(formula: Formula, frame: pd.DataFrame) -> frozenset[str]:
+    columns = ((name, frame[name]) for name in formula.columns)
+    return frozenset(n for n, c in columns if kind_of_values(c) != "numbers" or is_categorical(c))
+
+
+def _finish(
+    formula: Formula,
+    factors: Sequence[Factor],
+    learnt: Mapping[str, Transform],
+    labelled: frozenset[str],
+) -> Encoding:
+    products = pieces(formula.terms, tuple(factor.levels is not None for factor in factors))
+    return Encoding(formula, tuple(factors), learnt, tuple(map(tuple, products)), labelled)
+
+
+class Encoder:
+    """An `Encoding` that is learnt on the first call."""
+
+    def __init__(self, formula: Formula) -> None:
+        self.formula = formula
+
+    def encode(self, frame: pd.DataFrame, counts: Array | None = None) -> Design:
+        if counts is None:
+            return self.encoding.design(frame)
+        self.encoding: Encoding
+        self.encoding, design = encode(self.formula, frame, counts)
+        self.names, self.intercept = self.encoding.names, self.encoding.intercept
+        self.levels = [factor.levels for factor in self.encoding.factors]
+        return design

@@ -1,134 +1,141 @@
-"""A formula's factors on actual rows: columns of numbers, or the codes of levels."""
+"""A formula's factors, as they were learnt and on actual rows: numbers, or the codes of levels."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 from scipy import sparse
 
 from weightkinds.blocks import Array, extremes
 from weightkinds.caching import cached_property
-from weightkinds.display import listing, quote
-from weightkinds.errors import TooLarge
+from weightkinds.display import quote
+from weightkinds.errors import Unsupported
+from weightkinds.formula.contrasts import Coding, Contrasts, Treatment
 from weightkinds.formula.expressions import Expression
-from weightkinds.formula.parsing import MOST_COLUMNS
-from weightkinds.formula.values import Categories, Scope, Undefined, as_numbers, holds_labels
-from weightkinds.grouping.groups import group
-from weightkinds.rules.violation import BadRows
+from weightkinds.formula.levels import Distinct, Seen
+from weightkinds.formula.nodes import Categories, Column, Jump, Learner, Node
+from weightkinds.formula.values import Scope, Undefined, as_numbers, finite, holds_labels
 
 
 @dataclass(frozen=True)
 class Numeric:
     """One or more columns, with the largest absolute value of each."""
 
-    names: list[str]
     columns: list[Array]
     reaches: list[float]
 
 
 @dataclass(frozen=True)
-class Levels:
-    """The levels that a factor has in a fit, and their contrasts."""
+class Factor:
+    """An expression with its levels, or with None if it is numeric."""
 
     expression: Expression
-    values: list[Any]
-    contrasts: Any
+    levels: tuple[Any, ...] | None = None
 
-    def coding(self, reduced: bool) -> tuple[list[str], Any]:
-        """The name of each column, and its value at each level."""
-        return self._reduced if reduced else self._code(False)
+    @classmethod
+    def learn(cls, expression: Expression, seen: Seen) -> "Factor":
+        root = expression.root
+        with expression.explained():
+            return cls(
+                expression, seen.levels(root.levels if isinstance(root, Categories) else None)
+            )
+
+    @property
+    def width(self) -> int:
+        return len(self.names(False) if self.levels is None else self.levels)
+
+    @property
+    def column(self) -> str | None:
+        """The column whose own values are the levels, if there is one."""
+        source = _source(self.expression)
+        return source.name if self.levels and isinstance(source, Column) else None
+
+    @property
+    def reference_first(self) -> list[Any]:
+        levels = list(self.levels or ())
+        if levels[1:]:
+            with self.expression.explained():
+                levels.insert(0, levels.pop(self._contrasts.reference(levels)))
+        return levels
+
+    def names(self, reduced: bool) -> list[str]:
+        text, root = self.expression.text, self.expression.root
+        suffixes = root.untaught.suffixes if isinstance(root, Learner) else None
+        suffixes = suffixes if self.levels is None else self.coding(reduced)[0]
+        return [text] if suffixes is None else [f"{text}[{suffix}]" for suffix in suffixes]
+
+    def coding(self, reduced: bool) -> Coding:
+        if reduced not in self._codings:
+            levels, contrasts = self.levels or (), self._contrasts
+            with self.expression.explained():
+                if reduced and len(levels) == 1:
+                    # No contrast is left. A column of zeros is aliased, and so gets reported.
+                    names, matrix = [str(levels[0])], np.zeros((1, 1))
+                else:
+                    names, matrix = (contrasts.reduced if reduced else contrasts.full)(levels)
+            self._codings[reduced] = names, sparse.csr_array(matrix, dtype=float)
+        return self._codings[reduced]
 
     @cached_property
-    def _reduced(self) -> tuple[list[str], Any]:
-        return self._code(True) if len(self.values) > 1 else ([], sparse.csr_array((1, 0)))
+    def _codings(self) -> dict[bool, Coding]:
+        return {}
 
-    def _code(self, reduced: bool) -> tuple[list[str], Any]:
-        try:
-            matrix = self.contrasts.get_coding_matrix(self.values, reduced, sparse=True)
-            fields = self.contrasts.get_coding_column_names(self.values, reduced)
-            if matrix.shape[0] != len(self.values):
-                raise ValueError(f"the contrasts need a row for each of {len(self.values)} levels")
-            matrix = sparse.csr_array(matrix, dtype=float)
-        except (ValueError, TypeError, IndexError) as error:
-            raise self.expression.failure(error) from error
-        pattern = self.contrasts.get_factor_format(self.values, reduced)
-        return [pattern.format(name=self.expression.text, field=each) for each in fields], matrix
+    @property
+    def _contrasts(self) -> Contrasts:
+        root = self.expression.root
+        return root.contrasts if isinstance(root, Categories) else Treatment()
 
+    def on(self, scope: Scope) -> Numeric | Array:
+        """The columns of these rows, or the codes of their levels."""
+        with self.expression.explained(len(scope.frame)):
+            if self.levels is not None:
+                return distinct(self.expression, scope).codes(self.levels)
+            return _numeric(self.expression.root.value(scope), len(scope.frame))
 
-@dataclass(frozen=True)
-class Coded:
-    levels: Levels
-    codes: Array
-
-
-def evaluate(expression: Expression, scope: Scope, known: Levels | None) -> Numeric | Coded:
-    """`known` has the levels from the fit, if these are new rows and the factor had levels."""
-    try:
-        value = expression.evaluate(scope)
-        learning = scope.counts is not None
-        if isinstance(value, pd.Series) and (holds_labels(value) if learning else known):
-            value = Categories(value)
-        if isinstance(value, Categories):
-            return _coded(expression, value, known)
-        return _numeric(expression, value, len(scope.frame))
-    except Undefined as fault:
-        demand = f"{quote(expression.text)} must be a finite number"
-        marks = np.broadcast_to(fault.marks, len(scope.frame))
-        if not expression.columns:
-            raise expression.failure(ValueError("it is not a finite number")) from None
-        raise BadRows("finite-term", expression.columns, demand, marks) from None
-    except (TypeError, ValueError) as error:
-        raise expression.failure(error) from error
+    def slope(self, scope: Scope, column: str) -> Numeric:
+        with self.expression.explained(len(scope.frame)):
+            try:
+                if self.levels is not None:
+                    raise Jump
+                slope = self.expression.root.slope(scope, column)
+            except Jump:
+                raise Unsupported(
+                    f"{quote(column)} has no slope, since {quote(self.expression.text)} moves in "
+                    "steps.\nHint: compare the predictions at chosen values of it."
+                ) from None
+            return _numeric(slope, len(scope.frame), f"must have a finite slope in {quote(column)}")
 
 
-def _numeric(expression: Expression, value: Any, rows: int) -> Numeric:
-    if isinstance(value, dict):
-        named = {f"{expression.text}[{name}]": column for name, column in value.items()}
-    else:
-        named = {expression.text: np.broadcast_to(as_numbers(value), rows)}
-    reaches = [float(np.abs(extremes(each)).max()) if rows else 0.0 for each in named.values()]
+def has_levels(expression: Expression, frame: pd.DataFrame) -> bool:
+    root = expression.root
+    if isinstance(root, Column):
+        return holds_labels(frame[root.name])
+    return expression.always_has_levels
+
+
+def distinct(expression: Expression, scope: Scope) -> Distinct:
+    value = _source(expression).value(scope)
+    if isinstance(value, dict | str):
+        raise TypeError("only a single column can be a factor")
+    if not isinstance(value, pd.Series):
+        value = pd.Series(np.broadcast_to(finite(value), len(scope.frame)), copy=False)
+    return Distinct(value)
+
+
+def _source(expression: Expression) -> Node:
+    root = expression.root
+    return root.operands[0] if isinstance(root, Categories) else root
+
+
+def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> Numeric:
+    values = value.values() if isinstance(value, dict) else [value]
+    columns = [np.broadcast_to(as_numbers(each), rows) for each in values]
+    reaches = [float(np.abs(extremes(each)).max()) if rows else 0.0 for each in columns]
     if not np.isfinite(reaches).all():
-        raise Undefined(np.asarray(~np.isfinite(list(named.values())).all(axis=0)))
-    return Numeric(list(named), list(named.values()), reaches)
+        raise Undefined(np.asarray(~np.isfinite(columns).all(axis=0)), demand=demand)
+    return Numeric(columns, reaches)
 
 
-def _coded(expression: Expression, factor: Categories, known: Levels | None) -> Coded:
-    groups = group(factor.values.to_frame("level"), ["level"])
-    if known is None and len(groups) > MOST_COLUMNS:
-        raise too_wide(expression.text, len(groups))
-    seen = factor.values.take(groups.first)
-    levels = known or _learn(expression, factor, seen)
-    places = {level: place for place, level in enumerate(levels.values)}
-    codes = np.array([places.get(level, -1) for level in seen.tolist()], np.int16)
-    if (codes < 0).any():
-        demand = f"{quote(expression.text)} must be one of {listing(levels.values)}"
-        raise BadRows("known-level", expression.columns, demand, groups.spread(codes < 0))
-    return Coded(levels, groups.spread(codes))
-
-
-def _learn(expression: Expression, factor: Categories, seen: "pd.Series[Any]") -> Levels:
-    values = list(dict.fromkeys(seen.tolist()))
-    if factor.levels is not None:
-        present = set(values)
-        values = [level for level in dict.fromkeys(factor.levels) if level in present]
-    elif isinstance(seen.dtype, pd.CategoricalDtype):
-        values = seen.sort_values().tolist()
-    else:
-        try:
-            values.sort()
-        except TypeError:
-            values.sort(key=str)
-    contrasts = TreatmentContrasts() if factor.contrasts is None else factor.contrasts
-    if not isinstance(contrasts, Contrasts):
-        contrasts = CustomContrasts(contrasts)
-    return Levels(expression, values, contrasts)
-
-
-def too_wide(term: str, columns: int) -> TooLarge:
-    return TooLarge(
-        f"The term {quote(term)} brings the design to about {columns:,} columns. The limit is "
-        f"{MOST_COLUMNS:,}.\nHint: an identifier is not a category. To allow for the rows that "
-        "share one, pass it as cluster=."
-    )
+def evaluate(expression: Expression, scope: Scope, known: None) -> Numeric | Array:
+    return Factor(expression).on(scope)

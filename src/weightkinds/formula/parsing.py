@@ -1,4 +1,7 @@
-"""Parse a formula with formulaic, and work out which factors lose a level in each term."""
+"""Parse a formula with formulaic, and work out which factors lose a level in each term.
+
+formulaic is slow to import, and a stored encoding does not need it, so the functions import it.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,11 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-import formulaic
 import pandas as pd
-from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
-from formulaic.parser.types import Factor, Term
 
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel, TooLarge
@@ -51,6 +50,10 @@ def named_columns(text: str) -> tuple[list[str], bool]:
 @lru_cache(maxsize=128)
 def parse(text: str, covariates: tuple[str, ...]) -> Formula:
     """`.` stands for the `covariates`."""
+    import formulaic
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
     context = {"__formulaic_variables_available__": list(covariates)}
     try:
         tree = DefaultFormulaParser().get_ast(text, context=context)
@@ -81,8 +84,8 @@ def _collect(response: str | None, parsed: Any) -> Formula:
     for term in parsed:
         indices = []
         for factor in term.factors:
-            if factor.eval_method is not Factor.EvalMethod.LITERAL:
-                key = (factor.expr, factor.eval_method is Factor.EvalMethod.LOOKUP)
+            if factor.eval_method.value != "literal":
+                key = (factor.expr, factor.eval_method.value == "lookup")
                 indices.append(places.setdefault(key, len(places)))
             elif factor.expr != "1":
                 raise InvalidModel(
@@ -128,6 +131,10 @@ def pieces(terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...]) ->
     """
     if not any(categorical):
         return [[tuple((index, False) for index in term)] for term in terms]
+    import formulaic
+    from formulaic.parser.types import Factor, Term
+
+    one = Factor("1", eval_method="literal")
     toy = pd.DataFrame(
         {
             f"f{index}": pd.Categorical(["a", "b"]) if coded else [1.0, 2.0]
@@ -135,7 +142,7 @@ def pieces(terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...]) ->
         }
     )
     formula = formulaic.SimpleFormula(
-        [Term([Factor(f"f{i}", eval_method="lookup") for i in term] or [_ONE]) for term in terms],
+        [Term([Factor(f"f{i}", eval_method="lookup") for i in term] or [one]) for term in terms],
         _ordering="none",
     )
     structure: Any = formula.get_model_matrix(toy, output="numpy", context={}).model_spec.structure
@@ -146,6 +153,3 @@ def pieces(terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...]) ->
         ]
         for term in structure
     ]
-
-
-_ONE = Factor("1", eval_method="literal")

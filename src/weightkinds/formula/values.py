@@ -1,4 +1,4 @@
-"""What the parts of a formula evaluate to."""
+"""Columns as a formula reads them: as numbers, or as labels."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,43 +9,66 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InvalidModel
-from weightkinds.formula.transforms import Learnt
+from weightkinds.formula.learning import Transform
 from weightkinds.rules.numbers import read_numbers
+
+_KINDS = {
+    "text": "string",
+    "numbers": "integer floating mixed-integer-float integer-na decimal boolean",
+    "dates": "date datetime datetime64",
+    "durations": "timedelta timedelta64",
+    "times of day": "time",
+    "periods": "period",
+    "intervals": "interval",
+    "nothing": "empty",
+}
+_KIND_OF_INFERRED = {name: kind for kind, names in _KINDS.items() for name in names.split()}
 
 
 @dataclass
 class Scope:
-    """The rows to evaluate on. Only the rows of a fit have `counts`, and teach the transforms."""
+    """The rows to evaluate on. With `counts`, they are all the rows, and teach the transforms."""
 
     frame: pd.DataFrame
     counts: Array | None = None
-    learnt: dict[str, Learnt] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Categories:
-    """A column that is to be coded by its levels."""
-
-    values: "pd.Series[Any]"
-    contrasts: Any = None
-    levels: list[Any] | None = None
+    learnt: dict[str, Transform] = field(default_factory=dict)
 
 
 class Undefined(Exception):
-    """Some rows have no finite value."""
+    """Some rows have no value. `demand` completes a sentence that starts with the term."""
 
-    def __init__(self, marks: Array) -> None:
-        self.marks = marks
+    def __init__(
+        self,
+        marks: Array,
+        rule: str = "finite-term",
+        demand: str = "must be a finite number",
+        hint: str = "",
+    ) -> None:
+        self.marks, self.rule, self.demand, self.hint = marks, rule, demand, hint
+
+
+def kind_of_values(values: Any) -> str:
+    """What a column or a list holds, in words: "text", "numbers", "dates" and so on."""
+    if isinstance(values, pd.Series):
+        dtype: Any = values.dtype
+        if dtype.kind in "biuf":
+            return "numbers"
+        if isinstance(dtype, pd.CategoricalDtype):
+            values = dtype.categories
+        elif isinstance(dtype, pd.ArrowDtype):
+            values = values.dropna().head(1).tolist() if values.hasnans else values.head(1).tolist()
+    return _KIND_OF_INFERRED.get(pd.api.types.infer_dtype(values), "mixed values")
+
+
+def is_categorical(column: "pd.Series[Any]") -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) or "dictionary<" in str(column.dtype)
 
 
 def holds_labels(column: "pd.Series[Any]") -> bool:
     """Whether a bare column is a factor. What is neither text nor numbers has to be declared."""
-    dtype = column.dtype
-    if dtype.kind in "biuf":
-        return False
-    if isinstance(dtype, pd.CategoricalDtype) or "dictionary<" in str(dtype):
-        return True
-    return pd.api.types.infer_dtype(column) == "string" or pd.api.types.is_string_dtype(column)
+    return column.dtype.kind not in "biuf" and (
+        is_categorical(column) or kind_of_values(column) == "text"
+    )
 
 
 def as_numbers(value: Any) -> Any:
@@ -68,7 +91,7 @@ def finite(values: Array) -> Array:
 
 def _not_numbers(column: "pd.Series[Any]", foreign: Array) -> str:
     name, example = quote(column.name), quote(column.iloc[int(foreign.argmax())])
-    if pd.api.types.infer_dtype(column).startswith(("date", "time", "period")):
+    if kind_of_values(column) in ("dates", "durations", "times of day", "periods"):
         return (
             f"{name} holds dates or times, which have no unit as numbers.\n"
             "Hint: add a column in the unit that you mean, such as days, or use C() for levels."

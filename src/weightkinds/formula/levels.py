@@ -1,0 +1,154 @@
+"""The levels of a factor: which there are, in what order, and which each row has."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.display import cell, listing, quote
+from weightkinds.errors import TooLarge
+from weightkinds.formula.parsing import MOST_COLUMNS
+from weightkinds.formula.values import Undefined, kind_of_values
+from weightkinds.grouping.groups import group
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The values that a factor took, and the orders of the categoricals that held them."""
+
+    term: str
+    values: tuple[Any, ...]
+    orders: frozenset[tuple[Any, ...]]
+
+    def merge(self, other: "Seen") -> "Seen":
+        values = tuple(dict.fromkeys(self.values + other.values))
+        require_width(self.term, len(values))
+        return Seen(self.term, values, self.orders | other.orders)
+
+    def levels(self, asked: Sequence[Any] | None) -> tuple[Any, ...]:
+        """In the order that was asked for, or else that of the categories, or else sorted."""
+        if asked is not None:
+            present = {level: level for level in self.values}
+            present |= {str(v): v for v in self.values if not isinstance(v, str | int | float)}
+            if found := [level for level in asked if level in present]:
+                named = [level if level in self.values else present[level] for level in found]
+                return tuple(dict.fromkeys(named))
+            raise ValueError(f"levels= has none of its values, such as {cell(self.values[0])}")
+        return _in_order(self.values, self.orders)
+
+
+class Distinct:
+    """A column as its distinct values, and each row's place among them."""
+
+    def __init__(self, column: "pd.Series[Any]") -> None:
+        self._dtype = column.dtype
+        name = column.name if isinstance(column.name, str) else "level"
+        self._groups = group(column.to_frame(name), [name])
+        self._values = column.take(self._groups.first)
+
+    def seen(self, term: str) -> Seen:
+        require_width(term, len(self._values))
+        if (missing := self._values.isna().to_numpy()).any():
+            raise Undefined(self._groups.spread(missing), demand="must have a value")
+        return Seen(term, self.values, self.orders)
+
+    @property
+    def values(self) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(_plain(self._values)))
+
+    @property
+    def orders(self) -> frozenset[tuple[Any, ...]]:
+        """A categorical's categories; if they are very many, only those in use."""
+        if not isinstance(self._dtype, pd.CategoricalDtype):
+            return frozenset()
+        categories: Any = self._dtype.categories
+        many = len(categories) > MOST_COLUMNS
+        return frozenset([_plain(self._values.sort_values() if many else categories)])
+
+    def codes(self, levels: Sequence[Any]) -> Array:
+        places = {_key(level): place for place, level in enumerate(levels)}
+        found = [places.get(_key(value), -1) for value in _plain(self._values)]
+        codes = np.array(found, code_type(len(levels)))
+        if (unknown := codes < 0).any():
+            marks, demand = self._groups.spread(unknown), f"must be one of {listing(levels)}"
+            raise Undefined(marks, "known-level", demand, _mismatch(levels, self._values[unknown]))
+        return self._groups.spread(codes)
+
+
+def level_order(column: "pd.Series[Any]") -> list[Any]:
+    """The distinct values that are not missing, in the order that a fit gives them."""
+    distinct = Distinct(column.dropna())
+    return list(_in_order(distinct.values, distinct.orders))
+
+
+def code_type(cells: int) -> type[np.signedinteger[Any]]:
+    return np.int16 if cells < 2**15 else np.int32 if cells < 2**31 else np.int64
+
+
+def require_width(term: str, columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise TooLarge(
+            f"The term {quote(term)} brings the design to about {columns:,} columns. The limit is "
+            f"{MOST_COLUMNS:,}.\nHint: an identifier is not a category. To allow for the rows that "
+            "share one, pass it as cluster=."
+        )
+
+
+def _plain(values: "pd.Series[Any]") -> tuple[Any, ...]:
+    """Python's own scalars, with one zero, so that a level's name is the same in any batch."""
+    plain = (
+        v.item() if isinstance(v, np.number | np.bool_ | np.str_) else v for v in values.tolist()
+    )
+    return tuple(value + 0.0 if isinstance(value, float) else value for value in plain)
+
+
+def _key(level: Any) -> Any:
+    """A day is the same level as its midnight, since files and libraries give it as either."""
+    return datetime(level.year, level.month, level.day) if type(level) is date else level
+
+
+def _mismatch(levels: Sequence[Any], unknown: "pd.Series[Any]") -> str:
+    fitted, given = kind_of_values(list(levels)), kind_of_values(unknown.dropna().tolist())
+    if given in (fitted, "nothing") or fitted == "mixed values":
+        return ""
+    return f"Hint: the levels are {fitted}, but these rows hold {given}. Convert the column."
+
+
+def _in_order(values: Sequence[Any], orders: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    if order := _common_order(orders, set(values)):
+        return order
+    try:
+        return tuple(sorted(values))
+    except TypeError:
+        return tuple(sorted(values, key=str))
+
+
+def _common_order(orders: Iterable[tuple[Any, ...]], values: set[Any]) -> tuple[Any, ...]:
+    """The order of these values, if the batches' categories agree on exactly one."""
+    sorter: TopologicalSorter[Any] = TopologicalSorter(dict.fromkeys(values, ()))
+    for order in orders:
+        for earlier, later in pairwise(order):
+            sorter.add(later, earlier)
+    try:
+        sorter.prepare()
+    except CycleError:
+        return ()
+    result = []
+    waiting: list[Any] = []
+    while sorter.is_active():
+        ready = sorter.get_ready()
+        waiting += [each for each in ready if each in values]
+        if unused := [each for each in ready if each not in values]:
+            sorter.done(*unused)
+        elif len(waiting) > 1:
+            return ()
+        else:
+            result.append(waiting.pop())
+            sorter.done(result[-1])
+    return tuple(result)

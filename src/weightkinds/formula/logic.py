@@ -1,0 +1,145 @@
+"""Comparisons, in a logic of three values.
+
+A truth is an array of booleans or, if some rows are undecided, of 0, 1 and NaN.
+"""
+
+import operator
+from collections.abc import Callable, Sequence
+from datetime import time
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.display import cell, quote
+from weightkinds.formula.values import as_numbers, is_categorical, kind_of_values
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "dates": partial(pd.to_datetime, format="ISO8601"),
+    "durations": pd.Timedelta,
+    "times of day": time.fromisoformat,
+    "periods": pd.Period,
+}
+_ONE_OF = {"text": "text", "numbers": "a number", "dates": "a date"}
+
+
+def as_truth(value: Any) -> Array | None:
+    """The value as a truth, or None if it holds anything but true, false and missing."""
+    if isinstance(value, np.ndarray) and value.dtype == bool:
+        return value
+    if _kind(value) not in ("numbers", "nothing"):
+        return None
+    numbers = as_numbers(value)
+    true, undecided = numbers == 1, np.isnan(numbers)
+    return _truth(true, undecided) if (true | undecided | (numbers == 0)).all() else None
+
+
+def connect(word: str, values: Sequence[Any]) -> Array:
+    """`and`, `or` or `not`. False and anything is false; true or anything is true."""
+    truths = [truth for value in values if (truth := as_truth(value)) is not None]
+    if len(truths) < len(values):
+        raise ValueError("&, | and ~ join comparisons, each in its own brackets")
+    if word == "not":
+        return np.asarray(~truths[0] if truths[0].dtype == bool else 1 - truths[0])
+    join = np.logical_and if word == "and" else np.logical_or
+    if all(truth.dtype == bool for truth in truths):
+        return np.asarray(reduce(join, truths))
+    surely = reduce(join, [truth == 1 for truth in truths])
+    possibly = reduce(join, [truth != 0 for truth in truths])
+    return _truth(surely, possibly & ~surely)
+
+
+def is_missing(value: Any) -> Array:
+    """Whether a cell is empty, or what was computed from it is no finite number."""
+    if isinstance(value, pd.Series):
+        if value.dtype.kind == "f":
+            return np.asarray(np.isnan(as_numbers(value)))
+        return value.isna().to_numpy()
+    return np.asarray(~np.isfinite(value) if isinstance(value, np.ndarray) else False)
+
+
+def compare(name: str, left: Any, right: Any) -> Array:
+    """`name` is that of a function in `operator`, such as "lt"."""
+    test = getattr(operator, name)
+    undecided = is_missing(left) | is_missing(right)
+    ranked = name not in ("eq", "ne")
+    sides = _comparable(left, right, ranked), _comparable(right, left, ranked)
+    return _truth(_plain(test(*sides)), undecided)
+
+
+def is_member(value: Any, members: Sequence[Any]) -> Array:
+    wanted = [_comparable(member, value, ranked=False) for member in members]
+    column = pd.Series(_comparable(value, value, ranked=False), copy=False)
+    dtype: Any = column.dtype
+    if dtype.kind == "f":
+        wanted = list(np.array(wanted, getattr(dtype, "numpy_dtype", dtype)))
+    elif dtype.kind == "b":
+        column = column.astype("Int8")
+    return _truth(_plain(column.isin(wanted)), is_missing(value))
+
+
+def _truth(true: Any, undecided: Any) -> Array:
+    return np.where(undecided, np.nan, true) if undecided.any() else np.asarray(true)
+
+
+def _plain(result: Any) -> Array:
+    if isinstance(result, pd.Series):
+        return result.to_numpy(bool, na_value=False)
+    return np.asarray(result, bool)
+
+
+def _kind(side: Any) -> str:
+    if isinstance(side, dict):
+        raise TypeError("only a single column can stand here")
+    if isinstance(side, pd.Series):
+        return kind_of_values(side)
+    return "text" if isinstance(side, str) else "numbers"
+
+
+def _comparable(side: Any, other: Any, ranked: bool) -> Any:
+    """One side of a comparison, in the form in which it can meet the other."""
+    kind, other_kind = _kind(side), _kind(other)
+    if isinstance(side, str) and other_kind in _READERS:
+        return _read(side, other, other_kind)
+    if "nothing" in (kind, other_kind):
+        return np.nan
+    read_later = isinstance(other, str) and kind in _READERS
+    if kind != other_kind and not read_later and "mixed values" not in (kind, other_kind):
+        raise ValueError(_mismatch(side, other))
+    if not isinstance(side, pd.Series):
+        return side
+    if isinstance(side.dtype, pd.CategoricalDtype):
+        by_order = side.dtype.ordered and ranked
+        if by_order or (kind not in _READERS and not ranked and np.ndim(other) == 0):
+            return side
+    if is_categorical(side):
+        side = side.astype(object).infer_objects()
+    if kind == "dates":
+        return pd.to_datetime(side if side.dtype.kind == "M" else side.astype(object))
+    # Whole numbers stay as they are, since a float would confuse long identifiers.
+    exact = side.dtype.kind in "biuf" or pd.api.types.infer_dtype(side) == "integer"
+    return as_numbers(side) if kind == "numbers" and not exact else side
+
+
+def _read(text: str, column: "pd.Series[Any]", kind: str) -> Any:
+    """The date or time that a text stands for. A date is on the column's own clock."""
+    try:
+        value = _READERS[kind](text)
+    except ValueError:
+        value = None
+    if pd.isna(value):
+        example = ', such as "2024-01-31"' if kind == "dates" else ""
+        raise ValueError(f"{quote(column.name)} holds {kind}{example}, and {cell(text)} is not one")
+    if kind == "dates" and value.tzinfo is None:
+        return value.tz_localize(getattr(next(iter(column.dropna()), None), "tzinfo", None))
+    return value
+
+
+def _mismatch(*sides: Any) -> str:
+    other, named = sorted(sides, key=lambda side: (isinstance(side, pd.Series), np.ndim(side)))
+    first, second = (_ONE_OF.get(kind, kind) for kind in (_kind(other), _kind(named)))
+    if isinstance(named, pd.Series):
+        return f"it compares {first} with {quote(named.name)}, which is {second}"
+    return f"it compares {first} with {second}"
