@@ -56,7 +56,7 @@ class Bins:
                 outside,
                 "within-bounds",
                 f"must have finite values between the edges {first} and {last}",
-                "Hint: the outer edges can be -inf and inf.",
+                "the outer edges can be -inf and inf.",
             )
         codes = np.searchsorted(np.array(inner, float), x, "left" if self.right else "right")
         codes[np.isnan(x)] = -1

@@ -89,11 +89,11 @@ def _condition(text: str) -> _Condition:
 
 def _undecided(condition: _Condition, frame: pd.DataFrame, marks: Array) -> BadRows:
     empty = [name for name in condition.columns if (is_missing(frame[name]) & marks).any()]
-    hint = "Hint: a part of it is not a finite number there. Rule those rows in or out with | or &."
+    hint = "a part of it is not a finite number there. Rule those rows in or out with | or &."
     if empty:
         name = printable(empty[0] if re.fullmatch(r"[^\W\d]\w*", empty[0]) else f"`{empty[0]}`")
         hint = (
-            f"Hint: a missing value is neither. Keep those rows with is_missing({name}) | (...), "
+            f"a missing value is neither. Keep those rows with is_missing({name}) | (...), "
             f"or leave them out with ~is_missing({name}) & (...)."
         )
     demand = f"{quote(condition.text)} must be true or false"

@@ -117,7 +117,7 @@ def _mismatch(levels: Sequence[Any], unknown: "pd.Series[Any]") -> str:
     fitted, given = kind_of_values(list(levels)), kind_of_values(unknown.dropna().tolist())
     if given in (fitted, "nothing") or fitted == "mixed values":
         return ""
-    return f"Hint: the levels are {fitted}, but these rows hold {given}. Convert the column."
+    return f"the levels are {fitted}, but these rows hold {given}. Convert the column."
 
 
 def _in_order(values: Sequence[Any], orders: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:

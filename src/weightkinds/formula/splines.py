@@ -141,7 +141,7 @@ class _Spline(Transform):
                 outside,
                 "within-bounds",
                 f"must have its values between the bounds {lower:.15g} and {upper:.15g}",
-                'Hint: fit with a wider lower_bound= and upper_bound=, or extrapolation="extend".',
+                'fit with a wider lower_bound= and upper_bound=, or extrapolation="extend".',
             )
         basis = self._basis(derivative)
         x = x if self.extrapolation == "extend" else x.clip(lower, upper)
