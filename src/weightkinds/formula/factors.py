@@ -114,6 +114,12 @@ def has_levels(expression: Expression, frame: pd.DataFrame) -> bool:
     return expression.always_has_levels
 
 
+def numbers_of(frame: pd.DataFrame, column: str) -> Array:
+    """A column, such as an offset, as finite floats. Rows that have none are `BadRows`."""
+    with Expression(column, bare=True).explained(len(frame)):
+        return finite(as_numbers(frame[column]))
+
+
 def distinct(expression: Expression, scope: Scope) -> Distinct:
     value = _source(expression).value(scope)
     if isinstance(value, dict | str):
