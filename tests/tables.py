@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import weightkinds as wk
 
+GRADES = ["low", "mid", "high"]
 UNWEIGHTED = [
     wk.Bernoulli("hit"),
     wk.Bernoulli("label", event="yes", nonevent="no"),
@@ -26,9 +27,6 @@ UNWEIGHTED = [
     wk.Measurement("v", variance="w"),
     wk.Measurement("v", standard_error="w"),
     wk.Summary("v", n="size", sd="sd"),
-]
-GRADES = ["low", "mid", "high"]
-NEW = [
     wk.Rate("published", exposure="t", per=1000, decimals=1),
     wk.Amount("cost"),
     wk.Amount("cost", exposure="t"),
@@ -40,20 +38,16 @@ NEW = [
     wk.Multinomial(GRADES, trials="m", ordered=True),
 ]
 DESIGN = wk.Survey("u", strata="stratum", cluster="psu", population="fpc")
-NEW = [
-    *NEW,
-    *(replace(each, frequency="f") for each in NEW),
+SAMPLED = [
     wk.Amount("cost", exposure="t", sampling="u"),
     wk.Bernoulli("hit", sampling=DESIGN),
     wk.Categorical("label", levels=["no", "yes"], sampling=DESIGN),
     wk.Measurement("v", sampling=wk.Survey("u", replicates=["u1", "u2"], method="brr")),
-]
-SAMPLED = [
     wk.Bernoulli("hit", sampling="u"),
     wk.Count("k", exposure="t", sampling="u"),
     wk.Measurement("v", sampling="u"),
 ]
-LAYOUTS = [*UNWEIGHTED, *(replace(each, frequency="f") for each in UNWEIGHTED), *SAMPLED, *NEW]
+LAYOUTS = [*UNWEIGHTED, *(replace(each, frequency="f") for each in UNWEIGHTED), *SAMPLED]
 
 COVARIATES = {
     "int8": pd.Series([-128, 0, 127], dtype="int8"),

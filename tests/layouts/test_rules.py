@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from tables import LAYOUTS, NEW, broken, table
+from tables import LAYOUTS, broken, table
 
 import weightkinds as wk
 
@@ -147,7 +147,7 @@ def test_a_rounded_share_gives_the_range_of_counts():
 
 
 @pytest.mark.parametrize(
-    "layout", [*LAYOUTS, *NEW, wk.Bernoulli('a"\\\n\x7f é😀', event=1.5, nonevent=False)], ids=repr
+    "layout", [*LAYOUTS, wk.Bernoulli('a"\\\n\x7f é😀', event=1.5, nonevent=False)], ids=repr
 )
 def test_layouts_are_values_that_round_trip_through_toml(layout):
     again = wk.Layout.from_toml(layout.to_toml())
