@@ -41,7 +41,6 @@ Frequency: TypeAlias = Annotated[
     ),
 ]
 _RENAMED = {"_decode": "to_records", "_encode": "to_columns", "_row_rules": "row_rules"}
-KINDS: dict[str, type["Layout"]] = {}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -70,7 +69,6 @@ class Layout(Declaration, ABC):
             raise InvalidLayout(f"Rename {cls.__name__}.{old} to {_RENAMED[old]}.")
         if "kind" in vars(cls):
             define(cls)
-            KINDS[cls.kind] = cls
 
     def __post_init__(self) -> None:
         super().__post_init__()
