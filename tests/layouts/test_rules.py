@@ -154,3 +154,9 @@ def test_layouts_are_values_that_round_trip_through_toml(layout):
     assert (again, hash(again)) == (layout, hash(layout))
     assert "likelihood" in layout.explain()
     assert "Doubling" in layout.explain()
+
+
+@pytest.mark.parametrize("value", ["[" * 5000, "9" * 5000], ids=["deep", "long"])
+def test_toml_that_python_cannot_read_is_an_invalid_layout(value):
+    with pytest.raises(wk.InvalidLayout, match="TOML"):
+        wk.Layout.from_toml(f"kind = {value}")

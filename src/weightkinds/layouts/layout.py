@@ -171,9 +171,12 @@ class Layout(Declaration, ABC):
     def from_toml(text: str) -> "Layout":
         """The layout that `to_toml` wrote."""
         try:
-            return Layout.from_dict(tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
+            arguments = tomllib.loads(text)
+        except RecursionError:
+            raise InvalidLayout("The layout's TOML is nested too deeply to be read.") from None
+        except ValueError as error:
             raise InvalidLayout(f"The layout is not valid TOML: {error}.") from error
+        return Layout.from_dict(arguments)
 
     def read(self, column: "pd.Series[Any]") -> Numbers:
         """One role column as numbers. Of a design's labels, all that matters is which are there."""
