@@ -91,7 +91,7 @@ def test_batches_agree_with_memory(terms):
         rows = FRAME.sort_values(order)
         batches = [rows[a:b] for a, b in pairwise([0, 0, 1, 3, 3, 40, 150, 199, 200])]
         batched, _ = learn_in_batches(terms, batches)
-        assert (batched.names, batched.labelled) == (encoding.names, encoding.labelled)
+        assert (batched.names, batched.kinds) == (encoding.names, encoding.kinds)
         np.testing.assert_allclose(batched.design(FRAME).matrix(), design.matrix(), 0, 1e-11)
 
 
@@ -202,6 +202,15 @@ def test_it_says_how_each_column_enters():
     assert levels == [list("rpq"), list("cabde"), None, None, None, None]
     assert learn("0 + I(g == 'a') + I(k > 1)")[0].numeric_columns == ["k"]
     assert learn("0 + g")[0].intercept is None
+
+
+def test_a_comparison_keeps_the_order_that_it_was_fitted_with():
+    text = pd.DataFrame({"size": ["small", "medium", "large"]})
+    ordered = text.astype(pd.CategoricalDtype(text["size"], ordered=True))
+    for fitted, column in ((ordered, [0, 0, 1]), (text, [1, 0, 0])):
+        encoding = through_json(learn("0 + I(size > 'medium')", fitted)[0])
+        for new in (text, ordered):
+            assert encoding.design(new).matrix().ravel().tolist() == column
 
 
 def test_the_stored_form_holds_only_what_the_model_uses():

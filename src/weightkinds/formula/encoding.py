@@ -7,7 +7,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from math import prod
 from typing import Any
 
@@ -21,13 +20,14 @@ from weightkinds.display import printable, quote, suggestion
 from weightkinds.errors import InvalidModel, Unsupported, WeightKindsError
 from weightkinds.formula import stored
 from weightkinds.formula.assembly import Assembly, piece_names
+from weightkinds.formula.columns import Kind, as_learnt, column_kinds
 from weightkinds.formula.expressions import Expression
 from weightkinds.formula.factors import Factor, distinct, has_levels
 from weightkinds.formula.learning import Transform
 from weightkinds.formula.levels import require_width
 from weightkinds.formula.nodes import Learner, Node
 from weightkinds.formula.parsing import Formula, Piece, pieces
-from weightkinds.formula.values import Scope, is_categorical, kind_of_values
+from weightkinds.formula.values import Scope
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Encoding:
         factors: Each factor of the formula, with its levels.
         learnt: The transforms, by the key of their call.
         products: For each term, the products of factors that keep the design of full rank.
-        labelled: The columns that held something other than plain numbers.
+        kinds: What each column held.
 
     >>> from weightkinds.formula.parsing import parse
     >>> rows = pd.DataFrame({"x": [1.0, 2.0, 6.0], "g": ["b", "a", "b"]})
@@ -53,7 +53,7 @@ class Encoding:
     factors: tuple[Factor, ...]
     learnt: Mapping[str, Transform] = field(hash=False)
     products: tuple[tuple[Piece, ...], ...]
-    labelled: frozenset[str]
+    kinds: Mapping[str, Kind] = field(hash=False)
 
     def __post_init__(self) -> None:
         if not self._names:
@@ -64,7 +64,7 @@ class Encoding:
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoding, (self.formula, self.factors, self.learnt, self.products, self.labelled)
+        return Encoding, (self.formula, self.factors, self.learnt, self.products, self.kinds)
 
     @cached_property
     def _names(self) -> tuple[str, ...]:
@@ -111,7 +111,9 @@ class Encoding:
     def numeric_columns(self) -> list[str]:
         """The columns that enter only as numbers, and so in no factor that has levels."""
         coded = {name for f in self.factors if f.levels for name in f.expression.columns}
-        return [name for name in self.formula.columns if name not in coded | self.labelled]
+        return [
+            name for name, kind in self.kinds.items() if kind == "numbers" and name not in coded
+        ]
 
     def levels_of(self, column: str) -> list[Any] | None:
         """A column's levels, the reference first, if it enters only bare or as `C(column)`."""
@@ -122,7 +124,7 @@ class Encoding:
 
     def design(self, frame: pd.DataFrame) -> Design:
         """The design of these rows. Those that cannot have one are `BadRows`."""
-        scope = Scope(frame, learnt=dict(self.learnt))
+        scope = self._scope(frame)
         return self.assemble([factor.on(scope) for factor in self.factors], len(frame))
 
     def assemble(self, values: Sequence[Any], rows: int) -> Design:
@@ -137,7 +139,7 @@ class Encoding:
         if column not in self.formula.columns:
             hint = suggestion(column, self.formula.columns)
             raise InvalidModel(f"The formula has no column {quote(column)}.\n{hint}")
-        scope = Scope(frame, learnt=dict(self.learnt))
+        scope = self._scope(frame)
         slopes = {
             index: factor.slope(scope, column)
             for index, factor in enumerate(self.factors)
@@ -152,6 +154,9 @@ class Encoding:
             assembly.add(piece, span.start, slopes)
         return assembly.design(len(frame), len(self._names))
 
+    def _scope(self, frame: pd.DataFrame) -> Scope:
+        return Scope(as_learnt(self.formula, self.kinds, frame), learnt=dict(self.learnt))
+
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, from which `from_dict` gives an equal encoding."""
         terms = zip(self.formula.terms, self.products, strict=True)
@@ -159,7 +164,7 @@ class Encoding:
             "response": self.formula.response,
             "factors": [stored.write_factor(factor, self.learnt) for factor in self.factors],
             "terms": [stored.write_term(term, products) for term, products in terms],
-            "labelled": {name: name in self.labelled for name in self.formula.columns},
+            "columns": {name: stored.write_kind(name, kind) for name, kind in self.kinds.items()},
             "names": self.names,
         }
 
@@ -167,29 +172,27 @@ class Encoding:
     def from_dict(cls, form: Any) -> "Encoding":
         """Raises ValueError, with the reason, if the form is damaged."""
         try:
-            return cls._read(
-                *stored.fields(form, "response", "factors", "terms", "labelled", "names")
-            )
+            return cls._read(form)
         except _DAMAGE as error:
             reason = printable(str(error).partition("\n")[0].rstrip("."))
             raise ValueError(f"the encoding is damaged: {reason}") from error
 
     @classmethod
-    def _read(
-        cls, response: Any, factors: Any, terms: Any, labelled: Any, names: Any
-    ) -> "Encoding":
+    def _read(cls, form: Any) -> "Encoding":
+        keys = ("response", "factors", "terms", "columns", "names")
+        response, factors, terms, columns, names = stored.fields(form, *keys)
         learnt: dict[str, Transform] = {}
         factors = tuple(stored.read_factor(each, learnt) for each in stored.items(factors, dict))
         terms = [stored.read_term(each, factors) for each in stored.items(terms, dict)]
         formula = Formula(
             response, tuple(f.expression for f in factors), tuple(t for t, _ in terms)
         )
-        flags = stored.items(stored.fields(labelled, *formula.columns), bool)
-        labelled = frozenset(compress(formula.columns, flags))
+        stored.fields(columns, *formula.columns)
+        kinds = {name: stored.read_kind(columns[name]) for name in formula.columns}
         used = {index for term in formula.terms for index in term}
         stored.require(len(used) == len(factors), "a factor is in no term")
         stored.require(response is None or isinstance(response, str), "the response is not text")
-        encoding = cls(formula, factors, learnt, tuple(each for _, each in terms), labelled)
+        encoding = cls(formula, factors, learnt, tuple(each for _, each in terms), kinds)
         stored.require(encoding.names == names, "its names are not those of its terms")
         return encoding
 
@@ -215,7 +218,7 @@ def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encodi
         else:
             factors.append(Factor(expression))
             values.append(factors[-1].on(scope))
-    encoding = _finish(formula, factors, scope.learnt, _labelled(formula, frame))
+    encoding = _finish(formula, factors, scope.learnt, column_kinds(formula, frame))
     return encoding, encoding.assemble(values, len(frame))
 
 
@@ -224,7 +227,7 @@ class Notes:
     """What some rows show: about each transform by its key, and each factor by its place."""
 
     rows: int = 0
-    labelled: frozenset[str] = frozenset()
+    kinds: Mapping[str, Kind] = field(default_factory=dict)
     about: Mapping[str | int, Any] = field(default_factory=dict)
 
 
@@ -235,14 +238,14 @@ def merge_notes(notes: Sequence[Notes]) -> Notes:
         return Notes()
     first, about = batches[0], dict(batches[0].about)
     for later in batches[1:]:
-        if changed := first.labelled ^ later.labelled:
+        if changed := [name for name, kind in first.kinds.items() if later.kinds[name] != kind]:
             raise InvalidModel(
-                f"{quote(min(changed))} holds numbers in some batches of rows, and not in others.\n"
+                f"{quote(changed[0])} has one type in some batches of rows, and another in others.\n"
                 "Hint: give the column one type throughout."
             )
         with np.errstate(all="ignore"):
             about = {key: note.merge(later.about[key]) for key, note in about.items()}
-    return Notes(sum(each.rows for each in batches), first.labelled, about)
+    return Notes(sum(each.rows for each in batches), first.kinds, about)
 
 
 @dataclass(frozen=True)
@@ -262,7 +265,7 @@ class Lesson:
     formula: Formula
     learnt: Mapping[str, Transform] = field(default_factory=dict)
     factors: Mapping[int, Factor] = field(default_factory=dict)
-    labelled: frozenset[str] | None = None
+    kinds: Mapping[str, Kind] | None = None
 
     def __post_init__(self) -> None:
         for expression in self.formula.factors:
@@ -275,13 +278,13 @@ class Lesson:
 
     @property
     def done(self) -> bool:
-        return self.labelled is not None and len(self.factors) == len(self.formula.factors)
+        return self.kinds is not None and len(self.factors) == len(self.formula.factors)
 
     @cached_property
     def encoding(self) -> Encoding:
         assert self.done
         factors = [self.factors[index] for index in range(len(self.factors))]
-        return _finish(self.formula, factors, self.learnt, self.labelled or frozenset())
+        return _finish(self.formula, factors, self.learnt, self.kinds or {})
 
     def observe(self, frame: pd.DataFrame, counts: Array) -> Notes:
         if not len(frame):
@@ -296,7 +299,7 @@ class Lesson:
                         about[learner.key] = learner.transform(scope).observe(x, counts)
                 if self._knows(expression.root) and has_levels(expression, frame):
                     about[index] = distinct(expression, scope).seen(expression.text)
-        return Notes(len(frame), _labelled(self.formula, frame), about)
+        return Notes(len(frame), column_kinds(self.formula, frame), about)
 
     def after(self, notes: Notes) -> "Lesson":
         """The lesson after a round, given the merged notes on all the batches."""
@@ -313,7 +316,7 @@ class Lesson:
                 factors[index] = Factor.learn(expression, notes.about[index])
             elif later._knows(expression.root) and not expression.always_has_levels:
                 factors[index] = Factor(expression)
-        return replace(later, factors=factors, labelled=notes.labelled)
+        return replace(later, factors=factors, kinds=notes.kinds)
 
     def _open(self) -> Iterator[tuple[int, Expression]]:
         return (each for each in enumerate(self.formula.factors) if each[0] not in self.factors)
@@ -332,19 +335,14 @@ def _require_rows(rows: int) -> None:
         raise InvalidModel("There are no rows to fit.")
 
 
-def _labelled(formula: Formula, frame: pd.DataFrame) -> frozenset[str]:
-    columns = ((name, frame[name]) for name in formula.columns)
-    return frozenset(n for n, c in columns if kind_of_values(c) != "numbers" or is_categorical(c))
-
-
 def _finish(
     formula: Formula,
     factors: Sequence[Factor],
     learnt: Mapping[str, Transform],
-    labelled: frozenset[str],
+    kinds: Mapping[str, Kind],
 ) -> Encoding:
     products = pieces(formula.terms, tuple(factor.levels is not None for factor in factors))
-    return Encoding(formula, tuple(factors), learnt, tuple(map(tuple, products)), labelled)
+    return Encoding(formula, tuple(factors), learnt, tuple(map(tuple, products)), kinds)
 
 
 class Encoder:

@@ -3,7 +3,6 @@
 A truth is an array of booleans or, if some rows are undecided, of 0, 1 and NaN.
 """
 
-import operator
 from collections.abc import Callable, Sequence
 from datetime import time
 from functools import partial, reduce
@@ -60,11 +59,9 @@ def is_missing(value: Any) -> Array:
     return np.asarray(~np.isfinite(value) if isinstance(value, np.ndarray) else False)
 
 
-def compare(name: str, left: Any, right: Any) -> Array:
-    """`name` is that of a function in `operator`, such as "lt"."""
-    test = getattr(operator, name)
+def compare(test: Callable[[Any, Any], Any], left: Any, right: Any, ranked: bool) -> Array:
+    """`ranked` says that the test asks about order, and not only about equality."""
     undecided = is_missing(left) | is_missing(right)
-    ranked = name not in ("eq", "ne")
     sides = _comparable(left, right, ranked), _comparable(right, left, ranked)
     return _truth(_plain(test(*sides)), undecided)
 

@@ -1,6 +1,7 @@
 """The tree of an expression. Each node gives its value on some rows, and its derivative."""
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,10 +87,15 @@ class Call(Node):
 
 @dataclass(frozen=True)
 class Comparison(Node):
-    test: str
+    test: Callable[[Any, Any], Any]
+
+    @property
+    def ranks(self) -> bool:
+        return self.test not in (operator.eq, operator.ne)
 
     def value(self, scope: Scope) -> Any:
-        return logic.compare(self.test, *(operand.value(scope) for operand in self.operands))
+        left, right = (operand.value(scope) for operand in self.operands)
+        return logic.compare(self.test, left, right, self.ranks)
 
 
 @dataclass(frozen=True)

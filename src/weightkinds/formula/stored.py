@@ -9,6 +9,7 @@ from typing import Any
 
 from weightkinds.display import quote
 from weightkinds.errors import Unsupported
+from weightkinds.formula.columns import Kind
 from weightkinds.formula.expressions import Expression
 from weightkinds.formula.factors import Factor
 from weightkinds.formula.learning import Transform
@@ -19,13 +20,7 @@ from weightkinds.formula.scalars import from_json, to_json
 
 def write_factor(factor: Factor, learnt: Mapping[str, Transform]) -> dict[str, Any]:
     expression = factor.expression
-    try:
-        levels = None if factor.levels is None else [to_json(level) for level in factor.levels]
-    except TypeError as error:
-        raise Unsupported(
-            f"The term {quote(expression.text)} cannot be stored: {error}.\n"
-            "Hint: turn the column's values into text."
-        ) from error
+    levels = None if factor.levels is None else _write_levels(expression.text, factor.levels)
     transforms = [
         {name: list(numbers) for name, numbers in learnt[learner.key].learnt.items()}
         for learner in expression.learners
@@ -53,11 +48,32 @@ def read_factor(stored: Any, learnt: dict[str, Transform]) -> Factor:
         require(
             expression.always_has_levels == (levels is not None), f"the levels do not suit {name}"
         )
-    if levels is None:
-        return Factor(expression)
-    values = tuple(from_json(level) for level in items(levels, str, bool, int, float, dict))
-    require(0 < len(values) == len(set(values)), f"{name} has no levels, or one twice")
-    return Factor(expression, values)
+    return Factor(expression, None if levels is None else _read_levels(levels))
+
+
+def write_kind(column: str, kind: Kind) -> Any:
+    return kind if isinstance(kind, str) else _write_levels(column, kind)
+
+
+def read_kind(stored: Any) -> Kind:
+    kind: Kind = stored if stored in ("numbers", "labels") else _read_levels(stored)
+    return kind
+
+
+def _write_levels(name: str, levels: Sequence[Any]) -> list[Any]:
+    try:
+        return [to_json(level) for level in levels]
+    except TypeError as error:
+        raise Unsupported(
+            f"The term {quote(name)} cannot be stored: {error}.\n"
+            "Hint: turn the column's values into text."
+        ) from error
+
+
+def _read_levels(stored: Any) -> tuple[Any, ...]:
+    levels = tuple(from_json(level) for level in items(stored, str, bool, int, float, dict))
+    require(0 < len(levels) == len(set(levels)), "a factor has no levels, or one twice")
+    return levels
 
 
 def write_term(term: Sequence[int], pieces: Sequence[Piece]) -> dict[str, Any]:

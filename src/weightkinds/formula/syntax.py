@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import operator
 import re
 from collections.abc import Callable
 from math import e, inf, pi
@@ -37,13 +38,13 @@ _CONNECTIVES: dict[type, str] = {
     ast.Invert: "not",
     ast.Not: "not",
 }
-_COMPARISONS: dict[type, str] = {
-    ast.Eq: "eq",
-    ast.NotEq: "ne",
-    ast.Lt: "lt",
-    ast.LtE: "le",
-    ast.Gt: "gt",
-    ast.GtE: "ge",
+_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
 }
 _MISSING = "in a condition, test for a missing value with is_missing(x)."
 # What people who come from R, patsy or pandas write, and what to write here.
