@@ -174,7 +174,7 @@ class Process:
 
 OUR_COMMAND = partial(
     Process,
-    "import weightkinds.cli.commands, weightkinds.files.streaming",
+    "import weightkinds.cli.jobs, weightkinds.cli.targets",
     "sys.argv[1:] = ['convert', *sys.argv[1:], '--outcome', 'y', '--to', 'aggregated']\n"
     "weightkinds.cli.main()",
 )
