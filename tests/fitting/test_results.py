@@ -150,7 +150,7 @@ def test_a_diagnosis_survives_a_reading_that_cannot_be_fitted():
     left = [
         each.name for each in wk.diagnose(frame, response="p", weight="n").readings if each.coef
     ]
-    assert left == ["trials behind a proportion"]
+    assert left == ["trials behind a proportion", "sampling"]
     frame = pd.DataFrame({"y": [1, 2, 5], "w": [2, 0, 4], "x": [1, 2, 3]})
     readings = wk.diagnose(frame, response="y", weight="w", terms="poly(x, 2)").readings
     assert {each.name for each in readings if each.coef} == {"ignored"}
