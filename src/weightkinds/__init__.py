@@ -22,10 +22,11 @@ _LAYERS = (
     "results",
     "diagnosis",
 )
-_MODULES = ("datasets", "testing")
+_MODULES = ("datasets", "families", "testing")
 
 if TYPE_CHECKING:
     from weightkinds import datasets as datasets
+    from weightkinds import families as families
     from weightkinds import testing as testing
     from weightkinds.conversion import *  # noqa: F403
     from weightkinds.diagnosis import *  # noqa: F403

@@ -13,7 +13,7 @@ from weightkinds.display import Readable, html_table, html_text, quote, text_tab
 from weightkinds.errors import InvalidData, InvalidModel, NotEstimable, TooLarge, Unsupported
 from weightkinds.formula.parsing import named_columns
 from weightkinds.layouts import Bernoulli, Binomial, Count, Layout, Measurement, Proportion
-from weightkinds.layouts.trials import Label
+from weightkinds.records import Label, Values
 from weightkinds.results import Fit, fit
 from weightkinds.validation import check, validate
 from weightkinds.validation.dataset import trusted
@@ -208,7 +208,7 @@ def _read(
             return reading
         # A share read as one trial is the commonest mistake, so show what it would claim.
         data = trusted(frame, layout)
-    continuous = "gaussian" in layout.record_type.families
+    continuous = layout.record_type is Values
     takes_it = name != "sampling" and (continuous or dispersion != "ml")
     try:
         return _with_fit(reading, fit(data, terms, dispersion=dispersion if takes_it else "auto"))
@@ -220,7 +220,7 @@ def _with_fit(reading: Reading, result: Fit) -> Reading:
     reading = replace(
         reading,
         n_obs=result.n_obs,
-        mean=result._inference.surface.response.average,
+        mean=float(result.inference.census.average),
         coef=_known(result.coef),
         link=result.link,
         df_resid=result.df_resid,

@@ -6,10 +6,13 @@ gives the accuracy of a QR factorisation, and costs nothing where no column need
 """
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack, lu_factor, lu_solve
 
+from weightkinds.batches import Batches, add, greatest
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.design.matrix import Design
@@ -55,7 +58,7 @@ class Cholesky:
 
 @dataclass(frozen=True)
 class Basis:
-    """The working design is X T, for an upper triangular T. None is the identity."""
+    """The working design is X T, so coefficients are T times the working ones. None is I."""
 
     transform: Array | None = None
 
@@ -66,9 +69,7 @@ class Basis:
         return design.replacing(changed, self.transform[:, changed])
 
     def to_working(self, coef: Array) -> Array:
-        if self.transform is None:
-            return coef
-        return solve_triangular(self.transform, coef, check_finite=False)
+        return coef if self.transform is None else lu_solve(self._lu, coef, check_finite=False)
 
     def to_original(self, coef: Array) -> Array:
         return coef if self.transform is None else self.transform @ coef
@@ -77,55 +78,88 @@ class Basis:
         return score if self.transform is None else self.transform.T @ score
 
     def score_to_original(self, score: Array) -> Array:
-        if self.transform is None:
-            return score
-        return solve_triangular(self.transform, score, trans="T", check_finite=False)
+        return score if self.transform is None else lu_solve(self._lu, score, 1, check_finite=False)
 
     def covariance_to_original(self, covariance: Array) -> Array:
         return self.to_original(self.to_original(covariance).T)
 
+    def covariance_to_working(self, covariance: Array) -> Array:
+        return self.to_working(self.to_working(covariance).T)
 
-def full_rank(design: Design, weight: Array) -> tuple[Array, Array, Basis]:
+    @property
+    def log_determinant(self) -> float:
+        return 0.0 if self.transform is None else np.log(np.abs(self._lu[0].diagonal())).sum()
+
+    @cached_property
+    def _lu(self) -> Any:
+        assert self.transform is not None
+        return lu_factor(self.transform, check_finite=False)
+
+
+# Designs, each with its rows' weights.
+Weighted: TypeAlias = Batches[tuple[Design, Array]]
+
+
+def full_rank(designs: Weighted, columns: int) -> tuple[Array, Array, Basis]:
     """The columns to keep, the combinations of all columns that vanish, and a safe basis."""
-    kept = np.arange(design.columns)
-    null = np.zeros((design.columns, 0))
+    kept = np.arange(columns)
+    null = np.zeros((columns, 0))
     while len(kept):
-        basis, aliased, combinations = _condition(design.select(kept), weight)
+        basis, aliased, combinations = _condition(designs.map(partial(_select, kept)))
         if not len(aliased):
             return kept, null, basis
-        found = np.zeros((design.columns, len(aliased)))
+        found = np.zeros((columns, len(aliased)))
         found[kept] = combinations
         kept, null = np.delete(kept, aliased), np.hstack([null, found])
     return kept, null, Basis()
 
 
-def safe_basis(design: Design, weight: Array) -> Basis:
+def safe_basis(designs: Weighted) -> Basis:
     """A basis for a design of full rank, under other weights."""
-    return _condition(design, weight)[0]
+    return _condition(designs)[0]
 
 
-def _condition(design: Design, weight: Array) -> tuple[Basis, Array, Array]:
+def _condition(designs: Weighted) -> tuple[Basis, Array, Array]:
     """Improve the basis until it is safe, or until some columns prove to be aliased."""
     basis = Basis()
     for _ in range(_ROUNDS):
-        columns, residuals = _fragile_columns(basis.apply(design).gram(weight))
+        gram = designs.fold(partial(_gram, basis), add)
+        columns, residuals = _fragile_columns(gram)
         if not len(columns):
             break
         combinations = basis.to_original(residuals)
-        bounds = np.array([design.bound(each) for each in combinations.T])
-        left = np.array([np.abs(design.times(each)).max() for each in combinations.T])
+        rows, bounds, left = designs.fold(partial(_largest, combinations), greatest)
         if (aliased := left <= _ALIASED * bounds).any():
             return basis, columns[aliased], combinations[:, aliased]
-        if 8 * design.rows * len(columns) > memory_limit() / 4:
+        if 8 * rows[0] * len(columns) > memory_limit() / 4:
             raise TooLarge(
                 f"Nearly aliased columns of the design number {len(columns):,}, and keeping them "
                 "accurate would take more than a quarter of the memory.\n"
                 "Hint: a covariate far from 0 in an interaction does that. Put it in center()."
             )
-        transform = np.eye(design.columns) if basis.transform is None else basis.transform.copy()
+        transform = np.eye(len(gram)) if basis.transform is None else basis.transform.copy()
         transform[:, columns] = combinations / left
         basis = Basis(transform)
-    return basis, np.zeros(0, int), np.zeros((design.columns, 0))
+    return basis, np.zeros(0, int), np.zeros((len(gram), 0))
+
+
+def _select(columns: Array, batch: tuple[Design, Array]) -> tuple[Design, Array]:
+    design, weight = batch
+    return batch if len(columns) == design.columns else (design.select(columns), weight)
+
+
+def _gram(basis: Basis, batch: tuple[Design, Array]) -> Array:
+    return basis.apply(batch[0]).gram(batch[1])
+
+
+def _largest(combinations: Array, batch: tuple[Design, Array]) -> Array:
+    """The rows; and for each combination, how large it could be and how large it is."""
+    design = batch[0]
+    found = [
+        (design.rows, design.extent.bound(each), np.abs(design.times(each)).max())
+        for each in combinations.T
+    ]
+    return np.array(found).T
 
 
 def _fragile_columns(gram: Array) -> tuple[Array, Array]:

@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from scipy import sparse
 
+from weightkinds.batches import add
 from weightkinds.blocks import Array, empty, over_blocks, serial_blas
 from weightkinds.caching import cached_property
 
@@ -52,6 +53,25 @@ class Part:
             out *= self.values[rows]
 
 
+@dataclass(frozen=True)
+class Extent:
+    """How far a design's entries lie from 0, part by part. It holds no rows."""
+
+    coding: Any
+    spans: Sequence[slice]
+    largest: Array
+
+    def __add__(self, other: Self) -> Self:
+        """The extent of the rows of both."""
+        return replace(self, largest=np.maximum(self.largest, other.largest))
+
+    def bound(self, coef: Array) -> float:
+        """The most that |x'coef| could be, were there no cancellation."""
+        sizes = np.abs(self.coding @ coef)
+        dense = sizes[: len(self.largest) - len(self.spans)]
+        return float(self.largest @ np.concatenate([dense, [sizes[s].max() for s in self.spans]]))
+
+
 class Design:
     """`parts` has the dense ones first, and `coding` has a row for each column of Z."""
 
@@ -81,18 +101,13 @@ class Design:
         coding = sparse.vstack([identity[columns], sparse.csr_array(self.coding) * others])
         return Design(self.rows, [*added, *self.parts], coding)
 
-    def bound(self, coef: Array) -> float:
-        """The most that |x'coef| could be, were there no cancellation."""
-        sizes = np.abs(self.coding @ coef)
-        largest = [sizes[span].max() for span in self.spans]
-        return float(self._reaches @ np.concatenate([sizes[: len(self.dense)], largest]))
-
     @cached_property
-    def _reaches(self) -> Array:
-        return np.array([part.reach for part in self.parts])
+    def extent(self) -> Extent:
+        return Extent(self.coding, self.spans, np.array([part.reach for part in self.parts]))
 
-    def over_blocks(self, work: Callable[["Block"], Result]) -> Iterator[Result]:
-        cached = min(1 << 15, max((1 << 20) // max(len(self.dense), 1), 1 << 11))
+    def over_blocks(self, work: Callable[["Block"], Result], width: int = 1) -> Iterator[Result]:
+        """`work` keeps about `width` numbers for each row."""
+        cached = min(1 << 15, max((1 << 20) // max(len(self.dense), width), 1 << 11))
         # A block must outweigh the tables of cells that it fills.
         size = max(cached, self.coding.shape[0] ** 2 // 16)
         with serial_blas(self.rows * self.columns):
@@ -104,31 +119,33 @@ class Design:
         return np.concatenate(list(self.over_blocks(lambda block: block.times(coded))))
 
     def sweep(
-        self, local: Callable[["Block"], tuple[float, Array | None, Array | None]]
-    ) -> tuple[float, Any, Any]:
-        """Σ k, X'u and X'WX in one pass, where `local` gives each block's k, u and W."""
+        self,
+        local: Callable[["Block"], tuple[Any, Sequence[Array], Sequence[Array]]],
+        width: int = 1,
+    ) -> tuple[Any, list[Array], list[Array]]:
+        """Σ k, X'u for each u and X'WX for each W, in one pass. `local` gives those of a block."""
 
         def work(block: Block) -> list[Any]:
-            total, u, weight = local(block)
-            dot = 0.0 if u is None else block.dot(u)
-            return [total, dot, *([] if weight is None else block.gram(weight))]
+            total, vectors, weights = local(block)
+            dots = [block.dot(u) for u in vectors]
+            return [total, dots, [list(block.gram(each, each is weights[-1])) for each in weights]]
 
-        sums: list[Any] = []
-        for pieces in self.over_blocks(work):
-            with np.errstate(all="ignore"):
-                sums = [a + b for a, b in zip(sums, pieces, strict=True)] if sums else pieces
-        total, dot, *pieces = sums
-        with np.errstate(all="ignore"), serial_blas(self.columns**2):
-            score = dot @ self.coding if np.ndim(dot) else None
-            return total, score, self._assemble(pieces) if pieces else None
+        sums = None
+        with np.errstate(all="ignore"):
+            for pieces in self.over_blocks(work, width):
+                sums = add([sums, pieces]) if sums else pieces
+            assert sums is not None
+            total, dots, grams = sums
+            with serial_blas(self.columns**2):
+                return total, [dot @ self.coding for dot in dots], list(map(self._assemble, grams))
 
     def gram(self, weight: Array) -> Array:
         """X'WX."""
-        return np.asarray(self.sweep(lambda block: (0.0, None, weight[block.rows]))[2])
+        return self.sweep(lambda block: (0.0, [], [weight[block.rows]]))[2][0]
 
     def dot(self, u: Array) -> Array:
         """X'u."""
-        return np.asarray(self.sweep(lambda block: (0.0, u[block.rows], None))[1])
+        return self.sweep(lambda block: (0.0, [u[block.rows]], []))[1][0]
 
     def quadratic(self, matrix: Array) -> Array:
         """x'Mx for each row x."""
@@ -195,16 +212,16 @@ class Block:
     def dot(self, u: Array) -> Array:
         return np.concatenate([np.dot(self._dense, u), *(f.sum(f.scale(u)) for f in self._factors)])
 
-    def gram(self, weight: Array) -> Iterator[Array]:
-        """The pieces of Z'WZ, in the order in which `Design` assembles them. Uses up the block."""
-        # Unlike @, np.dot lets other threads run, and does half the work for a matrix times itself.
-        if self._factors or not weight.min(initial=0) >= 0:
+    def gram(self, weight: Array, last: bool) -> Iterator[Array]:
+        """The pieces of Z'WZ, as `Design` assembles them. The `last` call may use up the block."""
+        sign = 1 if weight.min(initial=0) >= 0 else -1 if weight.max() <= 0 else 0
+        square = sign and not self._factors
+        weighted = self._dense
+        if not (square and last):
             weighted = empty(self._dense.size, float).reshape(self._dense.shape)
-            np.multiply(self._dense, weight, out=weighted)
-            yield np.dot(weighted, self._dense.T)
-        else:
-            self._dense *= np.sqrt(weight)
-            yield np.dot(self._dense, self._dense.T)
+        np.multiply(self._dense, np.sqrt(np.abs(weight)) if square else weight, out=weighted)
+        # Unlike @, np.dot lets other threads run, and does half the work for a matrix times itself.
+        yield sign * np.dot(weighted, weighted.T) if square else np.dot(weighted, self._dense.T)
         for factor in self._factors:
             yield factor.sum(factor.scale(factor.scale(weight)))
             sums = [factor.sum(factor.scale(column)) for column in weighted]

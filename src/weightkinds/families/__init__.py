@@ -1,1 +1,27 @@
-"""The families: what a likelihood makes of a record."""
+"""The families, and all that is needed to write one.
+
+>>> wk.families.Poisson().links
+('log',)
+"""
+
+from weightkinds.families.base import Family, Local, Parameter
+from weightkinds.families.binomial import Binomial
+from weightkinds.families.gamma import Gamma
+from weightkinds.families.gaussian import Gaussian
+from weightkinds.families.inverse_gaussian import InverseGaussian
+from weightkinds.families.links import Link
+from weightkinds.families.poisson import Poisson
+from weightkinds.families.response import Response
+
+__all__ = [
+    "Binomial",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "InverseGaussian",
+    "Link",
+    "Local",
+    "Parameter",
+    "Poisson",
+    "Response",
+]

@@ -1,219 +1,236 @@
-"""Exponential families, per unit of weight and at a dispersion of 1."""
+"""What a family is: all that a likelihood makes of one record. Nothing else tests its name."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-from scipy.special import digamma, gammaln, xlogy
 
 from weightkinds.blocks import Array
-from weightkinds.families.links import Link, ProbabilityLink
+from weightkinds.display import cell
+from weightkinds.errors import InvalidModel
+from weightkinds.families.links import LINKS, Link
 from weightkinds.families.response import Response
+from weightkinds.records import Records
+
+FIRTH = 'fitter="firth" (from the plugin weightkinds-firth)'
 
 
 class Local(NamedTuple):
-    """Each row's yθ − b(θ), its derivative by η, and its information about η."""
+    """Each record's likelihood near its linear predictor η, at a dispersion of 1.
+
+    Attributes:
+        kernel: The log density, less any terms that do not depend on η.
+        score: Its derivative by η.
+        information: The information about η.
+    """
 
     kernel: Array
     score: Array
     information: Array
 
 
+class Slack(NamedTuple):
+    """A combination of a row's predictors, and the way that it can run without lowering the fit.
+
+    `side` is +1 or −1 where the likelihood keeps rising that way, 0 where it falls both ways, and
+    NaN where the combination does not matter.
+    """
+
+    combination: Sequence[float]
+    side: Array
+
+
+class Coefficients(NamedTuple):
+    """Their names, the design's column for each (or −1), and them in terms of the predictors'."""
+
+    names: list[str]
+    columns: list[int]
+    matrix: Array | None = None
+
+
+class Overview(Protocol):
+    """A whole table's mean response, and whether each of its records is one trial."""
+
+    @property
+    def average(self) -> Array: ...
+
+    @property
+    def single_trials(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An extra parameter of a family, which is estimated unless it is given.
+
+    Attributes:
+        lower: It lies above this.
+        upper: It lies below this.
+        starts: Values from which to seek the maximum.
+        limit: The bound at which the family becomes a simpler one, if it can be computed there.
+        simpler: What that one is called.
+    """
+
+    lower: float
+    upper: float
+    starts: Sequence[float]
+    limit: float | None = None
+    simpler: str = ""
+
+
+@dataclass(frozen=True)
 class Family(ABC):
+    """A distribution for one record. Subclass it as a frozen dataclass.
+
+    Its methods take the `link`, the linear predictor `eta` and the `response` of some rows, and
+    give a value for one record of each. The core counts the copies.
+
+    Attributes:
+        name: What users pass as `family=`.
+        records: The kinds of record that it takes.
+        links: The names of its links, the default first.
+        extra: Its extra parameters. Each is also a field, whose default of None means "estimate".
+        bounds: The mean lies between these.
+        discrete: Whether it is a distribution of counts, and so has no dispersion.
+        positive: Whether every response must be above 0.
+        units: What a prediction is called; and, if there is one, its product with the weight.
+        joint_errors: Whether errors come from the observed information about the coefficients
+            and the extra parameters together, and not from the expected one at those parameters.
+    """
+
     name: ClassVar[str]
+    records: ClassVar[tuple[type[Records], ...]]
     links: ClassVar[tuple[str, ...]]
-    units: ClassVar[tuple[str, ...]] = ("mean",)
+    extra: ClassVar[Mapping[str, Parameter]] = {}
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     discrete: ClassVar[bool] = False
     positive: ClassVar[bool] = False
+    units: ClassVar[tuple[str, ...]] = ("mean",)
+    joint_errors: ClassVar[bool] = False
+
+    # Words for messages: why an estimate can be infinite, and the option that keeps it finite.
+    infinite_because: ClassVar[str] = "separation"
+    finite_by: ClassVar[str] = ""
+
+    def __post_init__(self) -> None:
+        for name, parameter in self.extra.items():
+            if (value := getattr(self, name)) is None:
+                continue
+            number = float(value) if isinstance(value, Real) else np.nan
+            if not (parameter.lower < number < parameter.upper or number == parameter.limit):
+                upper = f" and below {parameter.upper:g}" if parameter.upper < np.inf else ""
+                raise InvalidModel(
+                    f"{name}= must be above {parameter.lower:g}{upper}, not {cell(value)}."
+                )
+            object.__setattr__(self, name, number)
 
     @abstractmethod
     def local(self, link: Any, eta: Array, response: Response, observed: bool = False) -> Local:
-        """The information is the expected one, unless `observed`."""
+        """The information is the expected one, unless `observed`. An impossible mean gives NaN."""
 
     @abstractmethod
-    def deviance(self, link: Any, eta: Array, response: Response) -> Array: ...
+    def deviance(self, link: Any, eta: Array, response: Response) -> Array:
+        """Twice the kernel's shortfall from its greatest value."""
 
-    @abstractmethod
+    def saturated(self, response: Response, dispersion: float) -> Array:
+        """The log density at the mean that makes it greatest."""
+        raise NotImplementedError(f"The {self.name} family needs saturated or log_density.")
+
+    def log_density(self, link: Any, eta: Array, response: Response, dispersion: float) -> Array:
+        """The log density. A discrete family may write this in place of `saturated`."""
+        deviance = self.deviance(link, eta, response)
+        return self.saturated(response, dispersion) - deviance / (2 * dispersion)
+
+    def pearson(self, link: Any, eta: Array, response: Response) -> Array:
+        """(y − μ)² / Var(y). In an exponential family, the score squared over the information."""
+        _, score, information = self.local(link, eta, response)
+        return np.where(score == 0, 0, score * (score / information))
+
+    @property
+    def pools(self) -> bool:
+        """Whether records with the same covariates act as one, with their total weight."""
+        return False
+
+    def concave(self, link: Link) -> bool:
+        """Whether the kernel is concave in η. If not, a fit searches for the highest maximum."""
+        return False
+
+    def takes(self, records: Records) -> bool:
+        """Whether it is a distribution for these records. A `Summary` needs a word of its own."""
+        return isinstance(records, self.records) and records.scatter is None
+
+    def link(self, name: str) -> Link:
+        """The link of this name."""
+        return LINKS[name]
+
     def first_mean(self, link: Link, response: Response) -> Array:
         """A mean for each row that is near its response, and that the link can take."""
+        return np.asarray((response.y + response.average) / 2 + (0 if response.y.any() else 0.1))
 
-    def boundary(self, response: Response) -> Array | None:
-        """+1 or −1 for the rows whose likelihood keeps rising as η goes that way, else 0."""
-        return None
+    def slack(self, link: Link, response: Response) -> list[Slack]:
+        """Where the likelihood has no maximum: a response on a bound that η reaches at infinity."""
+        low, high = (ours == its for ours, its in zip(self.bounds, link.bounds, strict=True))
+        if self.positive or not (low and np.isfinite(self.bounds[0])):
+            return []
+        side = -1.0 * (response.y == self.bounds[0])
+        if high and response.rest is not None:
+            side += response.rest == 0
+        return [Slack([1.0], side)]
 
-    def ml_dispersion(self, deviance: float, weight: Array, copies: Array) -> float:
-        return deviance / float(copies.sum())
+    def require(self, table: Overview) -> None:
+        """Refuse a table that, as a whole, cannot be fitted."""
+        return
 
-    def saturated(self, y: Array, shape: Array) -> Array:
-        """A continuous record's log density if its mean were y; `shape` is weight / dispersion."""
-        raise NotImplementedError
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The extra parameters that have a value."""
+        return {name: getattr(self, name) for name in self.extra if name not in self.free}
 
+    @property
+    def free(self) -> list[str]:
+        """The extra parameters that have none yet."""
+        return [name for name in self.extra if getattr(self, name) is None]
 
-class Binomial(Family):
-    name = "binomial"
-    links = ("logit", "probit", "cloglog")
-    units = ("probability", "successes")
-    discrete = True
+    def at(self, **values: Any) -> Self:
+        return replace(self, **values)
 
-    def local(
-        self, link: ProbabilityLink, eta: Array, response: Response, observed: bool = False
-    ) -> Local:
-        y, rest = response.y, response.rest
-        log_p, log_q, up, down = link.tails(eta)
-        if observed:
-            bend = link.curvature(eta)
-            information = y * up * (up - bend) + rest * down * (down + bend)
-        else:
-            information = up * down
-        return Local(y * log_p + rest * log_q, y * up - rest * down, information)
+    def provisional(self) -> Self:
+        """The family with each free parameter at its first start."""
+        return self.at(**{name: self.extra[name].starts[0] for name in self.free})
 
-    def deviance(self, link: ProbabilityLink, eta: Array, response: Response) -> Array:
-        assert response.rest is not None
-        smaller = np.minimum(response.y, response.rest)
-        best = xlogy(smaller, smaller) + (1 - smaller) * np.log1p(-smaller)
-        return np.asarray(2 * (best - self.local(link, eta, response).kernel))
+    # What follows matters only to a family with several outcomes or several linear predictors.
+    # Its η, score and information have a first axis, or two, for the predictors and constants.
 
-    def first_mean(self, link: Link, response: Response) -> Array:
-        mean = (response.y * response.weight + 0.5) / (response.weight + 1)
-        return np.asarray(np.minimum(mean, 1 - 1e-15))
+    def for_records(self, records: Records) -> Self:
+        return self
 
-    def boundary(self, response: Response) -> Array:
-        return np.asarray((response.rest == 0) * 1.0 - (response.y == 0))
+    @property
+    def outcomes(self) -> tuple[Any, ...]:
+        return ()
 
+    @property
+    def predictors(self) -> int:
+        """How many linear predictors have a coefficient for each column of the design."""
+        return 1
 
-class PowerFamily(Family):
-    """A family whose variance is a power of its mean."""
+    @property
+    def constants(self) -> int:
+        """How many more are the same in every row."""
+        return 0
 
-    power: ClassVar[int]
+    def coefficients(self, columns: Sequence[str], intercept: int | None) -> Coefficients:
+        return Coefficients(list(columns), list(range(len(columns))))
 
-    @abstractmethod
-    def kernel(self, y: Array, mean: Array, eta: Array) -> Any: ...
+    def linked(self, link: Link, mean: Array) -> Array:
+        """η at this mean, which is shaped as a response is."""
+        return np.asarray(link.of(mean))
 
-    def local(self, link: Link, eta: Array, response: Response, observed: bool = False) -> Local:
-        mean = link.mean(eta)
-        if self.positive:
-            mean = np.where(mean > 0, mean, np.nan)
-        slope = link.slope(eta, mean)
-        gain = self._gain(slope, mean)
-        score, information = (response.y - mean) * gain, slope * gain
-        if observed:
-            widening = self.power * gain * mean ** (self.power - 1) if self.power else 0
-            information = information - score * (link.curvature(eta) - widening)
-        return Local(self.kernel(response.y, mean, eta), score, information)
+    def mean(self, link: Any, eta: Array) -> Array:
+        """The mean at this η, shaped as a response is."""
+        return np.asarray(link.mean(eta))
 
-    def _gain(self, slope: Array, mean: Array) -> Any:
-        """μ′ / V(μ)."""
-        return slope / mean**self.power if self.power else slope
-
-    def first_mean(self, link: Link, response: Response) -> Array:
-        y = response.y
-        if link.name == "identity" or (y > 0).all() or (link.name == "inverse" and (y < 0).all()):
-            return y
-        return np.asarray(np.maximum(y, np.abs(y).mean() / 10 or 1))
-
-
-class Poisson(PowerFamily):
-    name = "poisson"
-    links = ("log",)
-    units = ("rate", "count")
-    discrete = True
-    power = 1
-
-    def kernel(self, y: Array, mean: Array, eta: Array) -> Any:
-        return y * eta - mean
-
-    def _gain(self, slope: Array, mean: Array) -> float:
-        return 1.0
-
-    def deviance(self, link: Link, eta: Array, response: Response) -> Array:
-        y, mean = response.y, link.mean(eta)
-        # η is the logarithm of the mean even where the mean itself underflows.
-        gap = np.where(mean < y / 2, mean / y - 1 - eta + np.log(y), _gamma_gap(mean, y))
-        return np.asarray(2 * np.where(y > 0, y * gap, mean))
-
-    def first_mean(self, link: Link, response: Response) -> Array:
-        events = response.y * response.weight
-        prior = min(0.5, events.mean()) or 0.5
-        return np.asarray((events + prior) / (response.weight + prior / (response.average or 1)))
-
-    def boundary(self, response: Response) -> Array:
-        return np.asarray(-1.0 * (response.y == 0))
-
-
-class Gaussian(PowerFamily):
-    name = "gaussian"
-    links = ("identity", "log", "inverse")
-    power = 0
-
-    def kernel(self, y: Array, mean: Array, eta: Array) -> Any:
-        return mean * (y - mean / 2)
-
-    def deviance(self, link: Link, eta: Array, response: Response) -> Array:
-        return np.asarray((response.y - link.mean(eta)) ** 2)
-
-    def saturated(self, y: Array, shape: Array) -> Array:
-        return np.asarray(np.log(shape / (2 * np.pi)) / 2)
-
-
-class InverseGaussian(PowerFamily):
-    name = "inverse_gaussian"
-    links = ("log", "identity", "inverse")
-    positive = True
-    power = 3
-
-    def kernel(self, y: Array, mean: Array, eta: Array) -> Any:
-        return (1 - y / (2 * mean)) / mean
-
-    def deviance(self, link: Link, eta: Array, response: Response) -> Array:
-        mean = link.mean(eta)
-        return np.asarray(((response.y - mean) / mean) ** 2 / response.y)
-
-    def saturated(self, y: Array, shape: Array) -> Array:
-        return np.asarray((np.log(shape / (2 * np.pi)) - 3 * np.log(y)) / 2)
-
-
-class Gamma(PowerFamily):
-    name = "gamma"
-    links = ("log", "identity", "inverse")
-    positive = True
-    power = 2
-
-    def kernel(self, y: Array, mean: Array, eta: Array) -> Any:
-        return -y / mean - np.log(mean)
-
-    def deviance(self, link: Link, eta: Array, response: Response) -> Array:
-        return 2 * _gamma_gap(response.y, link.mean(eta))
-
-    def saturated(self, y: Array, shape: Array) -> Array:
-        # Past a shape of 1,000 the three terms cancel, and Stirling's series is exact to a float.
-        series = np.log(shape / (2 * np.pi)) / 2 - (1 - 1 / (30 * shape**2)) / (12 * shape)
-        direct = shape * np.log(shape) - shape - gammaln(shape)
-        return np.asarray(np.where(shape > 1e3, series, direct) - np.log(y))
-
-    def ml_dispersion(self, deviance: float, weight: Array, copies: Array) -> float:
-        """Solves Σ w (log ν − ψ(ν)) = deviance / 2 for φ, where ν = w / φ."""
-        from scipy.optimize import brentq
-
-        weights, index = np.unique(weight, return_inverse=True)
-        totals = weights * np.bincount(index, copies)
-        normal = super().ml_dispersion(deviance, weight, copies)
-
-        def excess(ratio: float) -> float:
-            shape = weights / (ratio * normal)
-            series = (1 + (1 - 1 / (10 * shape**2)) / (6 * shape)) / (2 * shape)
-            gap = np.where(shape > 1e3, series, np.log(shape) - digamma(shape))
-            return float(2 * (totals @ gap) / deviance - 1)
-
-        # 1 / 2ν < log ν − ψ(ν) < 1 / ν, so the root is between half and all of the normal answer.
-        return normal * brentq(excess, 0.49, 1.01, xtol=1e-15)
-
-
-def _gamma_gap(a: Array, b: Array) -> Array:
-    """a / b − 1 − log(a / b), without cancellation where a is near b or far below it."""
-    excess = (a - b) / b
-    return np.asarray(excess - np.where(excess > -0.5, np.log1p(excess), np.log(a / b)))
-
-
-FAMILIES: dict[str, Family] = {
-    each.name: each for each in (Binomial(), Poisson(), Gaussian(), Gamma(), InverseGaussian())
-}
+    def slopes(self, link: Any, eta: Array) -> Array:
+        """The derivative of each outcome's mean by each predictor, in each row."""
+        return np.asarray(link.slope(eta, link.mean(eta)))

@@ -10,14 +10,27 @@ from weightkinds.blocks import Array
 
 
 class Link(ABC):
+    """Turns a mean into a linear predictor, and back.
+
+    Attributes:
+        name: What users pass as `link=`.
+        bounds: The least and the greatest mean that it can give.
+        has_units: Whether η is in units of the response, so that no size of it is large by itself.
+        has_pole: Whether the mean is infinite at η = 0, which no fit and no interval may cross.
+    """
+
     name: ClassVar[str]
+    bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+    has_units: ClassVar[bool] = False
+    has_pole: ClassVar[bool] = False
 
     @abstractmethod
     def of(self, mean: Any) -> Any:
         """η at this mean."""
 
     @abstractmethod
-    def mean(self, eta: Any) -> Any: ...
+    def mean(self, eta: Any) -> Any:
+        """The mean at this η."""
 
     @abstractmethod
     def slope(self, eta: Any, mean: Any) -> Any:
@@ -30,6 +43,7 @@ class Link(ABC):
 
 class Identity(Link):
     name = "identity"
+    has_units = True
 
     def of(self, mean: Any) -> Any:
         return mean
@@ -46,6 +60,7 @@ class Identity(Link):
 
 class Log(Link):
     name = "log"
+    bounds = (0.0, np.inf)
 
     def of(self, mean: Any) -> Any:
         return np.log(mean)
@@ -62,6 +77,7 @@ class Log(Link):
 
 class Inverse(Link):
     name = "inverse"
+    has_units = has_pole = True
 
     def of(self, mean: Any) -> Any:
         return 1 / mean
@@ -78,6 +94,8 @@ class Inverse(Link):
 
 class ProbabilityLink(Link):
     """A link for p, with q = 1 − p. Neither is ever found by subtracting the other from 1."""
+
+    bounds = (0.0, 1.0)
 
     @abstractmethod
     def tails(self, eta: Array) -> tuple[Array, Array, Array, Array]:

@@ -8,10 +8,7 @@ from numpy.typing import ArrayLike
 
 from weightkinds.display import cell
 from weightkinds.errors import FitterError
-from weightkinds.families.base import FAMILIES
 from weightkinds.fitting.problem import Problem
-
-MODELS = tuple((name, link) for name, family in FAMILIES.items() for link in family.links)
 
 
 @dataclass(frozen=True)

@@ -1,25 +1,25 @@
 """What a fitter is given."""
 
-from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
-from weightkinds.design.separation import separated
-from weightkinds.display import counted, listing
 from weightkinds.errors import NotEstimable, TooLarge
+from weightkinds.fitting.existence import separation
+from weightkinds.grouping.groups import group
 from weightkinds.layouts import Layout
 from weightkinds.memory import memory_limit
-from weightkinds.model.evaluation import Surface
+from weightkinds.model.batch import Batch
 from weightkinds.model.likelihood import Likelihood
-from weightkinds.model.rows import Rows
-from weightkinds.rules.violation import describe_rows, first_rows
+from weightkinds.model.preparing import Prepared
+from weightkinds.records.base import or_ones
 from weightkinds.validation import Dataset
 
 
 class Problem(Likelihood):
-    """A model and its data, reduced to one weight for each row. Its arrays are read-only.
+    """A model and its data. Its arrays are read-only.
 
     Attributes:
         terms: The name of each column of `X`.
@@ -27,6 +27,7 @@ class Problem(Likelihood):
         intercept: The index of the intercept's column, or None.
         family: The family's name, as in `wk.fit`.
         link: The link's name.
+        parameters: The family's extra parameters, which stay fixed. The core estimates them.
         start: The coefficients that the user asked to start from, or None.
 
     >>> class Peek:
@@ -39,38 +40,32 @@ class Problem(Likelihood):
     ('Intercept', 'dose') (8, 2) 481.0
     """
 
-    def __init__(
-        self,
-        surface: Surface,
-        rows: Rows,
-        terms: Sequence[str],
-        intercept: int | None,
-        start: Array | None = None,
-        aliased: Sequence[str] = (),
-    ) -> None:
-        super().__init__(surface)
-        self._rows = rows
-        self.terms = tuple(terms)
-        self.aliased = tuple(aliased)
-        self.intercept = intercept
-        self.family = surface.family.name
-        self.link = surface.link.name
+    def __init__(self, prepared: Prepared, start: Array | None = None) -> None:
+        likelihood = prepared.likelihood
+        super().__init__(model := likelihood.model, likelihood.batches, likelihood.sampled)
+        self._prepared = prepared
+        self.terms = tuple(model.coefficients.names)
+        self.aliased = tuple(compress(model.names, ~model.estimated))
+        self.intercept = model.intercept
+        self.family = model.family.name
+        self.link = model.link.name
+        self.parameters = model.family.parameters
         self.start = None if start is None else _frozen(start)
 
     @property
     def data(self) -> Dataset[Layout]:
         """The validated rows that the model uses, with their layout."""
-        return self._rows.data
+        return self._batch.rows.data
 
     @cached_property
     def rows(self) -> Array:
         """The row of `X` for each row of `data`."""
-        return _frozen(self._rows.spread(np.arange(self._surface.design.rows)))
+        return _frozen(self._batch.rows.spread(np.arange(self._batch.design.rows)))
 
     @cached_property
     def X(self) -> Array:
         """The design matrix, dense and of full rank. It is built when first asked for."""
-        design = self._surface.design
+        design = self._batch.design
         size = 8 * design.rows * design.columns
         if size > 2**24 and size > memory_limit() / 4:
             raise TooLarge(
@@ -85,54 +80,55 @@ class Problem(Likelihood):
     @cached_property
     def y(self) -> Array:
         """The response on the mean's scale: a proportion, a rate or a value."""
-        return _frozen(self._surface.response.y)
+        return _frozen(self._batch.response.y)
 
     @cached_property
     def weight(self) -> Array:
-        """What multiplies each row's score: copies × trials, exposure or precision."""
-        return _frozen(self._surface.response.weight)
+        """`copies` times `record_weight`. In a family that pools, it multiplies the row's score."""
+        return _frozen(self._batch.response.total_weight)
+
+    @cached_property
+    def copies(self) -> Array:
+        """How many records each row stands for, times any sampling weight."""
+        rows = self._batch.rows
+        return _frozen(rows.pool(or_ones(rows.records.multiplier, len(rows)).astype(float)))
+
+    @cached_property
+    def record_weight(self) -> Array:
+        """The trials, exposure or precision of one record; their mean, where rows were pooled."""
+        rows = self._batch.rows
+        return _frozen(rows.each.weight if rows.groups is None else self.weight / self.copies)
+
+    @cached_property
+    def scatter(self) -> Array | None:
+        """For a `Summary`, the sum of squares within the rows of `data` behind each row."""
+        rows = self._batch.rows
+        return None if rows.records.scatter is None else _frozen(rows.pool(rows.records.scatter))
+
+    @cached_property
+    def groups(self) -> Array | None:
+        """Each row's value of `groups=`, as a code from 0; None without that option."""
+        name = self._prepared.spec.groups
+        return None if name is None else _frozen(group(self._batch.rows.frame, [name]).codes)
 
     @cached_property
     def offset(self) -> Array:
         """What is added to each row's linear predictor; zeros if the model has no offset."""
-        offset = self._surface.offset
-        return _frozen(np.zeros(self._surface.design.rows) if offset is None else offset)
+        batch = self._batch
+        return _frozen(np.zeros(batch.design.rows) if batch.offset is None else batch.offset)
 
     def require_estimable(self) -> None:
         """Raise `NotEstimable` if the data are separated. Only the first call costs anything."""
         if self._separation:
-            raise self._separation
+            raise self._separation from None
 
     @cached_property
     def _separation(self) -> NotEstimable | None:
-        surface = self._surface
-        side = surface.family.boundary(surface.response)
-        if side is None or not side.any():
-            return None
-        found, directions = separated(surface.working, side)
-        if not found.any():
-            return None
-        reach = np.sqrt(surface.design.gram(np.ones(len(side))).diagonal())
-        moves = np.abs(surface.basis.to_original(directions)) * reach[:, None]
-        moving = (moves > 1e-9 * moves.max(axis=0)).any(axis=1)
-        terms = [term for term, moves in zip(self.terms, moving, strict=True) if moves]
-        marks = self._rows.in_source(self._rows.spread(found))
-        shown = first_rows(marks)[:5]
-        values = describe_rows(self._rows.source.frame, self.data.layout.columns, shown)
-        evidence = "".join(f"  row {r}: {text}\n" for r, text in zip(shown, values, strict=True))
-        rows = np.flatnonzero(marks).tolist()
-        if len(rows) > len(shown):
-            evidence += f"  and {len(rows) - len(shown):,} more\n"
-        cause = "only zero counts" if self.family == "poisson" else "separation"
-        return NotEstimable(
-            f"There is no finite estimate ({cause}): the likelihood keeps rising as the "
-            f"coefficients of {listing(terms)} run to infinity, fitting "
-            f"{counted(len(rows), 'row')} perfectly.\n{evidence}"
-            'Hint: merge the levels or drop the terms concerned, or pass fitter="firth" (from the '
-            "plugin weightkinds-firth), whose estimates are finite.",
-            terms,
-            rows,
-        )
+        return separation(self._prepared)
+
+    @property
+    def _batch(self) -> Batch:
+        return self._prepared.batches.whole()
 
 
 def _frozen(values: Array) -> Array:

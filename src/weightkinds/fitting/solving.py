@@ -1,17 +1,24 @@
 """Run a fitter, and trust nothing that it says."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.design.basis import safe_basis
-from weightkinds.display import counted, kind_of, printable, quote
-from weightkinds.errors import FitterError, WeightKindsError
+from weightkinds.design.matrix import Design
+from weightkinds.display import counted, kind_of, listing, printable, quote
+from weightkinds.errors import FitterError, InvalidModel, WeightKindsError
 from weightkinds.fitting.contract import Fitter, Solution
 from weightkinds.fitting.problem import Problem
+from weightkinds.model.batch import Patterns
 from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.model import Model
+from weightkinds.model.preparing import Prepared
 
 _STANDARD_ERRORS_OFF = 1e-3
 _ROUNDING = 1e-9
@@ -19,36 +26,70 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Answer:
-    """A solution of the right shape, and the likelihood at it."""
+    """A solution of the right shape, and the likelihood at it.
 
+    Attributes:
+        prepared: The data, in the basis and under the family that `point` is in.
+        covariance: From a fitter that does not maximise; `parameters` and `log_likelihood` too.
+    """
+
+    prepared: Prepared
     point: Evaluation
-    covariance: Array | None
-    trace: Array | None
+    trace: Array | None = None
+    covariance: Array | None = None
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    log_likelihood: float | None = None
 
 
-def solve(fitter: Fitter, problem: Problem) -> Answer:
+def solve(fitter: Fitter, prepared: Prepared, start: Any = None) -> Answer:
+    return _verified(fitter, prepared, _read_start(start, prepared.likelihood.model))
+
+
+def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer:
     """Whatever goes wrong with a maximum-likelihood fit, separation is looked for first."""
-    likelihood = fitter.supports.estimator == "ml"
+    problem, maximises = Problem(prepared, start), prepared.spec.maximises
     try:
-        answer = _ask(fitter, problem)
+        answer = _ask(fitter, prepared, problem)
     except WeightKindsError:
-        if likelihood and (separation := problem._separation):
-            raise separation from None
+        if maximises:
+            problem.require_estimable()
         raise
     point = answer.point
-    fragile = point.singular or point._factor.fragile.any()
+    fragile = point.singular or point.factor.fragile.any()
     # Under separation the next step stays large however long a fitter runs, until rounding error
     # makes the information fragile. So a small step from sound information rules it out.
-    if likelihood and (fragile or point.movement > 1e-3):
+    if maximises and (fragile or point.movement > 1e-3):
         problem.require_estimable()
     if point.log_kernel == -np.inf:
         raise _fault(fitter.name, "gave coefficients at which some mean is impossible")
     if fragile:
-        surface = point._surface
-        weights = surface.weights_at(point.linear_predictor)
-        surface = replace(surface, basis=safe_basis(surface.design, weights))
-        answer = replace(answer, point=Evaluation(surface, point.coef))
+        basis = safe_basis(
+            prepared.batches.map(partial(_weighted, point.model, point.working_coef))
+        )
+        prepared = prepared.narrowed(np.arange(len(point.model.kept)), basis)
+        answer = replace(answer, prepared=prepared, point=prepared.likelihood.evaluate(point.coef))
     return answer
+
+
+def _weighted(model: Model, working: Array, patterns: Patterns) -> tuple[Design, Array]:
+    eta = model.eta(patterns.working, patterns.offset, working)
+    return patterns.design, model.weights(eta, patterns.response)
+
+
+def _read_start(start: Any, model: Model) -> Array | None:
+    if start is None:
+        return None
+    terms = model.coefficients.names
+    try:
+        if isinstance(start, Mapping | pd.Series) and set(terms) <= set(start.keys()):
+            start = [start[term] for term in terms]
+        values = np.array(start, float)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    values = values[model.estimated] if values.shape == (len(model.names),) else values
+    if values.shape != (model.rank,) or not np.isfinite(values).all():
+        raise InvalidModel(f"start= needs a finite number for each of {listing(model.names)}.")
+    return values
 
 
 def require_maximum(fitter: str, point: Evaluation, dispersion: float) -> None:
@@ -66,7 +107,7 @@ def require_maximum(fitter: str, point: Evaluation, dispersion: float) -> None:
         )
 
 
-def _ask(fitter: Fitter, problem: Problem) -> Answer:
+def _ask(fitter: Fitter, prepared: Prepared, problem: Problem) -> Answer:
     name, columns = fitter.name, len(problem.terms)
     try:
         solution = fitter.solve(problem)
@@ -77,16 +118,35 @@ def _ask(fitter: Fitter, problem: Problem) -> Answer:
     if not isinstance(solution, Solution):
         raise _fault(name, f"returned {kind_of(solution)}, not a wk.Solution")
     coef = _array(name, "coefficients", solution.coef, (columns,))
-    covariance = trace = None
-    if solution.covariance is not None and fitter.supports.estimator != "ml":
-        covariance = _array(name, "a covariance", solution.covariance, (columns, columns))
+    trace = None
+    if solution.trace is not None:
+        trace = _array(name, "a trace", solution.trace, (-1, columns))
+    answer = Answer(prepared, problem.evaluate(coef), trace)
+    return answer if prepared.spec.maximises else _with_own_estimates(answer, name, solution)
+
+
+def _with_own_estimates(answer: Answer, name: str, solution: Solution) -> Answer:
+    if solution.covariance is not None:
+        covariance = _array(
+            name, "a covariance", solution.covariance, (len(answer.point.coef),) * 2
+        )
         sizes = np.sqrt(np.abs(covariance.diagonal()))
         lopsided = np.abs(covariance - covariance.T) > 1e-6 * np.outer(sizes, sizes)
         if (covariance.diagonal() <= 0).any() or lopsided.any():
             raise _fault(name, "gave a covariance that is not symmetric with positive variances")
-    if solution.trace is not None:
-        trace = _array(name, "a trace", solution.trace, (-1, columns))
-    return Answer(problem.evaluate(coef), covariance, trace)
+        answer = replace(answer, covariance=covariance)
+    if solution.log_likelihood is not None:
+        value = _array(name, "a log-likelihood", [solution.log_likelihood], (1,)).item()
+        answer = replace(answer, log_likelihood=value)
+    try:
+        parameters = {
+            str(key): float(value) for key, value in dict(solution.parameters or {}).items()
+        }
+    except (TypeError, ValueError) as error:
+        raise _fault(name, "gave parameters that are not numbers by name") from error
+    if np.isnan(list(parameters.values())).any():
+        raise _fault(name, "gave a parameter that is NaN")
+    return replace(answer, parameters=parameters)
 
 
 def _array(fitter: str, what: str, value: Any, shape: tuple[int, ...]) -> Array:

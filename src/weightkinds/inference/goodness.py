@@ -1,14 +1,12 @@
 """The deviance test of fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from weightkinds.display import Readable
-from weightkinds.errors import Unsupported
-from weightkinds.inference.statistics import Inference
-from weightkinds.records.base import or_ones
+from weightkinds.inference.residuals import Residuals
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,35 +30,30 @@ class GoodnessOfFit(Readable):
         return f"{text} ({self.warning})" if self.warning else text
 
 
-def goodness_of_fit(inference: Inference) -> GoodnessOfFit:
-    inference.require_maximum("The deviance test")
-    obstacles = {
-        "sampling weights leave no likelihood": inference.sampled,
-        "every record is one trial, so the deviance does not follow χ². Aggregate the rows first": (
-            inference.model.single_trials
-        ),
-        "the dispersion was estimated from the same residuals": inference.estimated,
-        "the model has a coefficient for every record": inference.df_resid == 0,
-    }
-    for reason, applies in obstacles.items():
-        if applies:
-            raise Unsupported(f"There is no deviance test: {reason}.")
-    statistic = inference.residuals.deviance / inference.dispersion
-    p_value = float(chdtrc(inference.df_resid, statistic))
-    return GoodnessOfFit(statistic, inference.df_resid, p_value, _small_counts(inference))
+@dataclass(frozen=True)
+class SmallCounts:
+    """How many records' worth of expected counts are below 5, and the least of them."""
 
+    few: float
+    least: float
 
-def _small_counts(inference: Inference) -> str | None:
-    """Cochran's rule: no expected count below 1, and at most a fifth of them below 5."""
-    if not inference.spec.family.discrete:
-        return None
-    each, records = inference.model.each_record, inference.model.rows.records
-    expected = each.weight * inference.spec.link.mean(inference.residuals.eta)
-    cells = np.array([expected] if each.rest is None else [expected, each.weight - expected])
-    share = np.average((cells < 5).mean(axis=0), weights=or_ones(records.copies, len(records)))
-    if share <= 0.2 and cells.min() >= 1:
-        return None
-    return (
-        f"expected counts are too small to trust this: {share:.0%} are below 5, "
-        f"and the least is {max(cells.min(), 0):.2g}"
-    )
+    @classmethod
+    def of(cls, residuals: Residuals) -> "SmallCounts":
+        each = residuals.rows.each
+        cells = each.weight * residuals.model.mean(residuals.eta)
+        if each.rest is not None:
+            cells = np.vstack([cells, each.weight - cells])
+        return cls(residuals.total((cells < 5).mean(axis=0)), float(cells.min()))
+
+    @classmethod
+    def merge(cls, parts: Sequence["SmallCounts"]) -> "SmallCounts":
+        return cls(sum(part.few for part in parts), min(part.least for part in parts))
+
+    def warning(self, records: int) -> str | None:
+        """Cochran's rule: no expected count below 1, and at most a fifth of them below 5."""
+        if self.few <= records / 5 and self.least >= 1:
+            return None
+        return (
+            f"expected counts are too small to trust this: {self.few / records:.0%} are below 5, "
+            f"and the least is {max(self.least, 0):.2g}"
+        )

@@ -1,123 +1,124 @@
-"""How far each record lies from its fitted mean, and the sums of that."""
+"""How far each record of a batch lies from its fitted mean, and the sums of that."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from weightkinds.blocks import Array, fill
+from weightkinds.blocks import Array, fill, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.display import cell
 from weightkinds.errors import InvalidModel
-from weightkinds.families.response import Response
-from weightkinds.fitting.model import Model
-from weightkinds.model.evaluation import Evaluation
-from weightkinds.records.base import or_ones, product
+from weightkinds.model.batch import Batch
+from weightkinds.model.model import Model
+from weightkinds.records.base import or_ones
 
 _BLOCK_ROWS = 1 << 15
 
 
 class Residuals:
-    """Arrays have one value a row, and it is that of one of the row's records.
+    """Arrays have the rows on their last axis, and a value is that of one of the row's records.
 
     A Summary row's records differ from each other. Its value is that of their mean, and the
     scatter about that mean is added to every sum of squares.
     """
 
-    def __init__(self, model: Model, at: Evaluation | Array) -> None:
-        """`at` is a point of the likelihood, or each pattern's η."""
-        self._model, self._at = model, at
-        self._family, self._link = model.spec.family, model.spec.link
-        self._records = records = model.rows.records
-        self._multiplier = or_ones(product(records.copies, records.sampling), len(records))
+    def __init__(self, model: Model, working_coef: Array, batch: Batch) -> None:
+        self.model, self.batch, self.rows = model, batch, batch.rows
+        self.stack = model.stack(batch.working)
+        self._coef = working_coef
 
-    @cached_property
-    def mean_sampling_weight(self) -> float:
-        """Sums of squares are divided by this, so that the scale of a survey's weights cancels."""
-        sampling = self._records.sampling
-        return 1.0 if sampling is None else float(sampling.mean(dtype=float))
+    @classmethod
+    def at_level(cls, model: Model, eta: Array, batch: Batch) -> "Residuals":
+        """The residuals about one η for all rows."""
+        residuals = cls(model, np.zeros(0), batch)
+        residuals.eta = np.broadcast_to(eta, (len(eta), len(batch.rows)))
+        return residuals
 
     @cached_property
     def eta(self) -> Array:
-        at = self._at
-        return self._model.rows.spread(at.linear_predictor if isinstance(at, Evaluation) else at)
+        return self.rows.spread(self.model.eta(self.batch.working, self.batch.offset, self._coef))
 
     @cached_property
     def score(self) -> Array:
         """The derivative of the record's log-likelihood by η."""
-        return self._each(lambda eta, row: self._family.local(self._link, eta, row).score)
+        return self._local(1)
 
     @cached_property
     def information(self) -> Array:
-        return self._each(lambda eta, row: self._family.local(self._link, eta, row).information)
+        return self._local(2)
 
     @cached_property
     def deviances(self) -> Array:
-        return self._each(lambda eta, row: self._family.deviance(self._link, eta, row).clip(0))
+        return self._each(self.model.family.deviance).clip(0)
 
     @cached_property
     def pearsons(self) -> Array:
-        """(y − μ)² w / V(μ), which is the score squared over the information."""
-
-        def squared(eta: Array, row: Response) -> Array:
-            _, score, information = self._family.local(self._link, eta, row)
-            return np.where(score == 0, 0, score * (score / information))
-
-        return self._each(squared)
+        return self._each(self.model.family.pearson)
 
     @property
     def raw(self) -> Array:
-        return np.asarray(self._model.each_record.y - self._link.mean(self.eta))
+        """The response less its mean, for each outcome."""
+        return np.asarray(self.rows.each.y.T - self.model.mean(self.eta))
 
     def of_rows(self, kind: str) -> Array:
-        """Signed residuals. A Summary's is that of its mean, whose weight is n."""
-        if kind not in ("deviance", "pearson", "response"):
+        """Deviance or Pearson residuals. A Summary's is that of its mean, whose weight is n."""
+        if kind not in ("deviance", "pearson"):
             raise InvalidModel(
                 f'kind= must be "deviance", "pearson" or "response", not {cell(kind)}.'
             )
-        if kind == "response":
-            return self.raw
-        squares = self.deviances if kind == "deviance" else self.pearsons
-        if self._records.scatter is not None:
-            squares = squares * or_ones(self._records.size, len(squares))
-        return np.asarray(np.copysign(np.sqrt(squares), self.raw))
+        squares, records = (
+            self.deviances if kind == "deviance" else self.pearsons,
+            self.rows.records,
+        )
+        if records.scatter is not None:
+            squares = squares * or_ones(records.size, len(squares))
+        # Among several outcomes, a residual is positive if the later ones exceed their means.
+        raw = self.raw
+        return np.asarray(np.copysign(np.sqrt(squares), np.arange(1, len(raw) + 1) @ raw))
 
-    @cached_property
     def deviance(self) -> float:
-        return self._total(self.deviances)
+        return self._with_scatter(self.deviances)
 
-    @cached_property
     def pearson_chi2(self) -> float:
-        return self._total(self.pearsons)
+        return self._with_scatter(self.pearsons)
 
-    @property
-    def squared_scores(self) -> Array:
-        """The sum of the squared scores of each row's records."""
-        squares: Array = self._multiplier * self.score**2
-        scatter = self._records.scatter
-        return squares if scatter is None else squares + scatter * self.information
+    def log_density(self) -> float:
+        """The log-likelihood of a family that has no dispersion."""
+        return self.total(self._each(self.model.family.log_density, 1.0))
 
-    @property
-    def total_scores(self) -> Array:
-        """The sum of the scores of each row's records, with any sampling weight."""
-        return np.asarray(self._multiplier * self.score)
+    def saturated(self, dispersions: Array) -> Array:
+        """The log-likelihood at each dispersion, if every mean were its response."""
+        family, each = self.model.family, self.rows.each
+        with np.errstate(all="ignore"):
+            return np.array([self.total(family.saturated(each, value)) for value in dispersions])
 
-    @cached_property
-    def vanish(self) -> bool:
-        """Whether the model goes through every value, so that only rounding error is left."""
-        scatter, y = self._records.scatter, self._model.each_record.y
+    def spread(self) -> tuple[float, float]:
+        """The largest residual and the largest response."""
+        scatter = self.rows.records.scatter
         if scatter is not None and scatter.any():
-            return False
-        return bool(np.abs(self.raw).max() <= 1e-14 * np.abs(y).max())
+            return np.inf, 0.0
+        return float(np.abs(self.raw).max()), float(np.abs(self.rows.each.y).max())
 
-    def _each(self, per_weight: Callable[[Array, Response], Array]) -> Array:
-        eta, response = self.eta, self._model.each_record
+    def total(self, values: Array) -> float:
+        """The sum over all records of what each has."""
+        return float(self.rows.each.counted(values).sum())
+
+    def _with_scatter(self, values: Array) -> float:
+        scatter = self.rows.records.scatter
+        return self.total(values) + (0 if scatter is None else float(scatter.sum()))
+
+    def _each(self, method: Callable[..., Array], *arguments: object) -> Array:
+        eta, each = self.eta, self.rows.each
 
         def work(rows: slice) -> Array:
-            return np.asarray(response.weight[rows] * per_weight(eta[rows], response[rows]))
+            return self.model.apply(method, eta[:, rows], each[rows], *arguments)
 
-        return fill(work, len(eta), float, _BLOCK_ROWS)
+        return fill(work, len(each), float, _BLOCK_ROWS)
 
-    def _total(self, values: Array) -> float:
-        scatter = self._records.scatter
-        total = (self._multiplier * values).sum() + (0 if scatter is None else scatter.sum())
-        return float(total / self.mean_sampling_weight)
+    def _local(self, part: int) -> Array:
+        eta, each, observed = self.eta, self.rows.each, self.model.family.joint_errors
+
+        def work(rows: slice) -> Array:
+            return self.model.local(eta[:, rows], each[rows], observed)[part]
+
+        return np.concatenate(list(over_blocks(work, len(each), _BLOCK_ROWS)), axis=-1)

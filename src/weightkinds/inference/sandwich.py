@@ -1,135 +1,152 @@
-"""Robust, clustered and design-based covariances."""
+"""Robust and clustered covariances: bread, meat, bread."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from weightkinds.batches import Batches, add
 from weightkinds.blocks import Array, serial_blas
-from weightkinds.design.matrix import Design, as_array
-from weightkinds.display import cell, counted, quote
+from weightkinds.design.matrix import as_array
+from weightkinds.display import quote
 from weightkinds.errors import Unsupported
-from weightkinds.fitting.model import Model
-from weightkinds.grouping.groups import Groups, group
+from weightkinds.grouping.groups import group
 from weightkinds.inference.residuals import Residuals
-from weightkinds.rules.violation import first_rows
+from weightkinds.model.keyed import Keyed
+from weightkinds.model.rows import Rows, cite
 
 
 @dataclass(frozen=True)
-class Meat:
-    """The variance of the score, how it was found, and a survey's degrees of freedom."""
+class Spread:
+    """The variance of the score, or of the coefficients, and how it was found.
+
+    Attributes:
+        design_df: A survey's degrees of freedom, before the coefficients take theirs.
+    """
 
     matrix: Array
     description: str
-    df: int | None = None
+    design_df: int | None = None
 
 
-def meat(model: Model, design: Design, bread: Array, residuals: Residuals) -> Meat | None:
-    """None if the errors are model-based."""
-    if not model.sampled and not model.spec.cluster and model.spec.cov == "model":
-        return None
-    if model.n_obs <= model.rank:
-        raise no_degrees_of_freedom(model, "Robust errors")
-    if model.sampled or model.spec.cluster:
-        return _between_clusters(model, design, residuals)
-    return _between_records(model, design, bread, residuals)
+class Recipe(ABC):
+    """A way to find the meat: what each batch gives, how that merges, and what it comes to."""
+
+    @abstractmethod
+    def work(self, residuals: Residuals) -> Any: ...
+
+    @abstractmethod
+    def merge(self, results: Sequence[Any]) -> Any: ...
+
+    @abstractmethod
+    def finish(self, total: Any, batches: Batches[Residuals]) -> Spread: ...
 
 
-def no_degrees_of_freedom(model: Model, what: str) -> Unsupported:
-    return Unsupported(
-        f"{what} cannot be estimated: {counted(model.n_obs, 'record')} and "
-        f"{counted(model.rank, 'coefficient')} leave no residual degrees of freedom.\n"
-        "Hint: fit fewer terms, or use model-based errors with a known dispersion=."
-    )
+@dataclass(frozen=True)
+class BetweenRecords(Recipe):
+    """HC0 to HC3. `inflation` is the factor of HC1."""
 
+    cov: str
+    record: str
+    bread: Array
+    inflation: float
 
-def _between_records(model: Model, design: Design, bread: Array, residuals: Residuals) -> Meat:
-    cov, squares = model.spec.cov, residuals.squared_scores
-    if cov == "HC1":
-        squares = squares * (model.n_obs / (model.n_obs - model.rank))
-    elif cov != "HC0":
-        left = 1 - residuals.information * model.rows.spread(design.quadratic(bread))
-        if (alone := left < 1e-9).any():
-            rows = ", ".join(map(str, first_rows(model.rows.in_source(alone))))
+    def work(self, residuals: Residuals) -> Any:
+        rows, score = residuals.rows, residuals.score
+        shrunk = None
+        if self.cov in ("HC2", "HC3"):
+            left = _complement(self.bread, residuals)
+            if (_least_root(left) < 1e-9).any():
+                return np.full_like(self.bread, np.nan)
+            shrunk = _inverse_power(left, 0.5 if self.cov == "HC2" else 1.0)
+            score = np.einsum("kmi,mi->ki", shrunk, score)
+        squares = rows.each.counted(score[:, None] * score)
+        if rows.records.scatter is not None:
+            within = rows.records.scatter * residuals.information
+            squares += within if shrunk is None else within * shrunk**2
+        return residuals.stack.gram(rows.pool(squares))
+
+    def merge(self, results: Sequence[Any]) -> Any:
+        return add(results)
+
+    def finish(self, total: Array, batches: Batches[Residuals]) -> Spread:
+        report = cite(batches, self._alone) if np.isnan(total).all() else None
+        if report is not None:
             raise Unsupported(
-                f"{cov} divides by 1 minus the leverage, and the leverage is 1 in these rows: "
-                f"{rows}. A coefficient rests on one record alone.\n"
-                "Hint: merge that level, or use HC1."
+                f"{self.cov} divides by 1 minus the leverage, and the leverage is 1 in these rows: "
+                f"{', '.join(map(str, report.violations[0].rows))}. A coefficient rests on one "
+                "record alone.\nHint: merge that level, or use HC1."
             )
-        squares = squares / left ** (1 if cov == "HC2" else 2)
-    description = f"robust ({cov}); the independent unit is {model.rows.data.layout.record}"
-    return Meat(design.gram(model.rows.pool(squares)), description)
+        description = f"robust ({self.cov}); the independent unit is {self.record}"
+        return Spread(total * self.inflation, description)
+
+    def _alone(self, residuals: Residuals) -> tuple[Rows, Array]:
+        return residuals.rows, _least_root(_complement(self.bread, residuals)) < 1e-9
 
 
-def _between_clusters(model: Model, design: Design, residuals: Residuals) -> Meat:
-    """Σ over strata of G / (G − 1) × the scatter of the G clusters' total scores."""
-    spec, rows = model.spec, model.rows
-    within = [spec.strata] if spec.strata else []
-    strata = group(rows.frame, within)
-    clusters = group(rows.frame, [*within, spec.cluster]) if spec.cluster else None
-    stratum = strata.codes if clusters is None else strata.codes[clusters.first]
-    sizes = (
-        _clusters_drawn(model, strata)
-        if model.sampled and rows.positions is not None
-        else np.bincount(stratum)
-    )
-    if (sizes == 1).any():
-        raise _lone_cluster(model, int(strata.first[sizes.argmin()]))
-    inflation = sizes / (sizes - 1)
-    scores = residuals.total_scores
-    if clusters is None:
-        matrix = design.gram(rows.pool(inflation[stratum] * scores**2))
-    else:
-        matrix = _squared_totals(
-            model, design, np.sqrt(inflation)[strata.codes] * scores, clusters.codes
-        )
-    unit = f"each value of {quote(spec.cluster)}" if spec.cluster else "each row"
-    if not model.sampled:
-        return Meat(matrix, f"clustered; the independent unit is {unit} ({len(stratum):,} of them)")
-    centring = np.sqrt(inflation / sizes)[strata.codes]
-    matrix -= _squared_totals(model, design, centring * scores, strata.codes)
-    df = len(stratum) - len(sizes) + 1 - model.rank
-    if df <= 0:
-        raise Unsupported(
-            f"The design has {counted(len(stratum) - len(sizes), 'degree')} of freedom "
-            f"(clusters minus strata), too few for {counted(model.rank, 'coefficient')}.\n"
-            "Hint: fit fewer terms."
-        )
-    where = f", in {len(sizes):,} strata of {quote(spec.strata)}" if spec.strata else ""
-    text = f"design-based; the independent unit is {unit} ({len(stratum):,} of them{where})"
-    return Meat(matrix, text, df)
+def leverages(bread: Array, residuals: Residuals) -> Array:
+    """Each record's W Z B Z'. Its trace is the leverage."""
+    variances = residuals.rows.spread(residuals.stack.quadratic(bread))
+    return np.asarray(np.einsum("kmi,mni->kni", residuals.information, variances))
 
 
-def _clusters_drawn(model: Model, strata: Groups) -> Array:
-    """Each stratum's clusters in the whole sample: one with no usable row was still drawn."""
-    spec, rows = model.spec, model.rows
-    assert rows.positions is not None
-    frame, within = rows.source.frame, [spec.strata] if spec.strata else []
-    stratum = group(frame, within).codes
-    drawn = np.arange(len(frame))
-    if spec.cluster:
-        drawn = group(frame, [*within, spec.cluster]).first
-        drawn = drawn[frame[spec.cluster].notna().to_numpy()[drawn]]
-    return np.bincount(stratum[drawn])[stratum[rows.positions[strata.first]]]
+def _complement(bread: Array, residuals: Residuals) -> Array:
+    """1 minus the leverage. With several predictors, that is a matrix for each record."""
+    return np.asarray(np.eye(residuals.stack.height)[..., None] - leverages(bread, residuals))
 
 
-def _squared_totals(model: Model, design: Design, scores: Array, units: Array) -> Array:
-    """S'S, where each row of S is one unit's Σ score × x."""
-    patterns = model.rows.spread(np.arange(design.rows))
-    totals = design.totals(sparse.coo_array((scores, (units, patterns))))
+def _least_root(matrices: Array) -> Array:
+    if len(matrices) == 1:
+        return np.asarray(matrices[0, 0])
+    return np.asarray(np.linalg.eigvals(matrices.T).real.min(axis=1))
+
+
+def _inverse_power(matrices: Array, power: float) -> Array:
+    if len(matrices) == 1:
+        return matrices**-power
+    roots, vectors = np.linalg.eig(matrices.T)
+    return np.asarray(((vectors * roots[:, None] ** -power) @ np.linalg.inv(vectors)).real.T)
+
+
+@dataclass(frozen=True)
+class BetweenClusters(Recipe):
+    """G / (G − 1) × the sum of squares of the G clusters' total scores."""
+
+    cluster: str
+
+    def work(self, residuals: Residuals) -> Keyed:
+        return score_totals(residuals, [self.cluster])
+
+    def merge(self, results: Sequence[Keyed]) -> Keyed:
+        return Keyed.merge(results)
+
+    def finish(self, total: Keyed, batches: Batches[Residuals]) -> Spread:
+        if len(total) == 1:
+            raise Unsupported(ONE_CLUSTER)
+        matrix = squared(total.sums, np.full(len(total), len(total) / (len(total) - 1)))
+        unit = f"each value of {quote(self.cluster)} ({len(total):,} of them)"
+        return Spread(matrix, f"clustered; the independent unit is {unit}")
+
+
+ONE_CLUSTER = "There is only one cluster, so nothing shows how clusters vary."
+
+
+def score_totals(residuals: Residuals, keys: list[str]) -> Keyed:
+    """Σ score × x for each value of the keys, as a sparse matrix."""
+    rows, stack = residuals.rows, residuals.stack
+    units = group(rows.frame, keys)
+    patterns = rows.spread(np.arange(stack.design.rows))
+    totals = stack.totals(rows.each.counted(residuals.score), units.codes, len(units), patterns)
+    return Keyed(rows.frame[keys].take(units.first), sparse.csr_array(totals))
+
+
+def squared(totals: Any, factors: Array) -> Array:
+    """S'FS, for a sparse S and a diagonal F."""
+    totals = sparse.diags_array(np.sqrt(factors)) @ totals
     if totals.nnz > totals.shape[0] * totals.shape[1] / 8:
         totals = totals.toarray()
     with serial_blas(totals.size):
-        squares = totals.T @ totals
-    return as_array(squares)
-
-
-def _lone_cluster(model: Model, row: int) -> Unsupported:
-    strata = model.spec.strata
-    if strata is None:
-        return Unsupported("There is only one cluster, so nothing shows how clusters vary.")
-    label = cell(model.rows.frame[strata].tolist()[row])
-    return Unsupported(
-        f"The stratum {label} of {quote(strata)} has only one cluster, so nothing shows how its "
-        "clusters vary.\nHint: merge it with a similar stratum."
-    )
+        return as_array(totals.T @ totals)

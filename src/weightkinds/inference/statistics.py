@@ -1,189 +1,319 @@
 """Everything that follows from the coefficients. It is the same whichever fitter found them."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import methodcaller
 
 import numpy as np
-from scipy import special
+from scipy.special import chdtrc
 
+from weightkinds.batches import Total, Totals, add, greatest
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.design.basis import Basis
-from weightkinds.design.matrix import Design, Part
-from weightkinds.display import cell, listing, quote
-from weightkinds.errors import InvalidModel, NotEstimable, Unsupported
-from weightkinds.fitting.model import Model
-from weightkinds.fitting.native import NativeFitter
-from weightkinds.fitting.problem import Problem
+from weightkinds.display import counted, listing, quote
+from weightkinds.errors import NotEstimable, Unsupported
+from weightkinds.fitting.climbing import ascent
 from weightkinds.fitting.solving import Answer, require_maximum
+from weightkinds.inference.dispersion import at_best_dispersion
+from weightkinds.inference.goodness import GoodnessOfFit, SmallCounts
 from weightkinds.inference.residuals import Residuals
-from weightkinds.inference.sandwich import Meat, meat, no_degrees_of_freedom
-from weightkinds.records.base import or_ones
-from weightkinds.records.sufficient import log_constant, over_records
+from weightkinds.inference.sandwich import BetweenClusters, BetweenRecords, Recipe, Spread
+from weightkinds.inference.surveys import WithinStrata
+from weightkinds.inference.uncertainty import Uncertainty
+from weightkinds.model.model import Model
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a fit was made. `estimated` names extra parameters; the last two are in words."""
+
+    terms: str
+    fitter: str
+    estimator: str
+    quasi: bool
+    estimated: Sequence[str]
+    groups: str | None
+    dispersion: str
+    errors: str
 
 
 class Inference:
-    """Whatever could refuse the fit is worked out at once, and all else when first asked for."""
+    """Whatever could refuse the fit is worked out at once, and all else when first asked for.
 
-    def __init__(self, model: Model, answer: Answer) -> None:
-        self.model, self.answer, self.spec = model, answer, model.spec
-        self.point, self.surface = answer.point, answer.point._surface
-        self.sampled = model.sampled
-        self.estimated = isinstance(self.spec.dispersion, str)
-        self.meat: Meat | None = None
-        if self.spec.estimator != "ml":
+    A statistic that the fit does not define raises `Unsupported`.
+    """
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer, self.point, self.model = answer, answer.point, answer.point.model
+        self.prepared = prepared = answer.prepared
+        self.spec = spec = prepared.spec
+        self.coef = answer.point.coef
+        self.census = census = prepared.census
+        self.n_obs, self.n_rows, self.n_dropped = census.n_obs, census.n_rows, census.n_dropped
+        self.residuals = prepared.batches.map(
+            partial(Residuals, self.model, self.point.working_coef)
+        )
+        # A record with K outcomes holds K − 1 numbers.
+        self._cells = self.n_obs * max(len(self.model.family.outcomes) - 1, 1)
+        self.spread: Spread | None = None
+        if not spec.maximises:
+            self._totals = Totals(self.residuals, self._wanted(None))
             return
-        if self.estimated and model.n_obs <= model.rank:
-            raise no_degrees_of_freedom(model, "The dispersion")
-        require_maximum(self.spec.fitter, self.point, self._yardstick())
-        self.meat = meat(model, self.surface.working, self._bread, self.residuals)
-
-    @cached_property
-    def residuals(self) -> Residuals:
-        return Residuals(self.model, self.point)
+        if spec.estimates_dispersion:
+            self._require_degrees_of_freedom("The dispersion")
+        recipe = None if self.point.singular else self._recipe()
+        self._totals = Totals(self.residuals, self._wanted(recipe))
+        require_maximum(spec.fitter, self.point, self._yardstick())
+        if recipe:
+            meat, bread = recipe.finish(self._totals["meat"], self.residuals), self._bread
+            with serial_blas(bread.size):
+                self.spread = replace(meat, matrix=bread @ meat.matrix @ bread)
+        if self.spread and self.spread.design_df is not None and not self.df_resid:
+            raise Unsupported(
+                f"The design has {counted(self.spread.design_df, 'degree')} of freedom (clusters "
+                f"minus strata), too few for {counted(self.model.rank, 'coefficient')}.\n"
+                "Hint: fit fewer terms."
+            )
 
     @property
     def df_resid(self) -> int:
-        if self.meat and self.meat.df:
-            return self.meat.df
-        return self.model.n_obs - self.model.rank
+        if self.spread and self.spread.design_df is not None:
+            return max(self.spread.design_df + 1 - self.model.rank, 0)
+        return self._cells - self.model.rank
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        return self.model.family.parameters | dict(self.answer.parameters)
+
+    @property
+    def n_parameters(self) -> int:
+        """How many were estimated, as an information criterion counts them."""
+        extra = len(set(self.method.estimated))
+        return self.model.rank + extra + (self.spec.estimates_dispersion and self.spec.maximises)
 
     @cached_property
     def dispersion(self) -> float:
+        self.require_family("The dispersion")
         if not isinstance(self.spec.dispersion, str):
             return self.spec.dispersion
         self.require_maximum("An estimated dispersion")
         self._require_residuals()
-        if self.spec.dispersion == "ml":
-            return self._ml_dispersion
-        return self._pearson_dispersion()
+        return self._best[0] if self.spec.dispersion == "ml" else self._pearson_dispersion()
+
+    @property
+    def deviance(self) -> float:
+        self.require_family("The deviance")
+        return float(self._totals["deviance"] / self.census.mean_sampling_weight)
+
+    @property
+    def pearson_chi2(self) -> float:
+        self.require_family("Pearson's chi-square")
+        return float(self._totals["pearson"] / self.census.mean_sampling_weight)
+
+    @property
+    def log_kernel(self) -> float:
+        self.require_family("The kernel")
+        return self.point.log_kernel
 
     @cached_property
-    def working_covariance(self) -> Array:
-        """The covariance in the working basis, where predictions lose no digits to it."""
-        if self.spec.estimator != "ml":
-            to_working = self.surface.basis.to_working
-            return to_working(to_working(self.covariance).T)
-        if self.meat is None:
-            return self.dispersion * self._bread
-        self._require_residuals()
-        with serial_blas(self._bread.size):
-            covariance: Array = self._bread @ self.meat.matrix @ self._bread
-        original = self.surface.basis.covariance_to_original
-        usual = original(self._bread).diagonal() * self._pearson_dispersion()
-        usual *= self.residuals.mean_sampling_weight
-        if (vanishing := original(covariance).diagonal() <= 1e-14 * usual).any():
-            terms = listing(self.model.names[column] for column in self.model.kept[vanishing])
-            raise Unsupported(
-                f"The robust error of {terms} would be 0: the independent units behind it are "
-                "fitted exactly, as a single record or cluster is.\n"
-                "Hint: merge that level, or use model-based errors."
-            )
-        return covariance
+    def null_deviance(self) -> float:
+        """The deviance with the offset and, if the model has one, the intercept."""
+        self.require_family("The null deviance")
+        deviance = self._totals["null deviance"] if self._null_is_level else self._refit_null()
+        if not np.isfinite(deviance):
+            raise Unsupported("The null model gives an impossible mean, so it has no deviance.")
+        return float(deviance / self.census.mean_sampling_weight)
 
     @cached_property
-    def covariance(self) -> Array:
-        if self.spec.estimator != "ml":
+    def log_likelihood(self) -> float:
+        if self.answer.log_likelihood is not None:
+            return self.answer.log_likelihood
+        self.require_maximum("The log-likelihood")
+        if self.spec.sampled or self.spec.quasi:
+            cause = "sampling weights" if self.spec.sampled else "quasi-likelihood"
+            raise Unsupported(f"A fit with {cause} has no likelihood, and so no AIC or BIC.")
+        if self.model.family.discrete:
+            return float(self._totals["log density"])
+        if self.spec.estimates_dispersion:
+            return self._best[1]
+        dispersion = self.dispersion
+        return float(self._saturated(np.array([dispersion]))[0] - self.deviance / (2 * dispersion))
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        if not self.spec.maximises:
             if self.answer.covariance is None:
                 raise Unsupported(
                     f"The fitter {quote(self.spec.fitter)} gives no covariance for its "
                     f"{self.spec.estimator} estimates, so there are no standard errors."
                 )
-            return self.answer.covariance
-        covariance = self.surface.basis.covariance_to_original(self.working_covariance)
-        return np.asarray((covariance + covariance.T) / 2)
+            return Uncertainty(self.model.change.covariance_to_working(self.answer.covariance))
+        df = self.df_resid if self.spec.sampled or self.spec.dispersion == "pearson" else np.inf
+        bread = self._bread
+        if self.spread is None:
+            return Uncertainty(self.dispersion * bread, df)
+        self._require_residuals()
+        usual = self._pearson_dispersion() * self.census.mean_sampling_weight * bread
+        result = Uncertainty(self.spread.matrix, df, 1e-14 * usual)
+        if (vanishing := np.isnan(coefficient_errors(self.model, result))).any():
+            terms = listing(np.array(self.model.coefficients.names)[vanishing])
+            raise Unsupported(
+                f"The robust error of {terms} would be 0: the independent units behind it are "
+                "fitted exactly, as a single record or cluster is.\n"
+                "Hint: merge that level, or use model-based errors."
+            )
+        return result
 
     @property
-    def se(self) -> Array:
-        return np.sqrt(self.covariance.diagonal())
-
-    @property
-    def uses_t(self) -> bool:
-        return self.spec.estimator == "ml" and (self.sampled or self.spec.dispersion == "pearson")
-
-    def quantile(self, level: float) -> float:
-        """How many standard errors an interval of this level reaches each way."""
-        if not (isinstance(level, float) and 0 < level < 1):
-            raise InvalidModel(f"level= must be between 0 and 1, as in 0.95, not {cell(level)}.")
-        tail = (1 - level) / 2
-        return -float(special.stdtrit(self.df_resid, tail) if self.uses_t else special.ndtri(tail))
-
-    def p_value(self, statistic: Array) -> Array:
-        below = -np.abs(statistic)
-        return 2 * (special.stdtr(self.df_resid, below) if self.uses_t else special.ndtr(below))
+    def goodness_of_fit(self) -> GoodnessOfFit:
+        self.require_maximum("The deviance test")
+        spec = self.spec
+        obstacles = {
+            "sampling weights leave no likelihood": spec.sampled,
+            "every record is one trial, so the deviance does not follow χ². Aggregate the rows "
+            "first": self.census.single_trials,
+            "the dispersion was estimated from the same residuals": spec.estimates_dispersion,
+            f"{listing(spec.family.free)} was estimated from the same residuals": spec.family.free,
+            "the model has a coefficient for every record": self.df_resid == 0,
+        }
+        for reason, applies in obstacles.items():
+            if applies:
+                raise Unsupported(f"There is no deviance test: {reason}.")
+        statistic = self.deviance / self.dispersion
+        p_value = float(chdtrc(self.df_resid, statistic))
+        warning = self._totals["small"].warning(self.n_obs) if spec.family.discrete else None
+        return GoodnessOfFit(statistic, self.df_resid, p_value, warning)
 
     @cached_property
-    def log_likelihood(self) -> float:
-        self.require_maximum("The log-likelihood")
-        if self.sampled or self.spec.quasi:
-            cause = "sampling weights" if self.sampled else "quasi-likelihood"
-            raise Unsupported(f"A fit with {cause} has no likelihood, and so no AIC or BIC.")
-        records, family = self.model.rows.records, self.spec.family
-        if family.discrete:
-            return self.point.log_kernel + log_constant(records)
-        dispersion = self._ml_dispersion if self.estimated else self.dispersion
-        each = self.model.each_record
-        saturated = over_records(records, family.saturated(each.y, each.weight / dispersion))
-        return saturated - self.residuals.deviance / (2 * dispersion)
-
-    @property
-    def parameters(self) -> int:
-        return self.model.rank + self.estimated
-
-    @cached_property
-    def null_deviance(self) -> float:
-        """The deviance with the offset and, if the model has one, the intercept."""
-        surface, rows = self.surface, self.surface.design.rows
-        eta = np.zeros(rows) if surface.offset is None else surface.offset
-        if self.model.encoder.intercept is not None:
-            eta = eta + self._null_intercept()
-        deviance = Residuals(self.model, eta).deviance
-        if not np.isfinite(deviance):
-            raise Unsupported("The null model gives an impossible mean, so it has no deviance.")
-        return deviance
+    def method(self) -> Method:
+        spec = self.spec
+        dispersion = {
+            "pearson": f"estimated as Pearson's chi-square over {self.df_resid:,} df",
+            "ml": "estimated by maximum likelihood",
+        }.get(
+            str(spec.dispersion), "fixed by the layout" if spec.implied_dispersion else "as given"
+        )
+        errors = "model-based" if spec.maximises else "from the fitter"
+        return Method(
+            terms=spec.terms,
+            fitter=spec.fitter,
+            estimator=spec.estimator,
+            quasi=spec.quasi,
+            estimated=(*spec.family.free, *self.answer.parameters),
+            groups=spec.groups,
+            dispersion=dispersion,
+            errors=self.spread.description if self.spread else errors,
+        )
 
     def require_maximum(self, what: str) -> None:
-        if self.spec.estimator != "ml":
+        if not self.spec.maximises:
             raise Unsupported(
                 f"{what} needs a maximum of the likelihood, and the fitter "
                 f"{quote(self.spec.fitter)} gives {self.spec.estimator} estimates."
             )
 
-    def _null_intercept(self) -> float:
-        surface = self.surface
-        if surface.offset is None:
-            with np.errstate(all="ignore"):
-                return float(surface.link.of(np.float64(surface.response.average)))
-        ones = Design(surface.design.rows, [Part()], np.eye(1))
-        problem = Problem(replace(surface, design=ones, basis=Basis()), self.model.rows, ["1"], 0)
-        try:
-            return float(np.asarray(NativeFitter().solve(problem).coef)[0])
-        except NotEstimable:
-            return np.nan
+    def require_family(self, what: str) -> None:
+        """Refuse a statistic of the family, if the fitter had a model of its own."""
+        if self.answer.parameters or self.answer.log_likelihood is not None:
+            raise Unsupported(
+                f"{what} would be that of the plain {self.model.family.name} family, and the "
+                f"fitter {quote(self.spec.fitter)} fitted a model of its own."
+            )
 
     @property
     def _bread(self) -> Array:
-        return self.point._inverse.inverse
+        return self.point.factor.inverse
+
+    def _recipe(self) -> Recipe | None:
+        """None if the errors are model-based."""
+        spec = self.spec
+        if not (spec.sampled or spec.cluster or spec.cov != "model"):
+            return None
+        self._require_degrees_of_freedom("Robust errors")
+        if spec.sampled:
+            return WithinStrata(spec, self.census.drawn)
+        if spec.cluster:
+            return BetweenClusters(spec.cluster)
+        inflation = self._cells / (self._cells - self.model.rank) if spec.cov == "HC1" else 1.0
+        return BetweenRecords(spec.cov, spec.layout.record, self._bread, inflation)
+
+    def _wanted(self, recipe: Recipe | None) -> dict[str, Total]:
+        """The sums over the residuals that this fit can have a use for."""
+        totals: dict[str, Total] = {
+            "deviance": (Residuals.deviance, add),
+            "pearson": (Residuals.pearson_chi2, add),
+            "spread": (Residuals.spread, greatest),
+        }
+        if self.model.family.discrete and not (self.spec.quasi or self.spec.sampled):
+            totals["log density"] = (Residuals.log_density, add)
+        if self.model.family.discrete:
+            totals["small"] = (SmallCounts.of, SmallCounts.merge)
+        if self._null_is_level:
+            totals["null deviance"] = (partial(_deviance_about, self.census.average), add)
+        if recipe:
+            totals["meat"] = (recipe.work, recipe.merge)
+        return totals
+
+    @property
+    def _null_is_level(self) -> bool:
+        """Whether the null model gives every row the overall mean."""
+        has_intercept = self.model.encoding.intercept is not None
+        return has_intercept and self.model.family.pools and self.spec.offset is None
+
+    def _refit_null(self) -> float:
+        intercept = self.model.intercept
+        # Without an intercept, any one column will do, with a coefficient of 0.
+        null = self.prepared.narrowed(np.array([intercept or 0]), Basis())
+        model, coef = null.likelihood.model, np.zeros(null.likelihood.model.rank)
+        if intercept is not None:
+            try:
+                coef = ascent(null.likelihood)[-1]
+            except NotEstimable:
+                return np.nan
+        residuals = null.batches.map(partial(Residuals, model, model.change.to_working(coef)))
+        return float(residuals.fold(Residuals.deviance, add))
 
     @cached_property
-    def _ml_dispersion(self) -> float:
+    def _best(self) -> tuple[float, float]:
         self._require_residuals()
-        records = self.model.rows.records
-        copies = or_ones(records.copies, len(records))
-        weight = self.model.each_record.weight
-        return self.spec.family.ml_dispersion(self.residuals.deviance, weight, copies)
+        return at_best_dispersion(self._saturated, self.deviance, self.n_obs)
+
+    def _saturated(self, dispersions: Array) -> Array:
+        return np.asarray(self.residuals.fold(methodcaller("saturated", dispersions), add))
 
     def _pearson_dispersion(self) -> float:
-        return self.residuals.pearson_chi2 / (self.model.n_obs - self.model.rank)
+        return self.pearson_chi2 / (self._cells - self.model.rank)
 
     def _yardstick(self) -> float:
         """The dispersion by which to judge how far an answer is from the maximum."""
         rule = self.spec.dispersion
         dispersion = self._pearson_dispersion() if isinstance(rule, str) else rule
-        return dispersion * self.residuals.mean_sampling_weight
+        return dispersion * self.census.mean_sampling_weight
+
+    def _require_degrees_of_freedom(self, what: str) -> None:
+        if self._cells <= self.model.rank:
+            raise Unsupported(
+                f"{what} cannot be estimated: {counted(self.n_obs, 'record')} and "
+                f"{counted(self.model.rank, 'coefficient')} leave no residual degrees of freedom.\n"
+                "Hint: fit fewer terms, or use model-based errors with a known dispersion=."
+            )
 
     def _require_residuals(self) -> None:
-        if self.residuals.vanish:
+        residual, response = self._totals["spread"]
+        if residual <= 1e-14 * response:
             raise Unsupported(
                 "The model goes through every value, so nothing shows how much they vary.\n"
                 "Hint: if the dispersion is known, pass it as dispersion=."
             )
+
+
+def coefficient_errors(model: Model, uncertainty: Uncertainty) -> Array:
+    return uncertainty.errors(lambda matrix: model.change.covariance_to_original(matrix).diagonal())
+
+
+def _deviance_about(average: Array, residuals: Residuals) -> float:
+    with np.errstate(all="ignore"):
+        level = residuals.model.linked(average[None])
+    return Residuals.at_level(residuals.model, level, residuals.batch).deviance()

@@ -1,21 +1,29 @@
 """The function that a fitter climbs."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from weightkinds.batches import Batches, Held, add, greatest
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.design.basis import Cholesky
 from weightkinds.display import counted
 from weightkinds.errors import InvalidModel
-from weightkinds.model.evaluation import Evaluation, Surface
+from weightkinds.model.batch import Patterns
+from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.model import Model
 
 
 class Likelihood:
     """A log-likelihood as a function of the coefficients, summed in blocks without building X."""
 
-    def __init__(self, surface: Surface) -> None:
-        self._surface = surface
+    def __init__(
+        self, model: Model, batches: Batches[Patterns], sampled: Patterns | None = None
+    ) -> None:
+        self.model, self.batches, self.sampled = model, batches, sampled
         self._last: Evaluation | None = None
 
     def evaluate(self, coef: ArrayLike, *, observed: bool = False) -> Evaluation:
@@ -24,63 +32,81 @@ class Likelihood:
         The information is the expected one, or with `observed` minus the second derivative.
         """
         point = np.array(coef, float)
-        if point.shape != (self._surface.design.columns,):
+        if point.shape != (self.model.rank,):
             raise InvalidModel(
-                f"evaluate needs {counted(self._surface.design.columns, 'coefficient')}, "
+                f"evaluate needs {counted(self.model.rank, 'coefficient')}, "
                 f"not an array of shape {point.shape}."
             )
         point.flags.writeable = False
         if observed:
-            return Evaluation(self._surface, point, observed=True)
+            return Evaluation(self.model, self.batches, self.unit, point, observed=True)
         if self._last is None or not np.array_equal(self._last.coef, point):
-            self._last = Evaluation(self._surface, point)
+            self._last = Evaluation(self.model, self.batches, self.unit, point)
         return self._last
 
     def times(self, coef: ArrayLike) -> Array:
         """X coef, without the offset."""
-        return self._surface.design.times(np.asarray(coef, float))
+        return self.batches.whole().design.times(np.asarray(coef, float))
 
     def dot(self, values: ArrayLike) -> Array:
         """X' values, for one value a row."""
-        return self._surface.design.dot(np.asarray(values, float))
+        return self.batches.whole().design.dot(np.asarray(values, float))
 
     def guess(self) -> Array:
         """Coefficients to start from: a weighted regression of the linked response on X."""
-        surface = self._surface
-        eta, weight = surface.first_step()
-        coef = self._regress(eta, weight)
-        can_be_impossible = surface.sign or (surface.family.positive and surface.link.name != "log")
-        if can_be_impossible and self.evaluate(coef).singular:
-            # Start from the overall mean instead, lifted clear of any offset.
-            level = np.full_like(eta, surface.link.of(surface.response.average))
-            weight = surface.weights_at(level)
-            if surface.offset is not None:
-                level += surface.offset - surface.offset.min()
-            coef = self._regress(level, weight)
-        return coef
+        coef = self._regress(None)
+        return self.level() if self.evaluate(coef).singular else coef
+
+    def level(self) -> Array:
+        # Coefficients that give every row the overall mean, moved clear of a bound by any offset.
+        total, weight = self.batches.fold(_overall, add)
+        side = 1 if self.model.family.bounds[1] < self.model.link.bounds[1] else -1
+        offset = side * self.batches.fold(partial(_furthest_offset, side), greatest)
+        with np.errstate(all="ignore"):
+            return self._regress((self.model.linked(np.array([total / weight])), offset))
 
     @cached_property
     def sample(self) -> "Likelihood | None":
         """The likelihood of a fixed sample of the rows, for a cheap start; None if few rows."""
-        rows = sample_rows(self._surface)
-        return None if rows is None else Likelihood(self._surface.take(rows))
+        return None if self.sampled is None else Likelihood(self.model, Held(self.sampled))
 
-    def _regress(self, eta: Array, weight: Array) -> Array:
-        surface = self._surface
-        target = weight * (eta if surface.offset is None else eta - surface.offset)
-        _, dot, gram = surface.working.sweep(lambda b: (0.0, target[b.rows], weight[b.rows]))
+    @cached_property
+    def unit(self) -> float:
+        # A change in η that is large.
+        if not self.model.link.has_units:
+            return 1.0
+        eta = self.model.first_eta((self.sampled or self.batches.whole()).response)
+        return float(eta.std() or np.abs(eta).max() or 1)
+
+    def _regress(self, level: tuple[Array, float] | None) -> Array:
+        model = self.model
+        dots, gram, constants, weight = self.batches.fold(partial(_regression, model, level), add)
         factor = Cholesky(gram)
-        if factor.root is None:
-            return np.zeros(len(dot))
-        return surface.basis.to_original(factor.solve(dot))
+        coefs = [0 * dot if factor.root is None else factor.solve(dot) for dot in dots]
+        return model.change.to_original(np.concatenate([*coefs, constants / weight]))
 
 
-def sample_rows(surface: Surface) -> Array | None:
-    rows = surface.design.rows
-    size = max(rows // 32, 200 * surface.design.columns, 1 << 13)
-    if size > rows // 8:
-        return None
-    # One row from each stretch: sorted data are covered evenly, and no period can match the step.
-    stretch = rows // size
-    starts = np.arange(0, rows - stretch + 1, stretch)
-    return starts + np.random.default_rng(0).integers(stretch, size=len(starts))
+def _regression(model: Model, level: tuple[Array, float] | None, patterns: Patterns) -> list[Any]:
+    """The sums for a regression of η, which is near each response or else at one level."""
+    response, count = patterns.response, model.family.predictors
+    offset: Array | float | None
+    if level is None:
+        eta, offset = model.first_eta(response), patterns.offset
+    else:
+        eta, offset = np.repeat(level[0], len(response), axis=1), level[1]
+    weight = model.weights(eta, response)
+    with np.errstate(all="ignore"):
+        targets = weight * (eta[:count] if offset is None else eta[:count] - offset)
+        _, dots, (gram,) = patterns.working.sweep(
+            lambda block: (0.0, list(targets[:, block.rows]), [weight[block.rows]])
+        )
+        return [dots, gram, eta[count:] @ weight, weight.sum()]
+
+
+def _overall(patterns: Patterns) -> tuple[Array, float]:
+    weight = patterns.response.total_weight
+    return weight @ patterns.response.y, weight.sum()
+
+
+def _furthest_offset(side: int, patterns: Patterns) -> float:
+    return 0.0 if patterns.offset is None else float((side * patterns.offset).max())

@@ -1,29 +1,30 @@
 """Which rows of a dataset a model uses, and how they pool into patterns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from weightkinds.batches import Batches, add
 from weightkinds.blocks import Array
+from weightkinds.caching import cached_property
 from weightkinds.display import quote
-from weightkinds.errors import InvalidData
+from weightkinds.errors import InvalidData, TooLarge
+from weightkinds.families import Response
 from weightkinds.grouping.groups import Groups, group, worth_pooling
 from weightkinds.layouts import Layout
-from weightkinds.records.base import Records
-from weightkinds.rules.violation import BadRows, rows_violation
+from weightkinds.model.specification import Specification
+from weightkinds.records.base import Records, product
+from weightkinds.rules.violation import BadRows
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.dataset import take, unpack
+from weightkinds.validation.report import invalid_rows
 
-
-def invalid(frame: pd.DataFrame, layout: Layout, faults: Sequence[BadRows]) -> InvalidData:
-    violations = [
-        rows_violation(f.rule, frame, f.columns, f.demand, f.marks, f.hint and f"Hint: {f.hint}")
-        for f in faults
-    ]
-    return InvalidData(Report.of(layout, len(frame), violations, [f.marks for f in faults]))
+Item = TypeVar("Item")
 
 
 def missing_values(
@@ -52,41 +53,41 @@ class Rows:
         data: Those rows.
         positions: Where they stand in `source`; None if they are all of it.
         dropped: How many rows were left out for a missing covariate.
-        groups: Their patterns; None if each row is left as its own.
     """
 
+    spec: Specification
     source: Dataset[Layout]
     data: Dataset[Layout]
     positions: Array | None
     dropped: int
-    groups: Groups | None
 
     @classmethod
     def select(
         cls,
+        spec: Specification,
         source: Dataset[Layout],
-        needed: Sequence[Any],
-        pool_by: Sequence[Any] | None,
-        drop: bool,
+        hint: str = 'to leave such rows out, pass missing="drop".',
     ) -> "Rows":
         frame, records = unpack(source)
         used = records.informative()
         informative = int(np.count_nonzero(used))
-        faults = missing_values(frame, needed, used, 'to leave such rows out, pass missing="drop".')
+        faults = missing_values(frame, spec.columns, used, hint)
+        if faults and not spec.drop_missing:
+            raise invalid_rows(frame, source.layout, faults)
         for fault in faults:
             used = used & ~fault.marks
         count = int(np.count_nonzero(used))
-        if faults and not (drop and count):
-            for fault in faults:
-                fault.hint = "no row would be left without these." if drop else fault.hint
-            raise invalid(frame, source.layout, faults)
         positions = None if count == len(frame) else np.flatnonzero(used)
         data = source if positions is None else take(source, positions)
-        frame, groups = unpack(data)[0], None
-        if pool_by is not None and worth_pooling(frame, pool_by):
-            groups = group(frame, pool_by)
-            groups = groups if len(groups) < len(frame) else None
-        return cls(source, data, positions, informative - count, groups)
+        rows = cls(spec, source, data, positions, informative - count)
+        if spec.family.positive and (low := rows.records.amount <= 0).any():
+            name = source.layout.response
+            demand = f"{quote(name)} must be above 0 in the {spec.family.name} family"
+            raise rows.invalid(BadRows("positive", [name], demand, low))
+        return rows
+
+    def __len__(self) -> int:
+        return len(self.data)
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -96,17 +97,56 @@ class Rows:
     def records(self) -> Records:
         return unpack(self.data)[1]
 
-    def patterns(self, columns: Sequence[Any]) -> pd.DataFrame:
-        """A frame with these columns, and one row for each pattern."""
-        return self.frame if self.groups is None else self.frame[columns].take(self.groups.first)
+    @cached_property
+    def groups(self) -> Groups | None:
+        """The rows' patterns; None if each row is left as its own."""
+        if not (self.spec.pools and worth_pooling(self.frame, self.spec.predictors)):
+            return None
+        groups = group(self.frame, self.spec.predictors)
+        return groups if len(groups) < len(self) else None
+
+    @cached_property
+    def patterns(self) -> pd.DataFrame:
+        """A frame with the predictors, and one row for each pattern."""
+        if self.groups is None:
+            return self.frame
+        return self.frame[self.spec.predictors].take(self.groups.first)
+
+    @property
+    def counts(self) -> Array:
+        """How many rows each pattern would be, written out in full. Transforms learn from that."""
+        sizes = product(self.records.frequency, self.records.size)
+        if self.groups is not None:
+            return self.groups.sum(sizes)
+        return np.broadcast_to(1.0, len(self)) if sizes is None else sizes.astype(float)
+
+    @cached_property
+    def each(self) -> Response:
+        """One record of each row."""
+        return Response.of_records(self.records)
+
+    @cached_property
+    def response(self) -> Response:
+        """The response of each pattern."""
+        with np.errstate(all="ignore"):
+            response = self.response_of(self.records)
+            weight = response.total_weight
+            if not (np.isfinite(weight @ response.y).all() and weight.all()):
+                raise TooLarge("The weights overflow or underflow a float.\nHint: use other units.")
+        return response
+
+    def response_of(self, records: Records) -> Response:
+        if self.spec.family.pools:
+            return Response.pooled(records, self.groups)
+        return Response.of_records(records)
 
     def pool(self, values: Array) -> Array:
-        """Sum each pattern's rows."""
-        return values if self.groups is None else self.groups.sum(values)
+        """Sum each pattern's rows, which are along the last axis."""
+        return values if self.groups is None else _along_rows(self.groups.sum, values)
 
     def spread(self, values: Array) -> Array:
-        """Give each row its pattern's value."""
-        return values if self.groups is None else self.groups.spread(values)
+        """Give each row its pattern's value, along the last axis."""
+        return values if self.groups is None else _along_rows(self.groups.spread, values)
 
     def in_source(self, marks: Array) -> Array:
         """Carry marks on the used rows over to the rows of `source`."""
@@ -116,7 +156,41 @@ class Rows:
         result[self.positions] = marks
         return result
 
-    def invalid(self, fault: BadRows) -> InvalidData:
-        """The error for a fault in the used rows, with positions that the user knows."""
-        fault.marks = self.in_source(fault.marks)
-        return invalid(unpack(self.source)[0], self.source.layout, [fault])
+    def invalid(self, *faults: BadRows) -> InvalidData:
+        """The error for faults in the used rows, with positions that the user knows."""
+        for fault in faults:
+            fault.marks = self.in_source(fault.marks)
+        return invalid_rows(unpack(self.source)[0], self.source.layout, faults)
+
+    @contextmanager
+    def blaming_patterns(self) -> Iterator[None]:
+        """Turn a fault in some patterns into the error for their rows."""
+        try:
+            yield
+        except BadRows as fault:
+            fault.marks = self.spread(fault.marks)
+            raise self.invalid(fault) from None
+
+
+def _along_rows(function: Callable[[Array], Array], values: Array) -> Array:
+    results = [function(each) for each in values.reshape(-1, values.shape[-1])]
+    stacked = results[0] if len(results) == 1 else np.array(results)
+    return stacked.reshape(*values.shape[:-1], -1)
+
+
+def cite(batches: Batches[Item], marked: Callable[[Item], tuple[Rows, Array]]) -> Report | None:
+    """The rows that are marked in each batch, as a report that numbers them as the source does."""
+    try:
+        batches.fold(partial(_refuse, marked), add)
+    except InvalidData as error:
+        report: Report = error.report
+        return report
+    return None
+
+
+def _refuse(marked: Callable[[Item], tuple[Rows, Array]], batch: Item) -> None:
+    rows, marks = marked(batch)
+    if marks.any():
+        layout = rows.spec.layout
+        shown = [name for name in layout.columns if name not in layout.design_columns[1:]]
+        raise rows.invalid(BadRows("cited", shown, "", marks))

@@ -34,16 +34,16 @@ def compare(*fits: Fit) -> pd.DataFrame:
     """
     if len(fits) < 2 or not all(isinstance(fit, Fit) for fit in fits):
         raise InvalidModel("compare needs two or more fits, each as its own argument.")
-    inferences = [fit._inference for fit in fits]
+    inferences = [fit.inference for fit in fits]
     for place, inference in enumerate(inferences):
         inference.require_maximum("A comparison")
-        if inference.sampled:
+        if inference.spec.sampled:
             raise Unsupported("Fits with sampling weights have no likelihood to compare.")
         for other in range(place):
             _require_same_records(inferences, other, place)
     rows = []
     for place, fit in enumerate(fits):
-        row: dict[str, Any] = {"terms": fit.terms, "rank": fit._model.rank}
+        row: dict[str, Any] = {"terms": fit.terms, "rank": fit.model.rank}
         for name in ("df_resid", "deviance", "log_likelihood", "aic", "bic"):
             with suppress(Unsupported):
                 row[name] = getattr(fit, name)
@@ -52,14 +52,14 @@ def compare(*fits: Fit) -> pd.DataFrame:
 
 
 def _require_same_records(inferences: Sequence[Inference], first: int, second: int) -> None:
-    a, b = (inferences[place].model.rows for place in (first, second))
+    a, b = (inferences[place].residuals.whole().rows for place in (first, second))
     if a.data is b.data:
         return
     used = {*inferences[first].spec.predictors, *inferences[second].spec.predictors}
     shared = [name for name in a.data.covariates if name in used and name in b.data.covariates]
     verdict = equivalent(a.data, b.data, on=shared)
-    if verdict.changed:
-        counts = " and ".join(f"{inferences[place].model.n_obs:,}" for place in (first, second))
+    if not verdict.same_records:
+        counts = " and ".join(f"{inferences[place].n_obs:,}" for place in (first, second))
         why = "they group the same trials or counts in other ways" if verdict else verdict.reason
         raise Unsupported(
             f"Fits {first} and {second} are not of the same records (they have {counts}): {why}.\n"
@@ -72,7 +72,7 @@ def _test(inferences: Sequence[Inference], place: int) -> dict[str, Any]:
     df = large.model.rank - small.model.rank
     if not df or not _nested(small, large):
         return {}
-    gain = max(small.residuals.deviance - large.residuals.deviance, 0.0)
+    gain = max(small.deviance - large.deviance, 0.0)
     if large.spec.dispersion == "pearson":
         # As in R, the dispersion comes from the largest model that contains these two.
         larger = [each for each in inferences if each is large or _nested(large, each)]
@@ -90,23 +90,25 @@ def _test(inferences: Sequence[Inference], place: int) -> dict[str, Any]:
 def _nested(small: Inference, large: Inference) -> bool:
     """Whether the large design can reproduce a random combination of the small one's columns."""
     kinds = [
-        (each.spec.family.name, each.spec.link.name, each.spec.offset, each.spec.dispersion)
+        (each.spec.family, each.spec.link.name, each.spec.offset, each.spec.dispersion)
         for each in (small, large)
     ]
-    rows = large.model.rows
-    if kinds[0] != kinds[1] or small.meat or large.meat:
+    batch = large.residuals.whole().batch
+    rows = batch.rows
+    if kinds[0] != kinds[1] or small.spread or large.spread:
         return False
     if not set(small.spec.formula.columns) <= set(rows.frame.columns):
         return False
     try:
-        design = small.model.encoder.encode(rows.frame).select(small.model.kept)
+        design = small.model.encoding.design(rows.frame).select(small.model.kept)
     except (WeightKindsError, BadRows):
         return False
-    design = small.surface.basis.apply(design)
+    design = small.model.basis.apply(design)
     sizes = np.sqrt(design.gram(np.ones(design.rows)).diagonal())
     wanted = design.times(np.random.default_rng(0).uniform(1, 2, design.columns) / sizes)
     # The weights of the fit keep its working basis well conditioned.
-    working, weight = large.surface.working, large.surface.weights_at(large.point.linear_predictor)
+    working, eta = batch.working, np.atleast_2d(large.point.linear_predictor)
+    weight = large.model.weights(eta, batch.response)
     target = rows.pool(wanted) / rows.pool(np.ones(len(wanted)))
     coef = Cholesky(working.gram(weight)).solve(working.dot(weight * target))
     missed = wanted - rows.spread(working.times(coef))

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 
 from numpy.typing import ArrayLike
 
+from weightkinds.batches import Held
+from weightkinds.families import Family
 from weightkinds.fitting.contract import Fitter
-from weightkinds.fitting.model import Model
+from weightkinds.fitting.options import specify
+from weightkinds.fitting.registry import find
 from weightkinds.fitting.solving import solve
-from weightkinds.fitting.specification import specify
 from weightkinds.inference.statistics import Inference
 from weightkinds.layouts import Layout
+from weightkinds.model.preparing import prepare
 from weightkinds.results.fitted import Fit
 from weightkinds.validation import Dataset
 
@@ -18,13 +21,14 @@ def fit(
     data: Dataset[Layout],
     terms: str = "1",
     *,
-    family: str | None = None,
+    family: str | Family | None = None,
     link: str | None = None,
     offset: str | None = None,
     dispersion: str | float = "auto",
     cov: str = "model",
     cluster: str | None = None,
     strata: str | None = None,
+    groups: str | None = None,
     missing: str = "raise",
     start: ArrayLike | Mapping[str, float] | None = None,
     fitter: str | Fitter = "native",
@@ -43,6 +47,7 @@ def fit(
         cov: "model", or "HC0" to "HC3" for errors that are robust between records.
         cluster: A column whose values are the independent units.
         strata: A column with a survey's strata.
+        groups: A column that says which rows belong together, for a fitter such as "mixed".
         missing: "raise", or "drop" to leave out the rows with a missing covariate.
         start: Coefficients to start from, in order or by name.
         fitter: An installed fitter's name, or a fitter.
@@ -51,9 +56,9 @@ def fit(
     >>> wk.fit(data, "dose").goodness_of_fit()
     deviance 11.2322 on 6 df, p = 0.0815
     """
-    specification, solver = specify(
-        data,
-        terms,
+    solver = find(fitter)
+    spec = specify(
+        *(data, terms, solver),
         family=family,
         link=link,
         offset=offset,
@@ -61,9 +66,7 @@ def fit(
         cov=cov,
         cluster=cluster,
         strata=strata,
+        groups=groups,
         missing=missing,
-        fitter=fitter,
     )
-    model = Model(data, specification)
-    answer = solve(solver, model.problem(start))
-    return Fit(Inference(model, answer))
+    return Fit(Inference(solve(solver, prepare(Held(data), spec), start)))

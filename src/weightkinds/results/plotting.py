@@ -12,8 +12,8 @@ from weightkinds.extras import require
 from weightkinds.formula.values import as_numbers
 from weightkinds.grouping.groups import group
 from weightkinds.inference.statistics import Inference
-from weightkinds.records.base import or_ones, product
-from weightkinds.results.prediction import numeric_covariates, predict
+from weightkinds.records.base import or_ones
+from weightkinds.results.prediction import Request, linear
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,11 +21,15 @@ if TYPE_CHECKING:
 _MOST_POINTS = 40
 _MOST_CURVES = 6
 _MOST_RESIDUALS = 5000
+_BAND = ("estimate", "lower", "upper")
 
 
 def plot(inference: Inference, x: str | None) -> "Figure":
     matplotlib = require("matplotlib", "plot", "A plot")
-    columns, numeric = inference.spec.formula.columns, numeric_covariates(inference)
+    columns, numeric = (
+        inference.spec.formula.columns,
+        list(inference.model.encoding.numeric_columns),
+    )
     x = next(iter(numeric + columns), None) if x is None else x
     if x is not None and x not in columns:
         raise InvalidModel(f"x= must be a column of the formula: {listing(columns)}.")
@@ -45,17 +49,16 @@ class _Picture:
 
     def __init__(self, inference: Inference, x: str | None, numeric: bool) -> None:
         self.inference, self.x, self.numeric = inference, x, numeric
-        model = inference.model
-        self.frame, records = model.rows.frame, model.rows.records
+        self.residuals = inference.residuals.whole()
+        self.frame, self.each = self.residuals.rows.frame, self.residuals.rows.each
         self.others = [name for name in inference.spec.predictors if name != x]
         self.curves = group(self.frame, self.others)
-        multiplier = or_ones(product(records.copies, records.sampling), len(records))
-        self.weight = multiplier * model.each_record.weight
+        self.weight = self.each.total_weight
         self.labels: list[Any] = []
         if numeric:
             self.place = as_numbers(self.frame[x])
         else:
-            levels = pd.Categorical(self.frame[x] if x else np.full(len(records), "all rows"))
+            levels = pd.Categorical(self.frame[x] if x else np.full(len(self.frame), "all rows"))
             levels = levels.remove_unused_categories()
             self.place, self.labels = levels.codes.astype(float), levels.categories.tolist()
 
@@ -84,7 +87,7 @@ class _Picture:
             slant = {"rotation": 45, "ha": "right"} if len(self.labels) > 6 else {}
             axes.set_xticks(range(len(self.labels)), map(printable, self.labels), **slant)
             axes.set_xlim(-0.6, len(self.labels) - 0.4)
-        response = printable(self.inference.model.rows.data.layout.response)
+        response = printable(self.inference.model.layout.response)
         axes.set_xlabel(printable(self.x or ""))
         axes.set_ylabel(f"{self.inference.spec.family.units[0]} of {response}")
         averaged = "" if separate else ",\naveraged over the rows at each point"
@@ -100,7 +103,7 @@ class _Picture:
     def _pool(self, rows: Array) -> dict[str, Array]:
         bins, weight = self._bins(rows), self.weight[rows]
         total = np.bincount(bins, weight)
-        values = {"x": self.place[rows], "y": self.inference.model.each_record.y[rows]}
+        values = {"x": self.place[rows], "y": self.each.y[rows]}
         means = {name: np.bincount(bins, weight * each) / total for name, each in values.items()}
         return means | {"weight": total}
 
@@ -121,50 +124,48 @@ class _Picture:
             axes.vlines(place, lower, upper, color=colour)
 
     def _curve(self, grid: pd.DataFrame) -> Array:
-        if not _has_errors(self.inference):
-            return np.tile(predict(self.inference, grid, None, None)["estimate"].to_numpy(), (3, 1))
-        return predict(self.inference, grid, None, 0.95)[
-            ["estimate", "lower", "upper"]
-        ].T.to_numpy()
+        inference = self.inference
+        level = 0.95 if _has_errors(inference) else None
+        request = Request.of(inference.model, None, level, lambda: inference.uncertainty)
+        found = request.columns(linear(inference.model, inference.point.working_coef, grid))
+        return np.vstack([found.get(end, found["estimate"]) for end in _BAND])
 
     def _averages(self, rows: Array) -> Array:
         """The weighted mean of the fitted values at each point, with a delta-method interval."""
-        from scipy import sparse
-
         inference, link = self.inference, self.inference.spec.link
-        bins, eta = self._bins(rows), inference.residuals.eta[rows]
+        bins, eta = self._bins(rows), self.residuals.eta[0, rows]
         share = self.weight[rows] / np.bincount(bins, self.weight[rows])[bins]
         fitted = link.mean(eta)
         mean = np.bincount(bins, share * fitted)
         if not _has_errors(inference):
             return np.tile(mean, (3, 1))
-        design = inference.surface.working
-        patterns = inference.model.rows.spread(np.arange(design.rows))[rows]
-        slopes = (share * link.slope(eta, fitted), (bins, patterns))
-        gradient = design.totals(sparse.coo_array(slopes, (len(mean), design.rows))).toarray()
-        se = np.sqrt(((gradient @ inference.working_covariance) * gradient).sum(axis=1).clip(0))
+        stack, uncertainty = self.residuals.stack, inference.uncertainty
+        patterns = self.residuals.rows.spread(np.arange(stack.design.rows))[rows]
+        slopes = share * link.slope(eta, fitted)
+        se = uncertainty.delta(stack.totals(slopes[None], bins, len(mean), patterns).toarray())
         centre = link.of(mean)
-        reach = inference.quantile(0.95) * se / link.slope(centre, mean)
-        return np.array([mean, link.mean(centre - reach), link.mean(centre + reach)])
+        found = uncertainty.interval(centre, se / np.abs(link.slope(centre, mean)), 0.95, link)
+        return np.array([found[end] for end in _BAND])
 
 
 def _has_errors(inference: Inference) -> bool:
     try:
-        return bool(len(inference.working_covariance))
+        return bool(len(inference.uncertainty.covariance))
     except WeightKindsError:
         return False
 
 
 def _draw_residuals(inference: Inference, axes: Any) -> None:
     """Single trials give two bare arcs, so they are pooled into bins of fitted probability."""
-    residuals, records = inference.residuals, inference.model.rows.records
-    fitted = inference.spec.link.mean(residuals.eta)
-    if inference.model.single_trials:
+    inference.require_family("A plot of residuals")
+    residuals = inference.residuals.whole()
+    records, fitted = residuals.rows.records, inference.model.mean(residuals.eta)[0]
+    if inference.census.single_trials:
         copies = or_ones(records.copies, len(records))
         edges = np.unique(np.quantile(fitted, np.linspace(0, 1, _MOST_POINTS + 1)[:-1]))
         bins = np.unique(np.searchsorted(edges, fitted, "right"), return_inverse=True)[1]
         spread = np.sqrt(np.bincount(bins, copies * fitted * (1 - fitted)))
-        values = np.bincount(bins, copies * residuals.raw) / np.maximum(spread, 1e-150)
+        values = np.bincount(bins, copies * residuals.raw[0]) / np.maximum(spread, 1e-150)
         fitted = np.bincount(bins, copies * fitted) / np.bincount(bins, copies)
         title = "Pearson residuals of trials pooled by fitted value"
     else:

@@ -1,7 +1,6 @@
-"""A fit as a table, as plain values, and in words."""
+"""A fit as a table, and in words."""
 
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Callable
 from textwrap import fill
 from typing import Any
 
@@ -11,24 +10,11 @@ import pandas as pd
 from weightkinds.display import Readable, counted, figure, listing, printable, quote, text_table
 from weightkinds.errors import Unsupported
 from weightkinds.inference.goodness import GoodnessOfFit
-from weightkinds.inference.statistics import Inference
+from weightkinds.inference.statistics import Method
+from weightkinds.inference.uncertainty import Uncertainty
+from weightkinds.model.model import Model
 
-_ATTRIBUTES = (
-    *("terms", "family", "link", "fitter", "coef", "se", "aliased", "n_obs", "n_dropped"),
-    *("df_resid", "dispersion", "deviance", "null_deviance", "pearson_chi2", "log_likelihood"),
-    *("log_kernel", "aic", "bic"),
-)
-_MEANINGS = {
-    "trials": "counts binomial trials",
-    "failures": "counts the trials that failed",
-    "exposure": "is the exposure, so the model is for the rate",
-    "precision": "is a relative precision, and adds no records",
-    "variance": "is each value's known variance",
-    "standard_error": "is each value's known standard error",
-    "n": "counts the values behind each mean",
-    "frequency": "counts copies of the row",
-    "sampling": "is a survey weight, and adds no records",
-}
+Facts = Callable[[str], Any]
 
 
 class Text(str):
@@ -39,108 +25,106 @@ class Text(str):
 
 
 def coefficient_table(
-    inference: Inference, coef: "pd.Series[float]", se: "pd.Series[float]", level: float
+    model: Model,
+    uncertainty: Uncertainty,
+    coef: "pd.Series[float]",
+    se: "pd.Series[float]",
+    level: float,
 ) -> pd.DataFrame:
     estimate, error = coef.to_numpy(), se.to_numpy()
-    reach = inference.quantile(level) * error
+    interval = uncertainty.interval(estimate, error, level)
     with np.errstate(all="ignore"):
         statistic = estimate / error
-        columns = {
-            "coef": estimate,
-            "se": error,
-            "statistic": statistic,
-            "p_value": inference.p_value(statistic),
-            "lower": estimate - reach,
-            "upper": estimate + reach,
-        }
-        spec = inference.spec
-        of_logs = "rate_ratio" if spec.family.discrete else "mean_ratio"
-        if ratio := {"logit": "odds_ratio", "log": of_logs}.get(spec.link.name):
+        columns = {"coef": estimate, "se": error, "statistic": statistic}
+        columns["p_value"] = uncertainty.p_value(statistic)
+        columns |= {"lower": interval["lower"], "upper": interval["upper"]}
+        of_logs = {"probability": "risk"}.get(model.family.units[0], model.family.units[0])
+        if ratio := {"logit": "odds", "log": of_logs}.get(model.link.name):
             for name, source in (("", "coef"), ("_lower", "lower"), ("_upper", "upper")):
-                columns[ratio + name] = np.exp(columns[source])
+                columns[f"{ratio}_ratio{name}"] = np.exp(columns[source])
     return pd.DataFrame(columns, coef.index.rename("term"))
 
 
-def plain_values(fit: Any) -> dict[str, Any]:
-    values = {"layout": fit.data.layout.to_dict()}
-    for name in _ATTRIBUTES:
-        with suppress(Unsupported):
-            value = getattr(fit, name)
-            if isinstance(value, pd.Series):
-                value = {term: None if np.isnan(each) else each for term, each in value.items()}
-            values[name] = value
-    with suppress(Unsupported):
-        values["goodness_of_fit"] = asdict(fit.goodness_of_fit())
-    return values
-
-
-def summarise(inference: Inference, coef: "pd.Series[float]", values: dict[str, Any]) -> Text:
-    spec, layout = inference.spec, inference.model.rows.data.layout
-    right = spec.terms.partition("~")[2].strip() if "~" in spec.terms.partition("(")[0] else ""
-    family = ("quasi-" if spec.quasi else "") + spec.family.name.replace("_", " ")
-    title = f"{printable(layout.response)} ~ {printable(right or spec.terms)}"
+def summarise(model: Model, fact: Facts, values: dict[str, Any]) -> Text:
+    """`values` has the statistics that the fit defines."""
+    method: Method = fact("method")
+    terms = method.terms
+    right = terms.partition("~")[2].strip() if "~" in terms.partition("(")[0] else ""
+    family = ("quasi-" if method.quasi else "") + printable(model.family.name).replace("_", " ")
+    title = f"{printable(model.layout.response)} ~ {printable(right or terms)}"
     sections = [
-        f"{title}  ({family}, {spec.link.name} link, fitter {printable(spec.fitter)})",
-        _labelled(_assumptions(inference, values)),
-        _coefficients(inference, coef, values),
-        _labelled(_statistics(inference, values)),
+        printable(f"{title}  ({family}, {model.link.name} link, fitter {method.fitter})"),
+        _labelled(_assumptions(model, fact, values)),
+        _coefficients(model, fact, values),
+        _labelled(_statistics(model, values)),
     ]
     return Text("\n\n".join(section for section in sections if section))
 
 
-def _assumptions(inference: Inference, values: dict[str, Any]) -> dict[str, str]:
-    spec, rows = inference.spec, inference.model.rows
-    layout = rows.data.layout
-    weights = [f"{quote(c)} {_MEANINGS[a]}" for a, c in layout.roles.items() if a in _MEANINGS]
+def _assumptions(model: Model, fact: Facts, values: dict[str, Any]) -> dict[str, str]:
+    layout, method = model.layout, fact("method")
     lines = {
-        "Weights": "; ".join(weights) or "none",
-        "Records": f"{values['n_obs']:,} in {counted(len(rows.data), 'row')}; a record is "
+        "Weights": "; ".join(layout.meanings()) or "none",
+        "Records": f"{values['n_obs']:,} in {counted(fact('n_rows'), 'row')}; a record is "
         + layout.record,
     }
-    if rows.dropped:
-        lines["Dropped"] = f"{counted(rows.dropped, 'row')} with a missing covariate"
-    if spec.offset:
-        lines["Offset"] = quote(spec.offset)
-    if spec.estimator != "ml":
-        lines["Estimator"] = f"{printable(spec.estimator)}, not maximum likelihood"
-    if "dispersion" in values and not inference.sampled:
-        implied = spec.dispersion == 1 and rows.records.known_dispersion
-        source = {
-            "pearson": f"estimated as Pearson's chi-square over {values['df_resid']:,} df",
-            "ml": "estimated by maximum likelihood",
-        }.get(str(spec.dispersion), "fixed by the layout" if implied else "as given")
-        lines["Dispersion"] = f"{figure(values['dispersion'])}, {source}"
-    if "se" in values:
-        errors = "model-based" if spec.estimator == "ml" else "from the fitter"
-        tests = f"t tests on {values['df_resid']:,} df" if inference.uses_t else "z tests"
-        lines["Errors"] = f"{inference.meat.description if inference.meat else errors}; {tests}"
-    else:
-        try:
-            _ = inference.covariance
-        except Unsupported as reason:
-            lines["Errors"] = f"none. {str(reason).splitlines()[0]}"
+    if values["n_dropped"]:
+        lines["Dropped"] = f"{counted(values['n_dropped'], 'row')} with a missing covariate"
+    if model.offset:
+        lines["Offset"] = quote(model.offset)
+    if method.groups:
+        lines["Groups"] = quote(method.groups)
+    if method.estimator != "ml":
+        lines["Estimator"] = f"{printable(method.estimator)}, not maximum likelihood"
+    if parameters := fact("parameters"):
+        lines["Parameters"] = "; ".join(
+            _parameter(model, name, value, name in method.estimated)
+            for name, value in parameters.items()
+        )
+    if "dispersion" in values and not layout.survey:
+        lines["Dispersion"] = f"{figure(values['dispersion'])}, {method.dispersion}"
+    try:
+        lines["Errors"] = f"{method.errors}; {_tests(fact('uncertainty').df)}"
+    except Unsupported as reason:
+        lines["Errors"] = f"none. {str(reason).splitlines()[0]}"
     return lines
 
 
-def _coefficients(inference: Inference, coef: "pd.Series[float]", values: dict[str, Any]) -> str:
-    kept = coef.notna().to_numpy()
+def _parameter(model: Model, name: str, value: float, estimated: bool) -> str:
+    text = f"{printable(name)} = {figure(value)}, {'estimated' if estimated else 'as given'}"
+    if name in model.family.extra and value == model.family.extra[name].limit:
+        return f"{text}: on its boundary, so this is the {model.family.extra[name].simpler} model"
+    return text
+
+
+def _tests(df: float) -> str:
+    return "z tests" if df == np.inf else f"t tests on {df:,} df"
+
+
+def _coefficients(model: Model, fact: Facts, values: dict[str, Any]) -> str:
+    coef: pd.Series[float] = pd.Series(fact("coef"), model.coefficients.names)
     if "se" not in values:
-        return text_table(["", "coef"], coef[kept].items())
-    table = coefficient_table(inference, coef[kept], pd.Series(inference.se), 0.95)
-    header = ["", "coef", "se", "t" if inference.uses_t else "z", "p", "[2.5%", "97.5%]"]
+        return text_table(["", "coef"], coef.items())
+    uncertainty, se = fact("uncertainty"), pd.Series(values["se"], coef.index, float)
+    table = coefficient_table(model, uncertainty, coef, se, 0.95)
+    header = ["", "coef", "se", "z" if uncertainty.df == np.inf else "t", "p", "[2.5%", "97.5%]"]
     rows = [
-        [term, b, error, f"{z:.2f}", f"{p:.3g}" if p else "<1e-300", lower, upper]
+        [term, b, error, _digits(z, ".2f"), _digits(p, ".3g") if p else "<1e-300", lower, upper]
         for term, b, error, z, p, lower, upper, *_ in table.itertuples(name=None)
     ]
     return text_table(header, rows)
 
 
-def _statistics(inference: Inference, values: dict[str, Any]) -> dict[str, str]:
+def _digits(value: float, form: str) -> str:
+    return "" if np.isnan(value) else format(value, form)
+
+
+def _statistics(model: Model, values: dict[str, Any]) -> dict[str, str]:
     lines = {}
     if values["aliased"]:
         names = listing(values["aliased"], most=len(values["aliased"]))
         lines["Aliased"] = f"{names}: dropped, being determined by earlier columns"
-    if not inference.sampled:
+    if "deviance" in values and not model.layout.survey:
         lines["Deviance"] = f"{figure(values['deviance'])} on {values['df_resid']:,} df"
         if "null_deviance" in values:
             lines["Deviance"] += f"; null deviance {figure(values['null_deviance'])}"

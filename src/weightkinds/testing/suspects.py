@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from weightkinds.batches import Held
 from weightkinds.blocks import Array
-from weightkinds.fitting import Evaluation, Problem
-from weightkinds.model.evaluation import Surface
+from weightkinds.fitting import Likelihood, Problem
+from weightkinds.model.batch import Patterns
 
 
 def likely_mistake(problem: Problem, coef: Array) -> str:
     """What a maximum-likelihood fitter probably did, if it answered `problem` with `coef`."""
-    for mistake, surface in _mistaken_likelihoods(problem._surface):
-        point = Evaluation(surface, coef)
+    for mistake, patterns in _mistaken_likelihoods(problem.batches.whole()):
+        point = Likelihood(problem.model, Held(patterns)).evaluate(coef)
         if not point.singular and point.movement < 1e-4:
             return mistake
     point = problem.evaluate(coef)
@@ -31,8 +32,8 @@ def likely_mistake(problem: Problem, coef: Array) -> str:
     )
 
 
-def _mistaken_likelihoods(surface: Surface) -> Iterator[tuple[str, Surface]]:
-    response = surface.response
+def _mistaken_likelihoods(patterns: Patterns) -> Iterator[tuple[str, Patterns]]:
+    response = patterns.response
     for what, weight in (
         ("ignores problem.weight.", np.ones(len(response.y))),
         ("squares problem.weight. It multiplies the score, not the rows of X.", response.weight**2),
@@ -40,7 +41,10 @@ def _mistaken_likelihoods(surface: Surface) -> Iterator[tuple[str, Surface]]:
         ("takes problem.weight for a variance, and divides by it.", 1 / response.weight),
     ):
         if np.ptp(response.weight):
-            yield f"It probably {what}", replace(surface, response=replace(response, weight=weight))
-    if surface.offset is not None:
+            yield (
+                f"It probably {what}",
+                replace(patterns, response=replace(response, weight=weight)),
+            )
+    if patterns.offset is not None:
         advice = "It probably drops problem.offset. Use it, or declare Support(offset=False)."
-        yield advice, replace(surface, offset=None)
+        yield advice, replace(patterns, offset=None)

@@ -1,103 +1,91 @@
 """Check the options of a fit against each other and against the layout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import inf
 from numbers import Real
 from typing import Any
 
 from weightkinds.display import cell, kind_of, listing, quote, suggestion
 from weightkinds.errors import InvalidModel, Unsupported
-from weightkinds.families.base import FAMILIES, Family
-from weightkinds.families.links import LINKS, Link
+from weightkinds.families import Family
+from weightkinds.families.registry import choose
 from weightkinds.fitting.contract import Fitter
-from weightkinds.fitting.registry import find, require_support
+from weightkinds.fitting.registry import require_support
 from weightkinds.formula.parsing import Formula, named_columns, parse
 from weightkinds.layouts import Layout
+from weightkinds.model.specification import Specification, distinct
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import unpack
 
 _COVARIANCES = ("model", "HC0", "HC1", "HC2", "HC3")
 
 
-@dataclass(frozen=True)
-class Specification:
-    """A model whose options make sense together. `dispersion` is "pearson", "ml" or a number."""
-
-    terms: str
-    formula: Formula
-    family: Family
-    link: Link
-    offset: str | None
-    dispersion: str | float
-    cov: str
-    cluster: str | None
-    strata: str | None
-    drop_missing: bool
-    fitter: str
-    estimator: str
-
-    @property
-    def predictors(self) -> list[str]:
-        """The columns that decide a row's mean."""
-        return _distinct(*self.formula.columns, self.offset)
-
-    @property
-    def columns(self) -> list[str]:
-        """Every column that the model reads, besides those of the layout."""
-        return _distinct(*self.predictors, self.cluster, self.strata)
-
-    @property
-    def quasi(self) -> bool:
-        return self.family.discrete and self.dispersion != 1
-
-
 def specify(
     data: Dataset[Layout],
     terms: str,
+    fitter: Fitter,
     *,
-    family: str | None,
-    link: str | None,
-    offset: str | None,
-    dispersion: str | float,
-    cov: str,
-    cluster: str | None,
-    strata: str | None,
-    missing: str,
-    fitter: str | Fitter,
-) -> tuple[Specification, Fitter]:
+    family: str | Family | None = None,
+    link: str | None = None,
+    offset: str | None = None,
+    dispersion: str | float = "auto",
+    cov: str = "model",
+    cluster: str | None = None,
+    strata: str | None = None,
+    groups: str | None = None,
+    missing: str = "raise",
+) -> Specification:
+    """Only the layout and the columns of `data` are read, so it may have no rows."""
     records, layout = unpack(data)[1], data.layout
-    only_gaussian = records.known_dispersion or records.size is not None
-    families = records.families[:1] if only_gaussian else records.families
-    chosen = FAMILIES[_one_of("family", family or families[0], families, f" for {layout!r}")]
+    chosen = choose(family, records, repr(layout))
     link = _one_of("link", link or chosen.links[0], chosen.links, f" for the {chosen.name} family")
     _one_of("cov", cov, _COVARIANCES)
     _one_of("missing", missing, ("raise", "drop"))
-    formula = _formula(data, terms, {"offset": offset, "cluster": cluster, "strata": strata})
-    solver = find(fitter)
-    require_support(solver, chosen.name, link, offset is not None)
+    named = {"offset": offset, "cluster": cluster, "strata": strata, "groups": groups}
+    formula = _formula(data, terms, named)
+    require_support(
+        fitter, chosen.name, link, offset is not None, groups=groups is not None, records=records
+    )
     rule = _dispersion(dispersion, chosen, records.known_dispersion)
-    sampled = records.sampling is not None
+    sampled = layout.survey is not None
     _check_errors(sampled, dispersion != "auto", cov, cluster, strata)
-    if (estimator := solver.supports.estimator) != "ml":
+    if (estimator := fitter.supports.estimator) != "ml":
         asked = {"cov=": cov != "model", "cluster=": cluster, "dispersion=": dispersion != "auto"}
         for option, given in (asked | {"sampling weights": sampled}).items():
             if given:
                 raise Unsupported(
-                    f"The fitter {quote(solver.name)} gives {estimator} estimates, and the theory "
+                    f"The fitter {quote(fitter.name)} gives {estimator} estimates, and the theory "
                     f"behind {option} needs a maximum of the likelihood."
                 )
-    drop = missing == "drop"
-    specification = Specification(
-        *(terms, formula, chosen, LINKS[link], offset, rule, cov, cluster, strata, drop),
-        fitter=solver.name,
+    return Specification(
+        layout=layout,
+        terms=terms,
+        formula=formula,
+        family=chosen,
+        link=chosen.link(link),
+        offset=offset,
+        dispersion=rule,
+        implied_dispersion=rule == 1 and records.known_dispersion,
+        cov=cov,
+        cluster=_of_design(layout, "cluster", cluster),
+        strata=_of_design(layout, "strata", strata),
+        groups=groups,
+        drop_missing=missing == "drop",
+        fitter=fitter.name,
         estimator=estimator,
     )
-    return specification, solver
 
 
-def _distinct(*names: str | None) -> list[str]:
-    return [name for name in dict.fromkeys(names) if name is not None]
+def _of_design(layout: Layout, option: str, given: str | None) -> str | None:
+    """A column of the design: the survey's own, or else the one that the fit was given."""
+    survey = layout.survey
+    own: str | None = getattr(survey, option, None)
+    if survey and given not in (None, own) and (own or survey.replicates or survey.population):
+        raise InvalidModel(
+            f"{option}={quote(given)} would change the design that the layout declares, "
+            f"{survey!r}.\nHint: describe the whole design in the Survey."
+        )
+    return own or given
 
 
 def _one_of(option: str, value: Any, allowed: Sequence[str], where: str = "") -> str:
@@ -116,9 +104,8 @@ def _formula(data: Dataset[Layout], terms: str, options: dict[str, Any]) -> Form
     covariates = data.covariates
     others = [name for name in covariates if isinstance(name, str) and name not in options.values()]
     formula = parse(terms, tuple(others))
-    if (odd := [name for name in covariates if not isinstance(name, str)]) and named_columns(terms)[
-        1
-    ]:
+    odd = [name for name in covariates if not isinstance(name, str)]
+    if odd and named_columns(terms)[1]:
         raise InvalidModel(
             f"The . of the formula includes the column {cell(odd[0])}, whose name is not text.\n"
             'Hint: give the columns names, as with frame.add_prefix("x").'
@@ -129,9 +116,8 @@ def _formula(data: Dataset[Layout], terms: str, options: dict[str, Any]) -> Form
             f"{quote(layout.response)}.\nHint: give only the right-hand side."
         )
     # How a row was written down, or what happened in it, cannot explain what happened in it.
-    barred = {layout.roles.get(role) for role in ("frequency", "failures")} | {layout.response}
-    for name in _distinct(*formula.columns, *options.values()):
-        if name in barred or (name == options["offset"] and name in layout.columns):
+    for name in distinct(*formula.columns, *options.values()):
+        if name in layout.barred or (name == options["offset"] and name in layout.columns):
             raise InvalidModel(
                 f"The model cannot use {quote(name)}: {layout!r} already gives it its meaning."
             )

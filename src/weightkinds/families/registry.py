@@ -1,0 +1,60 @@
+"""The families that are built in or installed, and the choice of one for some records."""
+
+import sys
+from typing import Any
+
+from weightkinds.display import cell, kind_of, listing
+from weightkinds.errors import InvalidModel
+from weightkinds.families.base import Family
+from weightkinds.families.binomial import Binomial
+from weightkinds.families.gamma import Gamma
+from weightkinds.families.gaussian import Gaussian
+from weightkinds.families.inverse_gaussian import InverseGaussian
+from weightkinds.families.poisson import Poisson
+from weightkinds.hooks import Registry, hookimpl
+from weightkinds.records import Records
+
+
+@hookimpl
+def weightkinds_families() -> list[Family]:
+    """The first that takes a kind of record is its default."""
+    return [
+        Binomial(),
+        Poisson(),
+        Gaussian(),
+        Gamma(),
+        InverseGaussian(),
+    ]
+
+
+def _checked(family: Any) -> Family:
+    if isinstance(family, type) and issubclass(family, Family):
+        raise InvalidModel(f"A family is an instance: write {family.__name__}().")
+    if not isinstance(family, Family):
+        raise InvalidModel(f"Expected a family's name, or a family, not {kind_of(family)}.")
+    return family
+
+
+FAMILIES: Registry[Family] = Registry(
+    "weightkinds_families",
+    "family",
+    built_in=lambda: sys.modules[__name__],
+    name_of=lambda family: _checked(family).name,
+    error=InvalidModel,
+)
+
+
+def choose(family: str | Family | None, records: Records, owner: str) -> Family:
+    """The family that was asked for, or the default. `owner` says whose records they are."""
+    if family is None:
+        found = next((each for each in weightkinds_families() if each.takes(records)), None)
+    else:
+        found = FAMILIES.get(family) if isinstance(family, str) else _checked(family)
+    if found is not None and found.takes(records):
+        return found.for_records(records)
+    able = [name for name, each in FAMILIES.working().items() if each.takes(records)]
+    if family is None and able:
+        return choose(able[0], records, owner)
+    choice = "one of " * (len(able) > 1) + listing(able)
+    asked = found.name if found else family
+    raise InvalidModel(f"family= must be {choice} for {owner}, not {cell(asked)}.")

@@ -1,0 +1,82 @@
+"""Fisher scoring with step control."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from weightkinds.blocks import Array
+from weightkinds.errors import NotEstimable
+from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.likelihood import Likelihood
+
+MOST_STEPS = 200
+_STEPS_FROM_A_GIVEN_START = 30
+_STEPS_BEFORE_SUSPICION = 12
+_HALVINGS = 40
+
+
+def ascent(
+    likelihood: Likelihood, start: Array | None = None, if_slow: Callable[[], None] | None = None
+) -> list[Array]:
+    """The iterates, of which the last is a maximum."""
+    trace: list[Array] = []
+    for coef, steps in _starts(likelihood, start):
+        for point, arrived in islice(climb(likelihood, coef), steps):
+            trace.append(point.coef)
+            if arrived:
+                return trace
+            if if_slow and len(trace) == _STEPS_BEFORE_SUSPICION and point.movement > 1e-3:
+                if_slow()
+    raise NotEstimable(
+        f"The fit did not converge in {len(trace)} steps: the likelihood seems to have no "
+        f"maximum at which the {likelihood.model.link.name} link gives every row a possible mean.\n"
+        "Hint: try another link or fewer terms, or pass start=."
+    )
+
+
+def _starts(likelihood: Likelihood, start: Array | None) -> Iterator[tuple[Array, int]]:
+    """Where to start, and how long to persist. A start that leads nowhere gives way to the next."""
+    if start is not None:
+        yield start, _STEPS_FROM_A_GIVEN_START
+    if (sample := likelihood.sample) is not None:
+        for point, _ in islice(climb(sample, sample.guess()), 8):
+            if point.decrement < 1 and point.movement < 0.1:
+                yield point.coef + point.step, _STEPS_FROM_A_GIVEN_START
+                break
+    yield likelihood.guess(), MOST_STEPS
+
+
+def climb(
+    likelihood: Likelihood, start: Array, observed: bool = False, noise: float = 1e-8
+) -> Iterator[tuple[Evaluation, bool]]:
+    """The iterates, each with whether it is the maximum. They end early if no step helps.
+
+    Steps smaller than `noise` that stop shrinking are taken for rounding error.
+    """
+    point: Evaluation | None = _evaluate(likelihood, start, observed, -float("inf"))
+    before = float("inf")
+    while point is not None and not point.singular:
+        slow = point.movement > before / 10
+        # Newton's method slows down this near the top only when rounding error is all that is left.
+        yield point, point.settled or (observed and slow and point.movement < noise)
+        # Off the canonical link, scoring can crawl or circle. The observed information cures both.
+        observed = observed or (slow and point.movement < 1)
+        before = point.movement
+        point = _step(likelihood, point, observed)
+
+
+def _step(likelihood: Likelihood, point: Evaluation, observed: bool) -> Evaluation | None:
+    """Halve the step until the kernel does not fall by more than its rounding error."""
+    floor = point.log_kernel - 1e-12 * abs(point.log_kernel) - 1e-9 * point.decrement**2
+    for halvings in range(_HALVINGS):
+        trial = _evaluate(likelihood, point.coef + point.step / 2**halvings, observed, floor)
+        if not trial.singular and (trial.log_kernel >= floor or point.movement < 1e-5):
+            return trial
+    return None
+
+
+def _evaluate(likelihood: Likelihood, coef: Array, observed: bool, floor: float) -> Evaluation:
+    """Away from the top the observed information may have no inverse, and the expected serves."""
+    point = likelihood.evaluate(coef, observed=observed)
+    if observed and point.singular and point.log_kernel >= floor:
+        return likelihood.evaluate(coef)
+    return point

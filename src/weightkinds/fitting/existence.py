@@ -1,0 +1,73 @@
+"""Why a likelihood has no maximum, in terms of the user's rows and coefficients."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from weightkinds.batches import add
+from weightkinds.blocks import Array
+from weightkinds.design.separation import Sides, separating_directions
+from weightkinds.display import counted, listing
+from weightkinds.errors import NotEstimable
+from weightkinds.model.batch import Batch
+from weightkinds.model.model import Model
+from weightkinds.model.preparing import Prepared
+from weightkinds.model.rows import Rows, cite
+from weightkinds.validation import Report
+
+_ROWS_SHOWN = 5
+
+
+def separation(prepared: Prepared) -> NotEstimable | None:
+    """The error for coefficients that run to infinity, if any do."""
+    model, batches = prepared.likelihood.model, prepared.batches
+    if not batches.fold(partial(_has_slack, model), any):
+        return None
+    directions = separating_directions(batches.map(partial(_sides, model)), model.family.constants)
+    report = cite(batches, partial(_perfect, model, directions)) if directions else None
+    if report is None:
+        return None
+    sizes = np.append(np.sqrt(batches.fold(_squares, add)), np.sqrt(prepared.census.n_rows))
+    moves = np.abs(model.change.to_original(np.transpose(directions)))
+    moves *= sizes[model.coefficients.columns, None]
+    moving = (moves > 1e-9 * moves.max(axis=0)).any(axis=1)
+    terms = [name for name, moves in zip(model.coefficients.names, moving, strict=True) if moves]
+    rows = np.flatnonzero(~report.valid).tolist()
+    hint = "merge the levels or drop the terms concerned"
+    if model.family.finite_by:
+        hint += f", or pass {model.family.finite_by}, whose estimates are finite"
+    return NotEstimable(
+        f"There is no finite estimate ({model.family.infinite_because}): the likelihood keeps "
+        f"rising as the coefficients of {listing(terms)} run to infinity, fitting "
+        f"{counted(len(rows), 'row')} perfectly.\n{evidence(report)}Hint: {hint}.",
+        terms,
+        rows,
+    )
+
+
+def evidence(report: Report) -> str:
+    """The first few rows that were cited, a line each."""
+    cited = report.violations[0]
+    shown = list(zip(cited.rows, cited.evidence, strict=True))[:_ROWS_SHOWN]
+    more = f"  and {cited.count - len(shown):,} more\n" if cited.count > len(shown) else ""
+    return "".join(f"  row {row}: {text}\n" for row, text in shown) + more
+
+
+def _has_slack(model: Model, batch: Batch) -> bool:
+    slack = model.family.slack(model.link, batch.response)
+    return any(np.nan_to_num(each.side).any() for each in slack)
+
+
+def _sides(model: Model, batch: Batch) -> Sides:
+    combinations, sides = zip(*model.family.slack(model.link, batch.response), strict=True)
+    return Sides(model.stack(batch.working), np.array(combinations, float), np.array(sides))
+
+
+def _perfect(model: Model, directions: Sequence[Array], batch: Batch) -> tuple[Rows, Array]:
+    perfect = np.asarray(_sides(model, batch).perfect(directions).any(axis=0))
+    return batch.rows, batch.rows.spread(perfect)
+
+
+def _squares(batch: Batch) -> Array:
+    return batch.design.gram(np.ones(batch.design.rows)).diagonal()

@@ -1,0 +1,176 @@
+"""A model without its rows: all that turns a frame and coefficients into means."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from weightkinds.blocks import Array, fill
+from weightkinds.caching import cached_property
+from weightkinds.design.basis import Basis
+from weightkinds.design.matrix import Block, Design
+from weightkinds.design.stack import Stack
+from weightkinds.display import quote
+from weightkinds.families import Family, Link, Local, Response
+from weightkinds.families.base import Coefficients
+from weightkinds.formula.encoding import Encoding
+from weightkinds.formula.values import as_numbers
+from weightkinds.layouts import Layout
+from weightkinds.model.batch import Patterns
+from weightkinds.model.specification import distinct
+from weightkinds.rules.violation import BadRows
+
+Result = TypeVar("Result")
+
+_BLOCK_ROWS = 1 << 15
+
+
+@dataclass(frozen=True)
+class Model:
+    """Here η always has two axes: the family's predictors and constants, and the rows.
+
+    Attributes:
+        offset: The offset's column.
+        kept: The columns of the encoding that are not aliased.
+        null: The combinations of all its columns that were 0 in every row.
+        basis: The basis of the kept columns in which sums are taken.
+        sign: The sign that η must keep, or 0. A step across a link's pole finds nonsense.
+    """
+
+    layout: Layout
+    encoding: Encoding
+    offset: str | None
+    family: Family
+    link: Link
+    kept: Array
+    null: Array
+    basis: Basis = field(default_factory=Basis)
+    sign: int = 0
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of a frame that decide a row's mean."""
+        return distinct(*self.encoding.formula.columns, self.offset)
+
+    @property
+    def intercept(self) -> int | None:
+        """The intercept's place among the kept columns."""
+        kept = self.kept.tolist()
+        return kept.index(self.encoding.intercept) if self.encoding.intercept in kept else None
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """Those that are estimated."""
+        names = [self.encoding.names[column] for column in self.kept]
+        return self.family.coefficients(names, self.intercept)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The name of every coefficient, aliased or not."""
+        return self.family.coefficients(self.encoding.names, self.encoding.intercept).names
+
+    @cached_property
+    def estimated(self) -> Array:
+        """Marks the coefficients that are not aliased."""
+        names = set(self.coefficients.names)
+        return np.array([name in names for name in self.names])
+
+    @property
+    def rank(self) -> int:
+        return len(self.coefficients.names)
+
+    @cached_property
+    def change(self) -> Basis:
+        """Turns the working coefficients of every predictor into those that users see."""
+        matrix, transform = self.coefficients.matrix, self._transform
+        if matrix is None or transform is None:
+            return Basis(transform if matrix is None else matrix)
+        return Basis(matrix @ transform)
+
+    def unmixed(self, working: Array) -> Array:
+        """Each predictor's coefficients for the design's own columns, and the constants."""
+        return working if self._transform is None else self._transform @ working
+
+    @cached_property
+    def _transform(self) -> Array | None:
+        if self.basis.transform is None:
+            return None
+        blocks = [self.basis.transform] * self.family.predictors
+        return np.asarray(block_diag(*blocks, np.eye(self.family.constants)))
+
+    def stack(self, design: Design) -> Stack:
+        return Stack(design, self.family.predictors, self.family.constants)
+
+    def eta(self, design: Design, offset: Array | None, working: Array) -> Array:
+        """η for a design in the working basis."""
+        return self._offset(self.stack(design).times(working), offset)
+
+    def apply(self, method: Callable[..., Result], eta: Array, *rest: object) -> Result:
+        """Call a method of the family, which takes a single predictor without its first axis."""
+        return method(self.link, eta[0] if len(eta) == 1 else eta, *rest)
+
+    def mean(self, eta: Array) -> Array:
+        """A row of means for each outcome. Most families have one."""
+        return np.atleast_2d(self.apply(self.family.mean, eta).T)
+
+    def slopes(self, eta: Array) -> Array:
+        """The derivative of each outcome's mean by each predictor, in each row."""
+        outcomes = len(self.family.outcomes) or 1
+        return self.apply(self.family.slopes, eta).reshape(outcomes, *eta.shape)
+
+    def linked(self, mean: Array) -> Array:
+        return np.atleast_2d(self.family.linked(self.link, mean))
+
+    def local(self, eta: Array, response: Response, observed: bool = False) -> Local:
+        """For one record of each row."""
+        if self.sign:
+            eta = np.where(eta * self.sign > 0, eta, np.nan)
+        kernel, score, information = self.apply(self.family.local, eta, response, observed)
+        return Local(kernel, score.reshape(eta.shape), information.reshape(len(eta), *eta.shape))
+
+    def sums(
+        self, patterns: Patterns, working: Array, observed: bool = False
+    ) -> tuple[float, Array, Array]:
+        """The kernel, score and information of some patterns, in the working basis."""
+        stack = self.stack(patterns.working)
+        predictors = stack.predictors(working)
+
+        def local(block: Block) -> tuple[float, Array, Array]:
+            offset = None if patterns.offset is None else patterns.offset[block.rows]
+            response = patterns.response[block.rows]
+            found = self.local(self._offset(predictors(block), offset), response, observed)
+            kernel, score, information = map(response.counted, found)
+            return float(kernel.sum()), score, information
+
+        return stack.sweep(local)
+
+    def first_eta(self, response: Response) -> Array:
+        """An η near each row's response."""
+        with np.errstate(all="ignore"):
+            return self.linked(self.family.first_mean(self.link, response))
+
+    def weights(self, eta: Array, response: Response) -> Array:
+        """Each row's weight in the information about its first predictor."""
+
+        def work(rows: slice) -> Array:
+            some = response[rows]
+            return some.counted(self.local(eta[:, rows], some).information[0, 0])
+
+        return fill(work, len(response), float, _BLOCK_ROWS)
+
+    def _offset(self, eta: Array, offset: Array | None) -> Array:
+        if offset is not None:
+            eta[: self.family.predictors] += offset
+        return eta
+
+
+def offset_of(name: str | None, frame: pd.DataFrame) -> Array | None:
+    if name is None:
+        return None
+    offset: Array = as_numbers(frame[name])
+    if not (finite := np.isfinite(offset)).all():
+        raise BadRows("finite-term", [name], f"{quote(name)} must be a finite number", ~finite)
+    return offset

@@ -1,0 +1,109 @@
+"""From validated rows to batches, and the model that they teach."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from weightkinds.batches import Batches, Held, add
+from weightkinds.blocks import Array
+from weightkinds.design.basis import Basis, Cholesky, full_rank
+from weightkinds.design.matrix import Design
+from weightkinds.errors import InvalidModel, Unsupported
+from weightkinds.formula.encoding import Encoding, encode
+from weightkinds.layouts import Layout
+from weightkinds.model.batch import Batch, Patterns
+from weightkinds.model.census import Census
+from weightkinds.model.likelihood import Likelihood
+from weightkinds.model.model import Model, offset_of
+from weightkinds.model.rows import Rows
+from weightkinds.model.specification import Specification
+from weightkinds.validation import Dataset
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Everything about a fit that does not depend on its coefficients."""
+
+    spec: Specification
+    census: Census
+    batches: Batches[Batch]
+    likelihood: Likelihood
+
+    def narrowed(self, columns: Array, basis: Basis) -> Self:
+        """With only these of the kept columns, in this basis."""
+        narrow: Any = partial(Patterns.narrowed, columns=columns, basis=basis)
+        model, sample = self.likelihood.model, self.likelihood.sampled
+        model, batches = (
+            replace(model, kept=model.kept[columns], basis=basis),
+            self.batches.map(narrow),
+        )
+        likelihood = Likelihood(model, batches, sample and narrow(sample))
+        return replace(self, batches=batches, likelihood=likelihood)
+
+    def under(self, model: Model) -> Self:
+        """With another model of the same columns."""
+        return replace(self, likelihood=Likelihood(model, self.batches, self.likelihood.sampled))
+
+
+def prepare(datasets: Batches[Dataset[Layout]], spec: Specification) -> Prepared:
+    rows = datasets.map(partial(Rows.select, spec))
+    census = Census(rows, spec, {})
+    if not census.n_rows:
+        _refuse_all(datasets, spec)
+    _check_response(spec, census)
+    encoding, batches, sample = _in_memory(rows.whole())
+    columns = len(encoding.names)
+    model = Model(
+        *(spec.layout, encoding, spec.offset, spec.family.provisional(), spec.link),
+        kept=np.arange(columns),
+        null=np.zeros((columns, 0)),
+        sign=census.sign if spec.link.has_pole else 0,
+    )
+    prepared = Prepared(spec, census, batches, Likelihood(model, batches, sample))
+    # A design whose sample has safely independent columns needs no look at the other rows.
+    if sample and not Cholesky(Design.gram(*_weighted(model, sample))).fragile.any():
+        return prepared
+    kept, null, basis = full_rank(batches.map(partial(_weighted, model)), columns)
+    if not len(kept):
+        raise InvalidModel("Every column of the design is 0, so there is nothing to estimate.")
+    if len(kept) == columns and basis.transform is None:
+        return prepared
+    return prepared.under(replace(model, null=null)).narrowed(kept, basis)
+
+
+def _in_memory(rows: Rows) -> tuple[Encoding, Batches[Batch], Patterns | None]:
+    with rows.blaming_patterns():
+        encoding, design = encode(rows.spec.formula, rows.patterns, rows.counts)
+    batch = _batch(rows, design)
+    return encoding, Held(batch), batch.sample()
+
+
+def _batch(rows: Rows, design: Design) -> Batch:
+    with rows.blaming_patterns():
+        offset = offset_of(rows.spec.offset, rows.patterns)
+    return Batch(design, rows.response, offset, Basis(), rows)
+
+
+def _weighted(model: Model, patterns: Patterns) -> tuple[Design, Array]:
+    return patterns.design, model.weights(model.first_eta(patterns.response), patterns.response)
+
+
+def _refuse_all(datasets: Batches[Dataset[Layout]], spec: Specification) -> NoReturn:
+    """Name the missing values that left no row."""
+    strict = replace(spec, drop_missing=False)
+    select = partial(Rows.select, strict, hint="no row would be left without these.")
+    datasets.map(select).fold(len, add)
+    raise Unsupported("No row carries any information, so there is nothing to fit.")
+
+
+def _check_response(spec: Specification, census: Census) -> None:
+    _ = census.n_obs
+    if spec.dispersion == "pearson" and census.single_trials:
+        raise Unsupported(
+            "Every record is one trial, and single trials cannot show overdispersion.\n"
+            "Hint: fit the groups themselves; or keep them with expand(id=...), and pass that "
+            "column as cluster=."
+        )
+    spec.family.require(census)
