@@ -139,10 +139,10 @@ def test_an_effective_dose_in_a_dilution_series(p):
 
 def test_a_robust_error_of_zero_is_no_result():
     data = table(wk.Measurement("y"), y=[1, 2, 4, 9, 3], g=list("aabbc"))
-    for options in ({"cluster": "g"}, {"cov": "HC0"}):
-        fit = wk.fit(data, "0 + g", **options)
-        assert "se" not in fit.to_dict()
-        assert "would be 0" in fit.summary()
+    fit = wk.fit(data, "0 + g", cluster="g")
+    assert "se" not in fit.to_dict()
+    assert "would be 0" in fit.summary()
+    assert wk.fit(data, "0 + g", cov="HC0").se.isna().tolist() == [False, False, True]
 
 
 def test_a_diagnosis_survives_a_reading_that_cannot_be_fitted():

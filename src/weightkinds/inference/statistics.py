@@ -70,12 +70,6 @@ class Inference:
             meat, bread = recipe.finish(self._totals["meat"], self.residuals), self._bread
             with serial_blas(bread.size):
                 self.spread = replace(meat, matrix=bread @ meat.matrix @ bread)
-        if self.spread and self.spread.design_df is not None and not self.df_resid:
-            raise Unsupported(
-                f"The design has {counted(self.spread.design_df, 'degree')} of freedom (clusters "
-                f"minus strata), too few for {counted(self.model.rank, 'coefficient')}.\n"
-                "Hint: fit fewer terms."
-            )
 
     @property
     def df_resid(self) -> int:
@@ -157,8 +151,8 @@ class Inference:
         self._require_residuals()
         usual = self._pearson_dispersion() * self.census.mean_sampling_weight * bread
         result = Uncertainty(self.spread.matrix, df, 1e-14 * usual)
-        if (vanishing := np.isnan(coefficient_errors(self.model, result))).any():
-            terms = listing(np.array(self.model.coefficients.names)[vanishing])
+        if np.isnan(coefficient_errors(self.model, result)).all():
+            terms = listing(self.model.coefficients.names)
             raise Unsupported(
                 f"The robust error of {terms} would be 0: the independent units behind it are "
                 "fitted exactly, as a single record or cluster is.\n"

@@ -98,6 +98,8 @@ def _parameter(model: Model, name: str, value: float, estimated: bool) -> str:
 
 
 def _tests(df: float) -> str:
+    if not df:
+        return "no tests or intervals, as the coefficients use up the design's degrees of freedom"
     return "z tests" if df == np.inf else f"t tests on {df:,} df"
 
 
@@ -124,6 +126,12 @@ def _statistics(model: Model, values: dict[str, Any]) -> dict[str, str]:
     if values["aliased"]:
         names = listing(values["aliased"], most=len(values["aliased"]))
         lines["Aliased"] = f"{names}: dropped, being determined by earlier columns"
+    errors = values.get("se", {})
+    if blank := [t for t, se in errors.items() if se is None and t not in values["aliased"]]:
+        lines["No error"] = (
+            f"{listing(blank)}: the independent units do not show how these vary, as when an "
+            "effect belongs to one cluster or one record"
+        )
     if "deviance" in values and not model.layout.survey:
         lines["Deviance"] = f"{figure(values['deviance'])} on {values['df_resid']:,} df"
         if "null_deviance" in values:
