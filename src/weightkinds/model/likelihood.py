@@ -76,7 +76,12 @@ class Likelihood:
         if not self.model.link.has_units:
             return 1.0
         eta = self.model.first_eta((self.sampled or self.batches.whole()).response)
-        return float(eta.std() or np.abs(eta).max() or 1)
+        sizes = np.abs(eta)
+        unit = eta.std() or sizes.max() or 1
+        # Where η must stay clear of 0, a change is large well before it gets there.
+        if self.model.sign:
+            return float(min(unit, sizes.min()))
+        return float(min(unit, np.median(sizes)) if self.model.family.positive else unit)
 
     def _regress(self, level: tuple[Array, float] | None) -> Array:
         model = self.model
