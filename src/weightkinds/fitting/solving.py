@@ -12,9 +12,10 @@ from weightkinds.blocks import Array
 from weightkinds.design.basis import safe_basis
 from weightkinds.design.matrix import Design
 from weightkinds.display import counted, kind_of, listing, printable, quote
-from weightkinds.errors import FitterError, InvalidModel, WeightKindsError
+from weightkinds.errors import FitterError, InvalidModel, NotEstimable, WeightKindsError
 from weightkinds.fitting.contract import Fitter, Solution
 from weightkinds.fitting.problem import Problem
+from weightkinds.fitting.search import higher_maximum
 from weightkinds.model.batch import Patterns
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
@@ -22,6 +23,7 @@ from weightkinds.model.preparing import Prepared
 
 _STANDARD_ERRORS_OFF = 1e-3
 _ROUNDING = 1e-9
+_ATTEMPTS = 4
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,25 @@ class Answer:
 
 
 def solve(fitter: Fitter, prepared: Prepared, start: Any = None) -> Answer:
-    return _verified(fitter, prepared, _read_start(start, prepared.likelihood.model))
+    """Where a likelihood can have several maxima, the fitter starts again from any higher one."""
+    model = prepared.likelihood.model
+    start = _read_start(start, model)
+    if not prepared.spec.maximises or model.family.concave(model.link):
+        return _verified(fitter, prepared, start)
+    for attempt in range(_ATTEMPTS):
+        try:
+            answer = _verified(fitter, prepared, start)
+        except NotEstimable as error:
+            if (
+                attempt
+                or error.rows
+                or (start := higher_maximum(prepared.likelihood, None)) is None
+            ):
+                raise
+            continue
+        if (start := higher_maximum(answer.prepared.likelihood, answer.point)) is None:
+            return answer
+    raise _fault(fitter.name, "stops short of the highest maximum, even when it starts there")
 
 
 def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer:
