@@ -22,11 +22,12 @@ _LAYERS = (
     "results",
     "diagnosis",
 )
-_MODULES = ("datasets", "families", "testing")
+_MODULES = ("datasets", "families", "records", "testing")
 
 if TYPE_CHECKING:
     from weightkinds import datasets as datasets
     from weightkinds import families as families
+    from weightkinds import records as records
     from weightkinds import testing as testing
     from weightkinds.conversion import *  # noqa: F403
     from weightkinds.diagnosis import *  # noqa: F403

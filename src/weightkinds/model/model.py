@@ -13,15 +13,13 @@ from weightkinds.caching import cached_property
 from weightkinds.design.basis import Basis
 from weightkinds.design.matrix import Block, Design
 from weightkinds.design.stack import Stack
-from weightkinds.display import quote
 from weightkinds.families import Family, Link, Local, Response
 from weightkinds.families.base import Coefficients
 from weightkinds.formula.encoding import Encoding
-from weightkinds.formula.values import as_numbers
+from weightkinds.formula.factors import numbers_of
 from weightkinds.layouts import Layout
 from weightkinds.model.batch import Patterns
 from weightkinds.model.specification import distinct
-from weightkinds.rules.violation import BadRows
 
 Result = TypeVar("Result")
 
@@ -168,9 +166,4 @@ class Model:
 
 
 def offset_of(name: str | None, frame: pd.DataFrame) -> Array | None:
-    if name is None:
-        return None
-    offset: Array = as_numbers(frame[name])
-    if not (finite := np.isfinite(offset)).all():
-        raise BadRows("finite-term", [name], f"{quote(name)} must be a finite number", ~finite)
-    return offset
+    return None if name is None else numbers_of(frame, name)

@@ -13,7 +13,6 @@ from weightkinds.records.sufficient import Grouping, Sufficient, summed
 class Amounts(Records):
     """Each row is a `quantity` of 0 or more that accrued over an `exposure`."""
 
-    families = ("tweedie", "poisson", "gamma")
     noun = "amounts"
     pooling_changes = ("Tweedie's power",)
 

@@ -63,7 +63,6 @@ class Records(ABC):
             It is held as 0, so that sums need no care.
     """
 
-    families: ClassVar[tuple[str, ...]]
     noun: ClassVar[str]
     pooling_changes: ClassVar[tuple[str, ...]] = ()
 

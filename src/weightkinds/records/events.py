@@ -12,7 +12,6 @@ from weightkinds.records.sufficient import Grouping, Statistic, Sufficient, summ
 class Events(Records):
     """Each row is a `count` of events over an `exposure`."""
 
-    families = ("poisson",)
     noun = "counts of events"
     pooling_changes = ("negative binomial fits",)
 

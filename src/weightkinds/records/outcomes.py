@@ -26,7 +26,6 @@ class Outcomes(Records):
         trials: For groups, the sum of each row of `counts`.
     """
 
-    families = ("multinomial",)
     noun = "outcomes in categories"
 
     levels: tuple[Label, ...]

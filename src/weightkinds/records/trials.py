@@ -14,7 +14,6 @@ from weightkinds.records.sufficient import Grouping, Statistic, Sufficient
 class Trials(Records):
     """Each row is so many `successes` out of `trials`."""
 
-    families = ("binomial",)
     noun = "trials"
     pooling_changes = ("beta-binomial fits",)
 

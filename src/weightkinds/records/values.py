@@ -14,7 +14,6 @@ from weightkinds.records.sufficient import EPSILON, Grouping, Statistic, Suffici
 class Values(Records):
     """Each row is `n` values with this mean and `sd`, of this precision or known variance."""
 
-    families = ("gaussian", "gamma", "inverse_gaussian")
     noun = "measured values"
 
     mean: Array
