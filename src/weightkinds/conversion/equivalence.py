@@ -207,6 +207,7 @@ def _as_coded(verdict: Equivalence, a: pd.DataFrame, b: pd.DataFrame) -> Equival
     if not verdict:
         return verdict
     # Imported here because formulas load slowly.
+    from weightkinds.formula.levels import level_order
     from weightkinds.formula.values import holds_labels
 
     factors = [name for name in a if holds_labels(a[name]) or holds_labels(b[name])]
@@ -219,10 +220,6 @@ def _as_coded(verdict: Equivalence, a: pd.DataFrame, b: pd.DataFrame) -> Equival
         what = f"the levels of {listing(moved)}"
         return _recoded(verdict, what, "every fit with a matrix of contrasts")
     return verdict
-
-
-def level_order(column: "pd.Series[Any]") -> list[Any]:
-    return column.dropna().drop_duplicates().sort_values().tolist()
 
 
 def _categories(column: "pd.Series[Any]") -> list[Any]:
