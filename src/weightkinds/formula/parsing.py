@@ -4,7 +4,7 @@ formulaic is slow to import, and a stored encoding does not need it, so the func
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -14,11 +14,14 @@ import pandas as pd
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel, TooLarge
 from weightkinds.formula.expressions import Expression
+from weightkinds.formula.nodes import IsMissing
+from weightkinds.formula.syntax import pointer
 
 MOST_COLUMNS = 10_000
 _MOST_FACTORS_IN_A_TERM = 8
 _MOST_PRODUCTS = 100_000
 _EVERY_COVARIATE = "\0"
+_AS_ARITHMETIC = {"**": "x**2", "^": "x**2", "*": "a * b", ":": "a * b", "/": "a / b", "-": "a - b"}
 
 # A product of factors, each with whether it is coded by contrasts and so loses a level.
 Piece: TypeAlias = tuple[tuple[int, bool], ...]
@@ -65,6 +68,7 @@ def parse(text: str, covariates: tuple[str, ...]) -> Formula:
             response, parsed = " + ".join(left), parsed.rhs
         if not isinstance(parsed, formulaic.SimpleFormula):
             raise InvalidModel(f"The formula {quote(text)} has several parts. Give it without |.")
+        _refuse_idle_operators(tree)
         return _collect(response, parsed)
     except (
         FormulaicError,
@@ -75,7 +79,8 @@ def parse(text: str, covariates: tuple[str, ...]) -> Formula:
         TypeError,
     ) as e:
         reason = re.sub(r"\x1b\[[0-9;]*m", "", str(e)).partition("\n")[0].rstrip(".")
-        raise InvalidModel(f"The formula {quote(text)} is not valid: {printable(reason)}.") from e
+        problem = f"The formula {quote(text)} is not valid: {printable(reason)}."
+        raise InvalidModel(problem + pointer(text)) from e
 
 
 def _collect(response: str | None, parsed: Any) -> Formula:
@@ -98,7 +103,48 @@ def _collect(response: str | None, parsed: Any) -> Formula:
                 f"The limit is {_MOST_FACTORS_IN_A_TERM}."
             )
         terms.append(tuple(indices))
-    return Formula(response, tuple(Expression(*key) for key in places), tuple(terms))
+    factors = tuple(Expression(*key) for key in places)
+    if any(isinstance(node, IsMissing) for factor in factors for node in factor.root.walk()):
+        raise InvalidModel(
+            "A formula cannot call is_missing, since it sees no row with a missing value.\n"
+            "Hint: fill the gaps in the table, and mark them in a column of their own."
+        )
+    return Formula(response, factors, tuple(terms))
+
+
+def _operations(tree: Any) -> Iterator[Any]:
+    waiting = [tree]
+    while waiting:
+        if hasattr(node := waiting.pop(), "operator"):
+            yield node
+            waiting += node.args
+
+
+def _refuse_idle_operators(tree: Any) -> None:
+    """An operator that changes no term was meant as arithmetic, as in `x**2`, `x*x` or `a - b`."""
+    for node in _operations(tree):
+        symbol = node.operator.symbol
+        if symbol not in _AS_ARITHMETIC or len(node.args) != 2:
+            continue
+        # What a dot stands for depends on the table, so the same formula may do more elsewhere.
+        if any(not each.args for each in _operations(node)):
+            continue
+        left, right = (list(each.to_terms()) for each in node.args)
+        if symbol in ("**", "^"):
+            idle = len(left) == 1
+        elif right == ["1"] or left == ["1"]:
+            idle = symbol == "-" and right != ["1"]
+        elif symbol == "-":
+            idle = not set(left) & set(right)
+        else:
+            idle = len(right) == 1 and set(node.to_terms()) == set(left)
+        if idle and left and right:
+            a, b = printable(left[-1]), printable(right[0])
+            raise InvalidModel(
+                f"In a formula, {quote(f'{a} {symbol} {b}')} changes nothing: {symbol} works on "
+                f"terms, not on numbers.\nHint: write arithmetic inside I(), as in "
+                f"I({_AS_ARITHMETIC[symbol]})."
+            )
 
 
 def _count_terms(node: Any, covariates: int) -> float:
