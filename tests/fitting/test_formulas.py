@@ -46,6 +46,10 @@ DATA = wk.validate(FRAME, VALUES)
             "np.maximum(x, 2) + np.sin(np.pi * x)",
         ),
         *("poly(x, 3):h", "h:poly(x, 2)", "bs(x, df=5) * k", "bs(x, knots=[2], degree=1)"),
+        *("C(g, contr.helmert(False, True))", "C(g, contr.diff(backward=False))"),
+        *("C(h, contr.poly([1, 2, 7]))", "C(h, {'u': [1, 0, 2], 'v': [0, 1, 5]})"),
+        "0 + cr(x, knots=[2], lower_bound=1.5, upper_bound=2.5)",
+        "bs(x, knots=[2], lower_bound=1.5, upper_bound=2.5, extrapolation='extend')",
         *("scale(x) + center(`z z`)", "cr(x, df=4, constraints='center')", "0 + cc(x, df=4)"),
     ],
 )
@@ -170,3 +174,104 @@ def test_designs_past_the_limit_are_refused_by_name():
     for terms in ("*".join(f"x{i}" for i in range(40)), "(a + b + id)**40"):
         with pytest.raises(wk.TooLarge, match="products"):
             wk.fit(data, terms)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        *("x + x**2", "x^3", "g + log(x)**2", "(x:k)**2", "x * x", "x:k:x", "x * k * x", "x / x"),
+        *("x - k", "-x", "x * g - x:k", "g:(x**2)"),
+    ],
+)
+def test_an_operator_that_changes_no_term_points_to_arithmetic(terms):
+    with pytest.raises(wk.InvalidModel, match=r"inside I\(\)"):
+        wk.fit(DATA, terms)
+
+
+@pytest.mark.parametrize(
+    ("terms", "same"),
+    [
+        ("x * k - x:k", "x + k"),
+        ("(x + k) * (x + k)", "x * k"),
+        ("(x + k) * x", "x * k"),
+        ("-1 + x + x", "0 + x"),
+        (". - g - h - `z z`", "x + k"),
+    ],
+)
+def test_an_operator_that_changes_some_term_is_accepted(terms, same):
+    assert wk.fit(DATA, terms).deviance == pytest.approx(wk.fit(DATA, same).deviance)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        *("I(k in ['1'])", "I(k not in [0, '1'])", "I(g in [1])", "I(h == 1)", "I(x > 1 & k)"),
+        *("C(g, {})", "C(g, [])", "C(k, [[], []])", "C(k, levels=['0', '1'])", "bs(x, degree=0)"),
+        *("cut(x, [0, 9])", "cut(x, [0, 2, 2, 9])", "cut(x, [0, 2, 9], labels=['a', 'a'])"),
+    ],
+)
+def test_a_term_that_could_do_nothing_is_refused(terms):
+    with pytest.raises(wk.InvalidModel, match="cannot be computed"):
+        wk.fit(DATA, terms)
+
+
+@pytest.mark.parametrize("term", ["one", "C(one, contr.sum)", "x:one", "C(x > 0)"])
+def test_a_factor_with_one_level_is_aliased_and_changes_nothing(term):
+    frame = FRAME.assign(one="yes")
+    fit, plain = wk.fit(wk.validate(frame, VALUES), f"x + {term}"), wk.fit(DATA, "x")
+    assert [name.partition("[")[0] for name in fit.aliased] == [term]
+    np.testing.assert_allclose(fit.predict(frame), plain.predict(FRAME))
+
+
+def test_levels_do_not_follow_the_row_order():
+    frame = FRAME.assign(mixed=[2, "b", 10] * 100, zero=[0.0, 1.0, -0.0] * 100)
+    for terms in ("g", "C(mixed)", "C(zero)"):
+        fits = [wk.fit(wk.validate(rows, VALUES), terms) for rows in (frame, frame[::-1])]
+        pd.testing.assert_series_equal(fits[0].coef, fits[1].coef)
+
+
+@pytest.mark.parametrize(
+    ("options", "names", "means"),
+    [
+        ("[0, 2.5, 4, 5]", ["[0, 2.5]", "(2.5, 4]", "(4, 5]"], [1, 3.5, 5]),
+        ("[0, 2, 5], right=False", ["[0, 2)", "[2, 5]"], [0.5, 3.5]),
+        ("[-inf, -1, 2, np.inf]", ["(-1, 2]", "(2, inf)"], [1, 4]),
+        ("[-inf, 2, inf], False", ["(-inf, 2)", "[2, inf)"], [0.5, 3.5]),
+        ("[0, 2, 5], labels=['low', 'high']", ["low", "high"], [1, 4]),
+    ],
+)
+def test_cut_names_the_interval_that_holds_each_value(options, names, means):
+    fit = wk.fit(table(VALUES, y=np.arange(6.0), x=range(6)), f"0 + cut(x, {options})")
+    assert fit.coef.index.tolist() == [f"cut(x, {options})[{name}]" for name in names]
+    np.testing.assert_allclose(fit.coef, means)
+
+
+@pytest.mark.parametrize(
+    "terms", ["cut(x, [1, 2, 3])", "bs(x, df=4)", "cr(x, df=3, extrapolation='raise') - 1"]
+)
+def test_rows_outside_the_bounds_are_named(terms):
+    with pytest.raises(wk.InvalidData, match=r"between the \w+ 1\S* and [23]") as caught:
+        wk.fit(DATA, terms).predict(pd.DataFrame({"x": [0.5, 2, 3.5]}))
+    assert caught.value.report.violations[0].rows == (0, 2)
+
+
+def test_a_date_is_a_level_by_its_name_and_in_either_type():
+    days = pd.to_datetime(["2024-01-01", "2024-01-02"] * 2)
+    data = table(VALUES, y=[1.0, 5, 3, 7], day=days.date)
+    for option in ("Treatment('2024-01-02')", "levels=['2024-01-02', '2024-01-01']"):
+        fit = wk.fit(data, f"C(day, {option})")
+        np.testing.assert_allclose(fit.coef, [6, -4])
+        np.testing.assert_allclose(fit.predict(pd.DataFrame({"day": days[:2]})), [2, 6])
+
+
+@pytest.mark.parametrize("df", [2, 3, 5])
+def test_a_cyclic_spline_is_smooth_where_it_wraps(df):
+    fit = wk.fit(DATA, f"0 + cc(x, df={df}, lower_bound=1, upper_bound=3)")
+    steps = np.diff(fit.predict(pd.DataFrame({"x": [3 - 1e-6, 3, 1 + 1e-6]})))
+    assert steps[0] == pytest.approx(steps[1], rel=1e-3)
+
+
+def test_a_spline_does_not_jump_at_a_bound_that_many_rows_share():
+    data = wk.validate(FRAME.assign(x=FRAME.x.clip(upper=2)), VALUES)
+    near, at = wk.fit(data, "bs(x, df=6, degree=1)").predict(pd.DataFrame({"x": [2 - 1e-12, 2]}))
+    assert near == pytest.approx(at)

@@ -48,7 +48,7 @@ def rows(text, frame=FRAME):
         *('"2024-01-15" < day < "2024-03"', 'moment == "2024-02-01"', 'moment in ["2024-02-01"]'),
         *('clock == "12:00"', 'wait == "2h"', '"small" < size < "large"', "10 < code < 30"),
         *("code == 20", "code in [20]", 'cut(x, [0, 1, 2, 3]) == "(1, 2]"'),
-        "scale(x, center=2, scale=5) == 0",
+        *("scale(x, center=2, scale=5) == 0", 'day == "1 Feb 2024"', 'day == "2024/02/01"'),
     ],
 )
 def test_each_way_to_pick_the_middle_row(text):

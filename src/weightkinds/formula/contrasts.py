@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from weightkinds.display import cell, listing
+from weightkinds.display import cell
 from weightkinds.formula.learning import require_numbers
+from weightkinds.formula.values import level_listing
 
 # What each column is called, and its value at each level.
 Coding: TypeAlias = tuple[list[str], Any]
@@ -38,7 +39,7 @@ class Treatment(Contrasts):
         for candidates in (levels, _names("", levels)):
             if self.base in candidates:
                 return candidates.index(self.base)
-        raise ValueError(f"the reference {cell(self.base)} is not one of {listing(levels)}")
+        raise ValueError(f"the reference {cell(self.base)} is not one of {level_listing(levels)}")
 
     def reduced(self, levels: Sequence[Any]) -> Coding:
         others = np.delete(np.arange(len(levels)), self.reference(levels)).tolist()

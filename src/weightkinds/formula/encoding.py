@@ -240,7 +240,7 @@ def merge_notes(notes: Sequence[Notes]) -> Notes:
     for later in batches[1:]:
         if changed := [name for name, kind in first.kinds.items() if later.kinds[name] != kind]:
             raise InvalidModel(
-                f"{quote(changed[0])} has one type in some batches of rows, and another in others.\n"
+                f"{quote(changed[0])} has one type in some batches, and another in others.\n"
                 "Hint: give the column one type throughout."
             )
         with np.errstate(all="ignore"):

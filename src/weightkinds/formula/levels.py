@@ -1,6 +1,6 @@
 """The levels of a factor: which there are, in what order, and which each row has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from graphlib import CycleError, TopologicalSorter
@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.display import cell, listing, quote
+from weightkinds.display import cell, quote
 from weightkinds.errors import TooLarge
 from weightkinds.formula.parsing import MOST_COLUMNS
-from weightkinds.formula.values import Undefined, kind_of_values
+from weightkinds.formula.values import Undefined, kind_of_values, level_listing
 from weightkinds.grouping.groups import group
 
 
@@ -33,14 +33,15 @@ class Seen:
 
     def levels(self, asked: Sequence[Any] | None) -> tuple[Any, ...]:
         """In the order that was asked for, or else that of the categories, or else sorted."""
-        if asked is not None:
-            present = {level: level for level in self.values}
-            present |= {str(v): v for v in self.values if not isinstance(v, str | int | float)}
-            if found := [level for level in asked if level in present]:
-                named = [level if level in self.values else present[level] for level in found]
-                return tuple(dict.fromkeys(named))
+        if asked is None:
+            return _in_order(self.values, self.orders)
+        # A formula has no way to write a date, say, but as the text of its name.
+        named = {str(v): v for v in self.values if not isinstance(v, str | int | float)}
+        present = set(self.values)
+        wanted = dict.fromkeys(named.get(level, level) for level in asked)
+        if not (found := tuple(level for level in wanted if level in present)):
             raise ValueError(f"levels= has none of its values, such as {cell(self.values[0])}")
-        return _in_order(self.values, self.orders)
+        return found
 
 
 class Distinct:
@@ -76,7 +77,7 @@ class Distinct:
         found = [places.get(_key(value), -1) for value in _plain(self._values)]
         codes = np.array(found, code_type(len(levels)))
         if (unknown := codes < 0).any():
-            marks, demand = self._groups.spread(unknown), f"must be one of {listing(levels)}"
+            marks, demand = self._groups.spread(unknown), f"must be one of {level_listing(levels)}"
             raise Undefined(marks, "known-level", demand, _mismatch(levels, self._values[unknown]))
         return self._groups.spread(codes)
 
@@ -120,7 +121,7 @@ def _mismatch(levels: Sequence[Any], unknown: "pd.Series[Any]") -> str:
     return f"the levels are {fitted}, but these rows hold {given}. Convert the column."
 
 
-def _in_order(values: Sequence[Any], orders: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+def _in_order(values: Sequence[Any], orders: Collection[tuple[Any, ...]]) -> tuple[Any, ...]:
     if order := _common_order(orders, set(values)):
         return order
     try:
@@ -129,8 +130,11 @@ def _in_order(values: Sequence[Any], orders: Iterable[tuple[Any, ...]]) -> tuple
         return tuple(sorted(values, key=str))
 
 
-def _common_order(orders: Iterable[tuple[Any, ...]], values: set[Any]) -> tuple[Any, ...]:
+def _common_order(orders: Collection[tuple[Any, ...]], values: set[Any]) -> tuple[Any, ...]:
     """The order of these values, if the batches' categories agree on exactly one."""
+    if len(orders) <= 1:
+        found = tuple(value for order in orders for value in order if value in values)
+        return found if len(found) == len(values) else ()
     sorter: TopologicalSorter[Any] = TopologicalSorter(dict.fromkeys(values, ()))
     for order in orders:
         for earlier, later in pairwise(order):

@@ -3,9 +3,10 @@
 A truth is an array of booleans or, if some rows are undecided, of 0, 1 and NaN.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import time
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,16 @@ from weightkinds.blocks import Array
 from weightkinds.display import cell, quote
 from weightkinds.formula.values import as_numbers, is_categorical, kind_of_values
 
+
+def _read_date(text: str) -> pd.Timestamp:
+    """The year comes first, or the month has its name: 01/02/2024 could be either of two days."""
+    if not re.match(r"\s*(\d{4}|(\d{1,2}\W*)?[A-Za-z]{3}.*\d{4})", text):
+        raise ValueError(text)
+    return pd.Timestamp(text)
+
+
 _READERS: dict[str, Callable[[str], Any]] = {
-    "dates": partial(pd.to_datetime, format="ISO8601"),
+    "dates": _read_date,
     "durations": pd.Timedelta,
     "times of day": time.fromisoformat,
     "periods": pd.Period,

@@ -52,7 +52,7 @@ _ELSEWHERE = {
     "factor as.factor as.character as_factor": "write C(x) to take a column's values as levels.",
     "ordered as.ordered": "write C(x, contr.poly, levels=[...]).",
     "relevel fct_relevel": 'write C(x, contr.treatment("base")) to choose the reference level.',
-    "ns splines.ns rcs s": 'write cr(x, df=4, constraints="center") for a natural cubic spline.',
+    "ns rcs s": 'write cr(x, df=4, constraints="center") for a natural cubic spline.',
     "offset": "put the offset in a column, and pass its name as offset=. An exposure needs none.",
     "cbind": "the layout names the response, as in Binomial(successes, failures=...).",
     "weights": "the layout names the weights, as frequency=, precision= or sampling=.",
@@ -128,7 +128,7 @@ def _operation(node: ast.expr, op: ast.AST, operands: list[ast.expr]) -> Node:
         raise _refusal(node, "write a power as x**2." if isinstance(op, ast.BitXor) else "")
     parts = tuple(map(_node, operands))
     # Python reads `a > 1 & b > 0` as `a > (1 & b) > 0`, which has a value if b is 0 or 1.
-    if any(isinstance(part, nodes.Constant) for part in parts):
+    if any(isinstance(part, nodes.Constant) and type(part.constant) is not bool for part in parts):
         raise ValueError("&, | and ~ join comparisons, each in its own brackets")
     return nodes.Connective(parts, _CONNECTIVES[type(op)])
 

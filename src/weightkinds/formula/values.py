@@ -1,5 +1,6 @@
 """Columns as a formula reads them: as numbers, or as labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.display import quote
+from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidModel
 from weightkinds.formula.learning import Transform
 from weightkinds.rules.numbers import read_numbers
@@ -87,6 +88,11 @@ def finite(values: Array) -> Array:
     if not (good := np.isfinite(values)).all():
         raise Undefined(~good)
     return values
+
+
+def level_listing(levels: Sequence[Any], most: int = 12) -> str:
+    """Only text is in quotes, so that 1 and "1" look different."""
+    return ", ".join([*map(cell, levels[:most]), *(["and more"] if levels[most:] else [])])
 
 
 def _not_numbers(column: "pd.Series[Any]", foreign: Array) -> str:
