@@ -18,6 +18,7 @@ import weightkinds as wk
 from weightkinds.formula.encoding import Encoding, Lesson, encode, merge_notes
 from weightkinds.formula.functions import ROW_WISE
 from weightkinds.formula.parsing import parse
+from weightkinds.formula.scalars import from_json, to_json
 from weightkinds.rules.violation import BadRows
 
 RANDOM = np.random.default_rng(1)
@@ -284,3 +285,38 @@ encoding.Encoding.from_dict({form!r}).design(rows), conditions.evaluate_conditio
 assert "formulaic" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_codes_outgrow_sixteen_bits_if_the_limit_does(monkeypatch):
+    monkeypatch.setattr("weightkinds.formula.levels.MOST_COLUMNS", 10**6)
+    rows = np.arange(40_000)
+    frame = pd.DataFrame({"id": rows, "low": rows % 200, "high": rows // 200})
+    for terms in ("0 + C(id)", "0 + C(low):C(high)"):
+        _, design = encode(parse(terms, ()), frame, np.ones(len(rows)))
+        np.testing.assert_array_equal(design.times(rows * 1.0), rows)
+
+
+@pytest.mark.parametrize(
+    ("form", "level"),
+    [
+        ({"integer": "9007199254740993"}, 2**53 + 1),
+        ({"float": "-inf"}, -np.inf),
+        ({"decimal": "0.10"}, Decimal("0.10")),
+        ({"fraction": "1/3"}, Fraction(1, 3)),
+        ({"complex": "1j"}, 1j),
+        ({"timestamp": "2024-01-31T00:00:00+01:00"}, pd.Timestamp("2024-01-30 23:00Z")),
+        ({"datetime": "2024-01-31T12:00:00"}, datetime(2024, 1, 31, 12)),
+        ({"date": "2024-01-31"}, date(2024, 1, 31)),
+        ({"time": "12:30:00"}, time(12, 30)),
+        ({"duration": ["90", "s"]}, pd.Timedelta(minutes=1.5)),
+        ({"timedelta": [1, 2, 3]}, timedelta(1, 2, 3)),
+        ({"period": ["648", "M"]}, pd.Period("2024-01")),
+        ({"interval": [0, 2.5, "right"]}, pd.Interval(0, 2.5)),
+        ({"bytes": "/w=="}, b"\xff"),
+        ({"uuid": "00000000-0000-0000-0000-000000000001"}, UUID(int=1)),
+        ({"tuple": [1, "a"]}, (1, "a")),
+    ],
+)
+def test_the_stored_forms_of_levels_keep_their_meaning(form, level):
+    assert from_json(form) == level
+    assert to_json(from_json(form)) == form

@@ -35,7 +35,9 @@ def as_learnt(formula: Formula, kinds: Mapping[str, Kind], frame: pd.DataFrame) 
             with Expression(name, bare=True).explained(len(frame)):
                 codes = Distinct(frame[name]).codes(order)
             frame = frame.copy(deep=False)
-            frame[name] = pd.Categorical.from_codes(codes, pd.Index(order), ordered=True)
+            frame[name] = pd.Categorical.from_codes(
+                codes, dtype=pd.CategoricalDtype([*order], True)
+            )
         elif _is_ordered(frame[name]):
             frame = frame.copy(deep=False)
             frame[name] = frame[name].cat.as_unordered()

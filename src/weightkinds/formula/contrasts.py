@@ -11,6 +11,8 @@ from weightkinds.display import cell
 from weightkinds.formula.learning import require_numbers
 from weightkinds.formula.values import level_listing
 
+_MOST_POLYNOMIAL_LEVELS = 1_000  # The work grows as the cube of their number.
+
 # What each column is called, and its value at each level.
 Coding: TypeAlias = tuple[list[str], Any]
 
@@ -94,7 +96,8 @@ class Polynomial(Contrasts):
     scores: Sequence[float] | None = None
 
     def reduced(self, levels: Sequence[Any]) -> Coding:
-        count = len(levels)
+        if (count := len(levels)) > _MOST_POLYNOMIAL_LEVELS:
+            raise ValueError(f"contr.poly takes at most {_MOST_POLYNOMIAL_LEVELS:,} levels")
         scores = list(range(count)) if self.scores is None else self.scores
         require_numbers("scores", scores)
         if not len(set(scores)) == len(scores) == count:
