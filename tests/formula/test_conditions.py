@@ -39,7 +39,7 @@ def rows(text, frame=FRAME):
 @pytest.mark.parametrize(
     "text",
     [
-        *("x == 2", " 1 < x < 3", "x > 1 & x < 3", "x > 1 && x < 3", "not (x == 1 or x == 3)"),
+        *("x == 2", " 1 < x < 3", "x > 1 & x < 3", "x > 1\n&& x < 3", "not (x == 1 or x == 3)"),
         *("x % 2 == 0", "x in [2, 4]", "x not in (1, 3)", "abs(log(x) - 0.7) < 0.1"),
         *('g == "b & c"', "g in ['b & c']", '"a" < g < "d"', "~`two words`"),
         *("`two words` == False", "`two words` in [0]", "x > 1 & `two words` < 1"),
@@ -123,6 +123,7 @@ def test_arithmetic_does_not_decide_a_missing_value():
         ('x in ["1"]', "compares text"),
         ("g in [1]", "which is text"),
         ('code == "10"', "compares text"),
+        ("size > 'huge'", "no place in the order"),
         ("day > 2024", "which is a date"),
         ('day == "01/02/2024"', "2024-01-31"),
         ('g in "ab"', "a list"),
@@ -137,3 +138,10 @@ def test_mistakes_are_named(text, words):
 
 def test_the_columns_come_once_and_in_order():
     assert condition_columns("b > a | is_missing(`c d`) & b < np.inf") == ["b", "a", "c d"]
+
+
+@pytest.mark.parametrize("dtype", [float, object, "str", "M8[s]", "category"])
+def test_a_column_with_no_value_compares_with_anything(dtype):
+    frame = pd.DataFrame({"v": pd.Series([None, None], dtype=dtype)})
+    for test in ("v == '2024-01-01'", "v > 1", "v in ['2024-01-01']", "v in [1]", "v == v"):
+        assert rows(f"is_missing(v) | {test}", frame) == [0, 1]

@@ -22,7 +22,7 @@ class _Condition(Expression):
 
     @cached_property
     def root(self) -> Node:
-        return read(with_words(self.text))
+        return read(with_words(self.text.replace("\n", " ")))
 
 
 def condition_columns(text: str) -> list[str]:
@@ -71,7 +71,7 @@ def _condition(text: str) -> _Condition:
         condition = _Condition(text, bare=False)
     except (SyntaxError, RecursionError, MemoryError) as error:
         hint = pointer(text) or (
-            "\nHint: compare with ==, negate with ~, and put a name with spaces in `backticks`."
+            "\nHint: write ==, &, | and ~ (for not), and put a name with spaces in `backticks`."
         )
         raise InvalidModel(f"The condition {quote(text)} is not valid.{hint}") from error
     if not condition.columns:

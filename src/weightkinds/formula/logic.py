@@ -14,7 +14,7 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell, quote
-from weightkinds.formula.values import as_numbers, is_categorical, kind_of_values
+from weightkinds.formula.values import as_numbers, is_categorical, kind_of_values, level_listing
 
 
 def _read_date(text: str) -> pd.Timestamp:
@@ -109,15 +109,21 @@ def _comparable(side: Any, other: Any, ranked: bool) -> Any:
     kind, other_kind = _kind(side), _kind(other)
     if isinstance(side, str) and other_kind in _READERS:
         return _read(side, other, other_kind)
-    if "nothing" in (kind, other_kind):
-        return np.nan
     read_later = isinstance(other, str) and kind in _READERS
     if kind != other_kind and not read_later and "mixed values" not in (kind, other_kind):
+        # A column with no value at all has whatever type its reader guessed.
+        if is_missing(side).all() or is_missing(other).all():
+            return np.nan
         raise ValueError(_mismatch(side, other))
+    if kind == "nothing":
+        return np.nan
     if not isinstance(side, pd.Series):
         return side
     if isinstance(side.dtype, pd.CategoricalDtype):
         by_order = side.dtype.ordered and ranked
+        if by_order and np.ndim(other) == 0 and other not in side.dtype.categories:
+            known = level_listing(side.dtype.categories.tolist())
+            raise ValueError(f"{cell(other)} has no place in the order {known}")
         if by_order or (kind not in _READERS and not ranked and np.ndim(other) == 0):
             return side
     if is_categorical(side):
