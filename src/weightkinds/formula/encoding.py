@@ -343,19 +343,3 @@ def _finish(
 ) -> Encoding:
     products = pieces(formula.terms, tuple(factor.levels is not None for factor in factors))
     return Encoding(formula, tuple(factors), learnt, tuple(map(tuple, products)), kinds)
-
-
-class Encoder:
-    """An `Encoding` that is learnt on the first call."""
-
-    def __init__(self, formula: Formula) -> None:
-        self.formula = formula
-
-    def encode(self, frame: pd.DataFrame, counts: Array | None = None) -> Design:
-        if counts is None:
-            return self.encoding.design(frame)
-        self.encoding: Encoding
-        self.encoding, design = encode(self.formula, frame, counts)
-        self.names, self.intercept = self.encoding.names, self.encoding.intercept
-        self.levels = [factor.levels for factor in self.encoding.factors]
-        return design

@@ -141,7 +141,3 @@ def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> 
     if not np.isfinite(reaches).all():
         raise Undefined(np.asarray(~np.isfinite(columns).all(axis=0)), demand=demand)
     return Numeric(columns, reaches)
-
-
-def evaluate(expression: Expression, scope: Scope, known: None) -> Numeric | Array:
-    return Factor(expression).on(scope)
