@@ -71,13 +71,15 @@ def is_missing(value: Any) -> Array:
 def compare(test: Callable[[Any, Any], Any], left: Any, right: Any, ranked: bool) -> Array:
     """`ranked` says that the test asks about order, and not only about equality."""
     undecided = is_missing(left) | is_missing(right)
-    sides = _comparable(left, right, ranked), _comparable(right, left, ranked)
+    a, b = _kind(left), _kind(right)
+    sides = _comparable(left, a, right, b, ranked), _comparable(right, b, left, a, ranked)
     return _truth(_plain(test(*sides)), undecided)
 
 
 def is_member(value: Any, members: Sequence[Any]) -> Array:
-    wanted = [_comparable(member, value, ranked=False) for member in members]
-    column = pd.Series(_comparable(value, value, ranked=False), copy=False)
+    kind = _kind(value)
+    wanted = [_comparable(member, _kind(member), value, kind) for member in members]
+    column = pd.Series(value if kind == "text" else _comparable(value, kind, value, kind))
     dtype: Any = column.dtype
     if dtype.kind == "f":
         wanted = list(np.array(wanted, getattr(dtype, "numpy_dtype", dtype)))
@@ -104,9 +106,8 @@ def _kind(side: Any) -> str:
     return "text" if isinstance(side, str) else "numbers"
 
 
-def _comparable(side: Any, other: Any, ranked: bool) -> Any:
+def _comparable(side: Any, kind: str, other: Any, other_kind: str, ranked: bool = False) -> Any:
     """One side of a comparison, in the form in which it can meet the other."""
-    kind, other_kind = _kind(side), _kind(other)
     if isinstance(side, str) and other_kind in _READERS:
         return _read(side, other, other_kind)
     read_later = isinstance(other, str) and kind in _READERS
@@ -145,7 +146,8 @@ def _read(text: str, column: "pd.Series[Any]", kind: str) -> Any:
         example = ', such as "2024-01-31"' if kind == "dates" else ""
         raise ValueError(f"{quote(column.name)} holds {kind}{example}, and {cell(text)} is not one")
     if kind == "dates" and value.tzinfo is None:
-        return value.tz_localize(getattr(next(iter(column.dropna()), None), "tzinfo", None))
+        first = next((each for each in column if not pd.isna(each)), None)
+        return value.tz_localize(getattr(first, "tzinfo", None))
     return value
 
 
