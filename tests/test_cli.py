@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from pandera.pandas import Check, Column, DataFrameSchema
 
 import weightkinds as wk
 
@@ -244,3 +245,104 @@ def test_the_left_side_and_the_plots_axis_match_in_any_case(cli):
         ).exit_code
         == 0
     )
+
+
+@pytest.mark.parametrize(
+    ("flags", "layout"),
+    [
+        ("--amount w --exposure n", wk.Amount("w", exposure="n")),
+        (
+            "--rate r --exposure n --per 100 --decimals 0",
+            wk.Rate("r", exposure="n", per=100, decimals=0),
+        ),
+        ("--outcome g --levels b --levels a", wk.Categorical("g", levels=["b", "a"])),
+        (
+            "--outcome y --levels 1 --levels 0 --ordered",
+            wk.Categorical("y", levels=[1, 0], ordered=True),
+        ),
+        ("--counts y --counts n", wk.Multinomial(["y", "n"])),
+        (
+            "--outcome y --sampling w --strata g --cluster r --population n",
+            wk.Bernoulli("y", sampling=wk.Survey("w", strata="g", cluster="r", population="n")),
+        ),
+        (
+            "--count y --sampling w --replicates r --replicates n --scale 0.5",
+            wk.Count("y", sampling=wk.Survey("w", replicates=["r", "n"], scale=0.5)),
+        ),
+    ],
+    ids=repr,
+)
+def test_a_layout_travels_as_flags_toml_and_parquet(cli, flags, layout):
+    Path("t.csv").write_text("g,y,n,r,w\na,1,10,20,1.5\nb,0,10,30,2.5\n")
+    Path("t.toml").write_text(layout.to_toml())
+    for given in (flags, "--layout t.toml"):
+        assert cli(f"check t.csv {given} --valid t.parquet").exit_code == 0
+        assert wk.read("t.parquet").layout == layout
+    assert cli("check t.parquet --valid again.csv").exit_code == 0
+    assert wk.read("again.csv", layout).frame.equals(wk.read("t.csv", layout).frame)
+
+
+def test_tables_of_outcomes_go_from_long_to_wide_and_back(cli):
+    Path("t.csv").write_text("x,y,f\n1,lo,2\n1,hi,3\n2,mid,4\n")
+    long = "--outcome y --levels lo --levels mid --levels hi --frequency f"
+    cli(f"convert t.csv wide.parquet {long} --to aggregated")
+    assert wk.read("wide.parquet").frame[["lo", "mid", "hi"]].sum().tolist() == [2, 4, 3]
+    for to, kind in (("weighted-categorical", wk.Categorical), ("multinomial", wk.Multinomial)):
+        cli(f"convert wide.parquet long.parquet --to {to}")
+        assert type(wk.read("long.parquet").layout) is kind
+        assert wk.equivalent(wk.read("long.parquet"), wk.read("wide.parquet"))
+
+
+@pytest.fixture
+def long_file(cli, monkeypatch):
+    """Several blocks. Line 12 lacks its count, and line 402 repeats an id."""
+    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 200)
+    frame = pd.DataFrame({"id": [*range(400), 0], "x": np.arange(401) % 4, "w": 2})
+    frame["y"] = (frame.x + 1).mask(frame.id == 10)
+    frame.to_csv("t.csv", index=False)
+    return frame
+
+
+def test_where_and_missing_choose_the_rows(cli, long_file):
+    line = "convert t.csv o.parquet --count y --to aggregated --by '' --where 'X >= 2'"
+    assert "line 12" in cli(line).stderr
+    assert "Set aside: 1 row" in cli(f"{line} --missing drop").stderr
+    assert wk.read("o.parquet").frame.y.item() == long_file.y[long_file.x >= 2].sum()
+    undecided = cli("convert t.csv o.csv --count x --to expanded --where 'y > 1' --json")
+    assert json.loads(undecided.stdout)["violations"][0]["lines"] == [12]
+    assert cli("convert t.csv o.csv --count x --to expanded --where 'x > 9'").exit_code == 1
+    assert json.loads(cli("check t.csv --count y --missing drop --json").stdout)["n_dropped"] == 1
+
+
+@pytest.mark.parametrize("output", ["good.csv", "good.parquet"])
+def test_setting_rows_aside_keeps_a_surveys_design(cli, long_file, output):
+    cli(f"check t.csv --count y --sampling w --strata x --valid {output}")
+    weights = wk.read(output, wk.Count("y", sampling=wk.Survey("w", strata="x"))).frame.w
+    assert weights.tolist() == [2] * 10 + [0] + [2] * 390
+    refused = cli("check t.csv --count x --sampling w --strata y --valid never.csv")
+    assert (refused.exit_code, Path("never.csv").exists()) == (1, False)
+
+
+@pytest.mark.parametrize(
+    ("column", "lines"),
+    [(Column(int, Check.lt(399)), [401]), (Column(int, unique=True), [2, 402])],
+)
+def test_a_schema_in_yaml_sees_the_whole_file(cli, long_file, column, lines):
+    DataFrameSchema({"id": column}).to_yaml("s.yaml")
+    for command in ("check t.csv", "convert t.csv o.csv --to aggregated --by ''", "fit t.csv"):
+        report = json.loads(cli(f"{command} --count x --columns s.yaml --json").stdout)
+        assert [each["lines"] for each in report["violations"]] == [lines]
+
+
+def test_a_sum_is_noticed_whichever_columns_are_used(cli):
+    Path("t.csv").write_text("g,y\na,20\nb,30\n,50\n")
+    assert "Line 4 looks like a total" in cli("fit t.csv --count y").stderr
+
+
+def test_a_pattern_and_dropped_totals(cli):
+    for day in (1, 2):
+        Path(f"day{day}.csv").write_text(f"g,y\na,{day}\nTotal,{day}\n")
+    result = cli("convert 'day*.csv' - --count y --to aggregated --drop-totals")
+    assert result.stdout.splitlines()[1] == '"a",3,2'
+    assert result.stderr == 'Left out 2 rows of totals, labelled "Total".\n'
+    assert cli("check 'day*.csv' --count y --keep-totals --valid day2.csv").exit_code == 2

@@ -1,0 +1,88 @@
+"""Outputs change together, or not at all."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import weightkinds as wk
+from weightkinds.files.outputs import together
+
+GROUPS = "--successes killed --trials n"
+CHECK = [sys.executable, "-m", "weightkinds", "check", *GROUPS.split()]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--successes kiled --trials n --valid a.csv --rejects b.csv",
+        f"{GROUPS} --rejects a.csv --valid folder.csv",
+        f"{GROUPS} --valid a.csv --rejects folder.csv",
+        f"{GROUPS} --rejects a.csv --valid no/b.csv",
+        f"{GROUPS} --rejects /dev/full --valid a.csv",
+    ],
+)
+def test_a_failed_run_leaves_every_old_output(cli, flags):
+    Path("a.csv").write_text("yesterday")
+    Path("folder.csv").mkdir()
+    assert cli(f"check beetles.csv {flags}").exit_code
+    assert sorted(os.listdir()) == ["a.csv", "beetles.csv", "folder.csv"]
+    assert Path("a.csv").read_text() == "yesterday"
+
+
+def test_nothing_appears_before_the_end(tmp_path, beetles):
+    with together():
+        wk.write(beetles, tmp_path / "a.csv")
+        assert not (tmp_path / "a.csv").exists()
+    assert os.listdir(tmp_path) == ["a.csv"]
+
+
+def test_a_named_pipe_is_written_to_and_not_replaced(tmp_path, beetles):
+    os.mkfifo(pipe := tmp_path / "out.csv")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    wk.write(beetles, pipe)
+    assert (os.read(reader, 6), pipe.is_fifo()) == (b'"dose"', True)
+    os.close(reader)
+
+
+def test_a_redirected_input_is_not_replaced_and_a_full_disk_gets_a_message(cli):
+    with open("beetles.csv") as table, open("/dev/full", "w") as full:
+        for arguments, streams, cause in (
+            (["-", "--valid", "beetles.csv"], {"stdin": table}, "InvalidOption: The output"),
+            (["beetles.csv"], {"stdout": full}, "UnwritableFile: Cannot write the result"),
+        ):
+            run = subprocess.run([*CHECK, *arguments], stderr=subprocess.PIPE, text=True, **streams)
+            assert (run.returncode, run.stderr[: len(cause)]) == (2, cause)
+            assert "Exception" not in run.stderr
+
+
+def test_sigterm_removes_the_drafts(cli):
+    code = (
+        "import os, signal, weightkinds.cli as c, weightkinds.files.writing as w\n"
+        "w.Sink.finish = lambda sink: os.kill(os.getpid(), signal.SIGTERM)\nc.main()"
+    )
+    run = subprocess.run(
+        [sys.executable, "-c", code, *CHECK[3:], "beetles.csv", "--valid", "a.csv"]
+    )
+    assert (run.returncode, os.listdir()) == (128 + signal.SIGTERM, ["beetles.csv"])
+
+
+def test_text_is_copied_as_it_was_typed(cli):
+    header, good, bad = "gene;share;killed;n\n", '2310009E13;"5,0%";1;+2\n', "12E3;7,5%;nine;3\n"
+    Path("t.csv").write_text(f"A title\n{header}{bad}\n{good}")
+    cli(f"check t.csv {GROUPS} --valid good.csv --rejects bad.tsv")
+    assert Path("good.csv").read_text() == header + good
+    assert Path("bad.tsv").read_text() == (header + bad).replace(";", "\t")
+
+
+def test_rejected_rows_keep_their_types(cli):
+    frame = pl.DataFrame({"y": [1, -1], "hash": [b"\xff", b"\xfe"], "list": [[], [1, 2]]})
+    frame.write_parquet("t.parquet")
+    cli("check t.parquet --count y --rejects bad.parquet")
+    assert pl.read_parquet("bad.parquet").equals(frame.tail(1))
+    assert pd.read_parquet("bad.parquet")["list"][0].tolist() == [1, 2]
