@@ -1,18 +1,25 @@
 import json
 import sys
+from decimal import Decimal
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pandera.pandas import Check, Column
 from tables import LAYOUTS, frames, table
 
 import weightkinds as wk
+from weightkinds.files.reading import opened
+from weightkinds.files.source import Wanted, decoded
 
 HERE = Path(__file__).parent
 
@@ -95,6 +102,13 @@ def test_other_formats_keep_every_digit_and_all_text(tmp_path, name):
     )
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_decimals_are_written_as_numbers_and_levels_as_text(tmp_path, name):
+    data = table(wk.Count("y"), y=[1], price=[Decimal("1.50")], grade=pd.Categorical(["2"]))
+    wk.write(data, tmp_path / name)
+    assert wk.read_table(tmp_path / name).iloc[0].tolist() == [1, 1.5, "2"]
+
+
 def test_float32_shares_keep_their_counts_in_text(tmp_path):
     data = table(wk.Proportion("p", trials="n"), p=np.float32([1 / 3]), n=[3])
     wk.write(data, tmp_path / "t.csv")
@@ -142,3 +156,114 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, tmp_path, beetles, mo
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(wk.Unsupported, match=rf'pip install "\.\[{extra}\]"'):
         use(beetles, tmp_path)
+
+
+def test_partitions_keep_their_types_and_an_unnamed_index_is_no_column(tmp_path):
+    keys = {"dose": [0.5, 1.0], "code": ["1", "2"], "sick": [False, True]}
+    frame = pd.DataFrame({"y": [1, 2], **keys}, index=[7, 3])
+    frame.to_parquet(tmp_path / "a", partition_cols=list(keys))
+    pd.testing.assert_frame_equal(wk.read_table(tmp_path / "a"), frame.reset_index(drop=True))
+    dd.from_pandas(frame[["y"]], npartitions=2).to_parquet(tmp_path / "b")
+    assert list(wk.read_table(tmp_path / "b")) == ["y"]
+
+
+@pytest.mark.parametrize("keys", [[0.5, 2], ["1.1", "1.10"], ["007", "8"]])
+def test_a_key_of_no_stated_type_is_a_number_if_that_changes_nothing(tmp_path, keys):
+    for key in keys:
+        (tmp_path / f"k={key}").mkdir()
+        pq.write_table(pa.table({"y": [1]}), tmp_path / f"k={key}" / "0.parquet")
+    for path in (tmp_path, tmp_path / "*" / "*.parquet"):
+        assert wk.read_table(path).k.tolist() == keys
+
+
+def test_links_are_followed_but_never_count_twice_or_vanish(tmp_path):
+    for folder in ("lake/k=1", "old"):
+        (tmp_path / folder).mkdir(parents=True)
+        pd.DataFrame({"y": [1]}).to_parquet(tmp_path / folder / "0.parquet")
+    (link := tmp_path / "lake/k=2").symlink_to(tmp_path / "old")
+    assert wk.read_table(tmp_path / "lake").k.tolist() == [1, 2]
+    for target, cause in (("lake/k=1", "twice"), ("gone", "No such file"), ("lake", "leads back")):
+        link.unlink()
+        link.symlink_to(tmp_path / target)
+        with pytest.raises(wk.UnreadableFile, match=cause):
+            wk.read_table(tmp_path / "lake")
+
+
+def test_a_range_that_no_longer_fits_is_not_invented(tmp_path):
+    frame = pd.DataFrame({"y": [1, 2, 3]}, pd.RangeIndex(2000, 2003, name="year"))
+    pq.write_table(pa.Table.from_pandas(frame)[1:], tmp_path / "t.parquet")
+    assert list(wk.read_table(tmp_path / "t.parquet")) == ["y"]
+
+
+def test_levels_are_sorted_unless_somebody_ordered_them(tmp_path):
+    for place, label in enumerate("ba"):
+        types = {"free": pl.Categorical, "fixed": pl.Enum(["b", "c", "a"])}
+        pl.DataFrame(dict.fromkeys(types, label), types).write_parquet(tmp_path / f"{place}.pq")
+    frame = wk.read_table(tmp_path)
+    assert ["".join(frame[name].cat.categories) for name in frame] == ["ab", "bca"]
+
+
+@pytest.mark.parametrize("distinct", [1, 300])
+def test_blocks_are_bounded_in_bytes(tmp_path, monkeypatch, distinct):
+    monkeypatch.setattr("weightkinds.files.parquet._BYTES_IN_A_BLOCK", 20_000)
+    notes = [f"{row % distinct:1000}" for row in range(300)]
+    pd.DataFrame({"note": notes}).to_parquet(tmp_path / "t.parquet")
+    with opened(tmp_path / "t.parquet", Wanted(), {}) as source:
+        blocks = list(source.map(lambda block: decoded(block.frame).note.tolist()))
+    assert max(map(len, blocks)) <= 20
+    assert [note for block in blocks for note in block] == notes
+
+
+def test_files_of_other_formats_and_layouts_are_stacked(tmp_path, beetles):
+    wk.write(beetles, tmp_path / "a.parquet")
+    wk.write(wk.expand(beetles), tmp_path / "b.parquet")
+    wk.write(beetles, tmp_path / "a.csv")
+    twice = wk.concat([beetles, beetles])
+    assert wk.equivalent(wk.read(tmp_path / "*.parquet"), twice)
+    assert wk.equivalent(wk.read(tmp_path / "a.*", beetles.layout), twice)
+
+
+def test_read_takes_a_schema_and_sets_aside_missing_values(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x,y\n1,\n2,5\n9,6\n")
+    data = wk.read(path, wk.Count("y"), missing="drop")
+    assert (data.frame.y.tolist(), data.n_dropped) == ([5, 6], 1)
+    with pytest.raises(wk.InvalidData, match="line 4"):
+        wk.read(path, wk.Count("y"), missing="drop", columns={"x": Column(int, Check.lt(5))})
+
+
+def test_a_date_that_python_cannot_hold_is_refused(cli):
+    pq.write_table(pa.table({"day": pa.array([5_000_000], pa.date32()), "y": [1]}), "t.parquet")
+    assert "out of range" in cli("convert t.parquet o.xlsx --count y --to expanded").stderr
+    with pytest.raises(wk.UnreadableFile, match="out of range"):
+        wk.read_table("t.parquet")
+
+
+def test_a_flipped_bit_in_a_page_is_noticed(tmp_path):
+    wk.write(table(wk.Measurement("y"), y=np.arange(3000) / 7), path := tmp_path / "t.parquet")
+    content = bytearray(path.read_bytes())
+    content[len(content) // 3] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(wk.UnreadableFile, match="checksum"):
+        wk.read(path)
+
+
+def test_dates_that_a_sheet_cannot_hold_stay_apart(tmp_path):
+    days = ["1854-09-01", "1854-09-02", "2020-01-01 00:00:00.000001", "2020-01-01 00:00:00.000002"]
+    data = table(wk.Count("y"), y=1, day=pd.to_datetime(days, format="ISO8601"))
+    wk.write(data, tmp_path / "t.xlsx")
+    assert list(map(pd.Timestamp, wk.read_table(tmp_path / "t.xlsx").day)) == list(data.frame.day)
+
+
+def test_what_spss_and_stata_say_of_a_column_is_heeded(tmp_path):
+    pyreadstat.write_sav(
+        pd.DataFrame({"g": [2.0, 8, 9], "site": [3.0, 1, 2], "y": 1.0}),
+        str(tmp_path / "t.sav"),
+        variable_value_labels={"g": {2: "yes", 8: "unsure", 9: "unsure"}},
+        variable_measure=dict.fromkeys(["site", "y"], "nominal"),
+    )
+    frame = wk.read(tmp_path / "t.sav", wk.Count("y")).frame
+    assert frame.g.tolist() == ["yes", "unsure (8)", "unsure (9)"]
+    assert (frame.site.dtype, frame.y.dtype) == ("category", "int64")
+    shares = pd.DataFrame({"p": np.float32([1 / 3]), "n": 3})
+    shares.to_stata(tmp_path / "t.dta", write_index=False)
+    assert wk.read(tmp_path / "t.dta", wk.Proportion("p", trials="n")).frame.p.dtype == "float32"

@@ -2,6 +2,7 @@ import bz2
 import csv
 import gzip
 import lzma
+import re
 import zipfile
 
 import numpy as np
@@ -113,7 +114,8 @@ def test_compressed_files(save, tmp_path):
         ("x,n,killed\n1,950,2\n1,2.000,2\n", 3, {"decimal": ","}, 2),
         (CLEAN + "Bonn,DE,53111,1,5,2,9\n", 5, {"skip_lines": [5]}, 3),
         (CLEAN + "Bonn\n", 5, {"skip_lines": [5]}, 3),
-        (CLEAN + "Bad Honn", 5, {"skip_lines": [5]}, 3),
+        (CLEAN + "New York\n", 5, {"skip_lines": [5]}, 3),
+        (CLEAN + "Frankfurt am Ma", 5, {"skip_lines": [5]}, 3),
         (CLEAN + "\nsite,area\nKöln,405\n", 6, {"skip_lines": ["6-"]}, 3),
         (CLEAN + "\nsite,area\nKöln,405\n", 6, {"skip_lines": [range(6, 8), "2-3"]}, 1),
         (EUROPEAN.replace("1590", "1.590"), 2, {"decimal": ","}, 3),
@@ -289,3 +291,170 @@ def test_a_bare_na_is_missing_in_a_wide_file_too(save):
     header = ",".join(f'"x{place}"' for place in range(900))
     rows = "".join(label + ",12.5" * 899 + "\n" for label in ('"a"', "NA", '"b"'))
     assert wk.read_table(save(f"{header}\n{rows}")).x0.isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "pair", [("250.1", "250.10"), ("44", "+44"), ("1E2", "10E1"), ("1000", "1 000"), ("2", "2.0")]
+)
+@pytest.mark.parametrize("between", [0, 5000])
+def test_two_spellings_never_become_one_key(save, pair, between):
+    path = save(f"g,y,z\n{pair[0]},1,p\n" + f"7,1,{'p' * 200}\n" * between + f"{pair[1]},1,p\n")
+    with pytest.raises(wk.UnreadableFile, match=f"line {between + 3}") as caught:
+        wk.read(path, wk.Count("y"))
+    assert all(f'"{each}"' in str(caught.value) for each in pair)
+    assert wk.read_table(path, text=["g"]).g.iloc[[0, -1]].tolist() == list(pair)
+    assert wk.read_table(path, numbers=["g"]).g.iloc[[0, -1]].nunique() == 1
+
+
+def test_spellings_that_are_no_doubt(save):
+    frame = wk.read(save("x,y\n-0.0,1\n0.0,1.0\n1.50,2\n2,2\n"), wk.Count("y")).frame
+    assert frame.to_numpy().tolist() == [[0, 1], [0, 1], [1.5, 2], [2, 2]]
+    assert wk.read(save('g,y\na,"1,590"\n'), wk.Count("y")).frame.y.item() == 1590
+
+
+def test_text_is_text_where_the_file_also_has_numbers(save, tmp_path):
+    sheet = workbook(tmp_path / "t.xlsx", a=[["g", "y", "x"], ["1.50", "2", 3]])
+    for path in (save('"g","y","x"\n"1.50","2",3\n'), sheet):
+        assert wk.read(path, wk.Count("y")).frame.iloc[0].tolist() == ["1.50", 2, 3]
+        assert wk.read_table(path, numbers=["g"]).g.item() == 1.5
+    assert wk.read_table(save('"g","y"\n"1.50","2"\n')).g.item() == 1.5
+    commas = workbook(tmp_path / "t.xlsx", a=[["x", "y"], ["1,5", 3]])
+    with pytest.raises(wk.UnreadableFile, match="stored as text"):
+        wk.read_table(commas)
+    assert wk.read_table(commas, decimal=",").x.item() == 1.5
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["Total", "TOTAL:", "Subtotal", "North Total", "Total North", "All", "All ages", "Insgesamt"],
+)
+@pytest.mark.parametrize("place", [0, 2])
+def test_a_labelled_total_needs_the_users_word_though_it_does_not_add_up(save, label, place):
+    rows = ["North,1,20", "South,2,30"]
+    rows.insert(place, f"{label},,57")
+    path = save("\n".join(["g,x,y", *rows]))
+    with pytest.raises(wk.UnreadableFile, match=f"Line {place + 2} looks like a total"):
+        wk.read(path, wk.Count("y"))
+    with pytest.warns(UserWarning, match=f'1 row of totals, labelled "{label}"'):
+        frame = wk.read(path, wk.Count("y"), drop_totals=True).frame
+    assert (frame.y.tolist(), frame.x.dtype) == ([20, 30], "int64")
+    assert len(wk.read(path, wk.Count("y"), keep_totals=True)) == 3
+
+
+def test_margins_and_sums_are_dropped_and_doubtful_labels_are_not(save):
+    margins = "a,b,y\n1,u,3\n1,v,4\n1,Total,7\n2,u,5\n2,v,9\n2,Total,14\nTotal,Total,21\n"
+    with pytest.warns(UserWarning, match="3 rows"):
+        assert wk.read_table(save(margins), drop_totals=True).a.tolist() == [1, 1, 2, 2]
+    with pytest.warns(UserWarning, match="1 row"):
+        assert len(wk.read(save(CLEAN + ",,,,1712,37\n"), LAYOUT, drop_totals=True)) == 3
+    knees = save("g,y\nPartial knee,1\nTotal knee,2\nTotal,3\n")
+    with pytest.raises(wk.UnreadableFile, match="Total knee"):
+        wk.read_table(knees, drop_totals=True)
+    with pytest.warns(UserWarning, match="1 row"):
+        assert len(wk.read_table(knees, drop_totals=True, keep_totals=True)) == 2
+
+
+@pytest.mark.parametrize(
+    "text", ['"g" "y"\n"fiat" "a b" 1\n"ford" "c" 2\n', "   g  y\n0  a  1\n1  c  2\n"]
+)
+def test_row_names_are_no_covariate_unless_they_are_asked_for(save, text):
+    assert list(wk.read_table(save(text))) == ["g", "y"]
+    assert list(wk.read_table(save(text), text=["column_1"])) == ["column_1", "g", "y"]
+
+
+def test_what_only_resembles_an_index_a_note_or_a_title_is_kept(save):
+    assert wk.read_table(save(",y\n2001,2\n2002,4\n")).column_1.tolist() == [2001, 2002]
+    assert wk.read_table(save("g,y\na,2\n\nNew York,\n")).g.tolist() == ["a", "New York"]
+    assert wk.read_table(save("g\nAnn Lee\nBo Ek\n")).g.tolist() == ["Ann Lee", "Bo Ek"]
+
+
+def test_a_file_that_ends_inside_a_quote(save):
+    with pytest.raises(wk.UnreadableFile, match="Line 302"):
+        wk.read_table(save("y,g\n" + '1,"abc"\n' * 300 + '1,"ab'))
+
+
+def test_a_late_bad_byte_is_cited_by_line(save):
+    with pytest.raises(wk.UnreadableFile, match="Line 100002 "):
+        wk.read_table(save(("g,y\r\n" + "Zürich,12\r\n" * 100_000).encode() + b"Z\xfcrich,1"))
+
+
+def test_several_files_share_their_types(save, tmp_path):
+    save("zip,y\n10115,1\n", "day2.csv"), save("Y;Zip\n2;02134\n", "day10.csv")
+    frame = wk.read(tmp_path / "day*.csv", wk.Count("y")).frame
+    assert frame.to_dict("list") == {"zip": ["10115", "02134"], "y": [1, 2]}
+    with pytest.raises(wk.UnreadableFile, match=r"line 2 of .*b\.csv"):
+        wk.read_table([save("g,y\n250.1,1\n", "a.csv"), save("g,y\n250.10,1\n", "b.csv")])
+
+
+def test_merged_labels_hold_for_their_rows_and_merged_counts_do_not(tmp_path):
+    path = workbook(tmp_path / "t.xlsx", a=[["g", "x", "y"], ["a", 5, 1], [None, None, 2]])
+    book = openpyxl.load_workbook(path)
+    for cells in ("A2:A3", "B2:B3"):
+        book.active.merge_cells(cells)
+    book.save(path)
+    assert wk.read(path, wk.Count("y")).frame.to_numpy().tolist() == [["a", 5, 1], ["a", 5, 2]]
+    with pytest.raises(wk.InvalidData, match="missing"):
+        wk.read(path, wk.Count("x"))
+
+
+def test_a_stray_cell_is_refused_only_on_its_own_sheet(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "t.xlsx", a=[["y"], [1]], b=[]))
+    book["b"]["XFD1048576"] = " "
+    book.save(path)
+    assert len(wk.read_table(path, sheet="a")) == 1
+    with pytest.raises(wk.OversizedFile, match="row 1,048,576"):
+        wk.read_table(path, sheet="b")
+
+
+def test_a_formula_with_a_placeholder_for_its_result(tmp_path):
+    path = workbook(tmp_path / "a.xlsx", a=[["y"], [1], ["=7+8"]])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", old.read(name)))
+    with pytest.raises(wk.InvalidData, match="never calculated"):
+        wk.read(tmp_path / "b.xlsx", wk.Count("y"))
+
+
+def open_document(path, cell, row=""):
+    spaces = ("office", "table", "text")
+    declared = " ".join(
+        f'xmlns:{n}="urn:oasis:names:tc:opendocument:xmlns:{n}:1.0"' for n in spaces
+    )
+    word = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    ten = '<table:table-cell office:value-type="float" office:value="10"/>'
+    rows = f"<table:table-row>{word.format('n')}{word.format('p')}</table:table-row>"
+    rows += f"<table:table-row {row}>{ten}<table:table-cell {cell}/></table:table-row>"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr(
+            "content.xml",
+            f"<office:document-content {declared}><office:body><office:spreadsheet>"
+            f'<table:table table:name="a">{rows}</table:table>'
+            "</office:spreadsheet></office:body></office:document-content>",
+        )
+    return path
+
+
+def test_repeated_cells_are_counted_before_they_are_made(tmp_path):
+    cell = 'office:value-type="float" office:value="2" table:number-columns-repeated="95"'
+    path = open_document(tmp_path / "t.ods", cell, 'table:number-rows-repeated="1000000"')
+    with pytest.raises(wk.OversizedFile, match="row 1,000,001 and column 96"):
+        wk.read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ('office:value-type="percentage" office:value="0.2"', "percent format"),
+        ('table:number-rows-spanned="2"', "merged cells"),
+        ('table:formula="of:=7+8"', "never calculated"),
+        ('office:value-type="string" calcext:value-type="error"', "error cell"),
+    ],
+)
+def test_what_only_xlsx_can_tell_is_refused_in_other_workbooks(tmp_path, cell, cause):
+    layout = wk.Proportion("p", trials="n", percent=True)
+    sound = open_document(tmp_path / "a.ods", 'office:value-type="float" office:value="20"')
+    assert wk.read(sound, layout).frame.p.item() == 20
+    with pytest.raises(wk.UnreadableFile, match=cause):
+        wk.read(open_document(tmp_path / "b.ods", cell), layout)

@@ -66,9 +66,10 @@ class Cells:
         return values if plain else pc.utf8_normalize(values, "NFC")
 
     @property
-    def has_letters(self) -> bool:
+    def has_words(self) -> bool:
+        """A quick look for any letter past the e of an exponent."""
         texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in self.raw.chunks)
-        return any(text.max(initial=0) >= ord("A") for text in texts)
+        return any((text | 32).max(initial=0) > ord("e") for text in texts)
 
     def matching(self, pattern: str) -> Array:
         return mask(pc.match_substring_regex(self.values, pattern, ignore_case=True))
@@ -94,6 +95,7 @@ class Cells:
             "number": number,
             "code": long | (number & match(r"^[-+]?0\d")),
             "decorated": number & ~match(r"^-?\d+$"),
+            "foreign": number & match(f"[,{_SPACES}]\\d"),
             ".": marked & point & ~comma,
             ",": marked & comma & ~point,
             "either": marked & point & comma,

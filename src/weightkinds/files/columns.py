@@ -31,8 +31,8 @@ class Column:
         self._percent = 0 if layout and layout.in_percent and name == layout.response else -2
         self._decimal = options.get("decimal")
         labels = [*options.get("text", ()), *(layout.text_columns if layout else ())]
-        text = fold(name) in map(fold, labels) or (stored_as_text and not self._numbers)
-        self.type = CellType("text" if text else "blank")
+        self.type = CellType("text" if fold(name) in map(fold, labels) else "blank")
+        self._stored_as_text = stored_as_text and not self._numbers
         self.first: dict[str, tuple[str, str]] = {}
         self._cells: Counter[str] = Counter()
         self._distinct: Counter[str] = Counter()
@@ -69,16 +69,25 @@ class Column:
             c["number"] - c["word"] - c["boolean"] for c in (self._cells, self._distinct)
         )
         mostly = "code" not in self and (cells >= 0 or distinct > 0)
-        return self.type.kind != "text" and "number" in self and (self._numbers or mostly)
+        # A program also stores as text what it fails to parse, such as a decimal comma.
+        text = self.type.kind == "text" or (self._stored_as_text and "foreign" not in self)
+        return not text and "number" in self and (self._numbers or mostly)
 
     def decide(self, marks: Collection[str], delimiter: str | None) -> CellType:
         """`marks` are the decimal marks that the file's columns show."""
         if not self.numeric:
-            if self.type.kind == "text" or "word" in self or "number" in self:
-                return CellType("mixed" if self._role and self.type.kind != "text" else "text")
+            if self.type.kind == "text" or self._stored_as_text:
+                return CellType("text")
+            if "word" in self or "number" in self:
+                return CellType("mixed" if self._role else "text")
             if "boolean" in self:
                 return CellType("boolean")
             return CellType("blank" if not self.first else "float" if self._role else "unknown")
+        if self._stored_as_text and not self._decimal:
+            raise self._doubt(
+                f"is stored as text, but looks like numbers, as does {self._at('foreign')}",
+                f"pass {option('numbers', [self.name])}, or {self._as_text}",
+            )
         word = next((shape for shape in ("word", "boolean") if shape in self), None)
         if word and not self._role:
             raise self._doubt(

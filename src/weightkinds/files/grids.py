@@ -2,12 +2,11 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,6 @@ import pyarrow.compute as pc
 from weightkinds.blocks import Array, in_parallel
 from weightkinds.display import counted, listing, quote, suggestion
 from weightkinds.errors import UnreadableFile
-from weightkinds.files import totals
 from weightkinds.files.cells import Cells, CellType, mask
 from weightkinds.files.columns import Column
 from weightkinds.files.options import ReadOptions
@@ -29,18 +27,19 @@ from weightkinds.files.source import (
     fold,
     require_same_columns,
 )
+from weightkinds.files.totals import Sums, refusal, total_labels
 
 
-@dataclass
+@dataclass(eq=False)
 class GridFile(ABC):
     """A text file or a sheet whose header has been found.
 
     Attributes:
         unnamed: The columns whose names are made up.
         text: The columns that it stores as text, while it stores others as numbers.
-        indexed: Whether a first column with no name may be the row index of R or pandas.
+        indexed: Whether its first column starts as the row index of R or pandas does.
         cited: What follows a line's number in a message, where several files are read.
-        sum_line: The line of a total that only its numbers gave away, and its label.
+        total: The sums that gave its last row away as a total, once that is to be left out.
     """
 
     path: Path
@@ -50,7 +49,7 @@ class GridFile(ABC):
     indexed: bool
     delimiter: str | None = None
     cited: str = ""
-    sum_line: tuple[int, str] | None = None
+    total: Sums | None = None
 
     @abstractmethod
     def grids(self) -> Iterator[tuple[float, Callable[[], "Grid"]]]:
@@ -93,10 +92,41 @@ class GridSource(Source):
         self._started = self._settled = False
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        for place, file in enumerate(self.files):
-            pieces = self.passes.enter_context(closing(self._pieces(file, place)))
-            self.dropped = self.dropped if place else Counter()
-            yield from self._map_file(work, pieces, patience=2 * place)
+        restart_at: int | None = None
+
+        def process(grid: Grid) -> tuple[Result, Sums | None]:
+            block = self._block(grid)
+            return work(block), None if self._settled else self._sums(grid, block.frame)
+
+        def attempt(parse: Callable[[], Grid]) -> tuple[Grid, tuple[Result, Sums | None] | None]:
+            grid = self._screened(parse())
+            fits = all(column.fits(grid.columns[name]) for name, column in self._needed.items())
+            # The types may be changing meanwhile. If they are not, the error comes again below.
+            with suppress(Exception):
+                return grid, process(grid) if fits and restart_at is None else None
+            return grid, None
+
+        self.dropped.clear()
+        sums: dict[GridFile, Sums] = defaultdict(Sums)
+        pieces = self.passes.enter_context(closing(self._pieces()))
+        for place, (grid, outcome) in enumerate(in_parallel(attempt, pieces)):
+            if self._learn(grid, self._needed) and restart_at is None:
+                # Learning from as much again keeps the time linear, however many types change.
+                restart_at = 2 * place
+            if restart_at is None:
+                for name, column in () if self._settled else self._needed.items():
+                    column.watch(grid.columns[name], grid.where)
+                result, its_sums = outcome or process(grid)
+                if its_sums:
+                    sums[grid.file].add(its_sums)
+                self.dropped.update(grid.dropped)
+                yield result
+            elif place >= restart_at:
+                break
+        if restart_at is not None or self._found_totals(sums):
+            for column in self._needed.values():
+                column.forget_spellings()
+            raise Restart
         self._settled = True
 
     def announce(self) -> None:
@@ -104,65 +134,29 @@ class GridSource(Source):
             rows, labels = counted(self.dropped.total(), "row"), listing(self.dropped)
             warnings.warn(f"Left out {rows} of totals, labelled {labels}.", stacklevel=5)
 
-    def _pieces(self, file: GridFile, place: int) -> Generator[Callable[[], Grid]]:
-        for share, parse in file.grids():
-            self.done = (place + share) / len(self.files)
-            if not self._started:
-                self._learn(self._screened(parse()), self._columns)
-                self._started = True
-            yield parse
+    def _pieces(self) -> Generator[Callable[[], Grid]]:
+        for place, file in enumerate(self.files):
+            for share, parse in file.grids():
+                self.done = (place + share) / len(self.files)
+                if not self._started:
+                    self._learn(self._screened(parse()), self._columns)
+                    self._started = True
+                yield parse
 
-    def _map_file(
-        self, work: Callable[[Block], Result], pieces: Iterator[Callable[[], Grid]], patience: int
-    ) -> Iterator[Result]:
-        restart_at: int | None = None
+    def _sums(self, grid: Grid, frame: pd.DataFrame) -> Sums | None:
+        if grid.file.total or self._options.get("keep_totals") or not len(grid.lines):
+            return None
+        last = [c.raw[-1].as_py() or "" for n, c in grid.columns.items() if n not in self._unasked]
+        return Sums.of(frame, self.layout, int(grid.lines[-1]), last)
 
-        def process(grid: Grid) -> tuple[Block, dict[str, float], Result]:
-            block = self._block(grid)
-            return (
-                block,
-                {} if self._settled else totals.sums(block.frame, self.layout),
-                work(block),
-            )
-
-        def attempt(parse: Callable[[], Grid]) -> tuple[Grid, Any]:
-            grid = self._screened(parse())
-            fits = all(column.fits(grid.columns[name]) for name, column in self._needed.items())
-            return grid, process(grid) if fits and restart_at is None else None
-
-        rows, last = 0, None
-        sums: Counter[str] = Counter()
-        for place, (grid, outcome) in enumerate(in_parallel(attempt, pieces)):
-            if self._learn(grid, self._needed) and restart_at is None:
-                # Learning from as much again keeps the time linear, however many types change.
-                restart_at = 2 * place + patience
-            if restart_at is not None:
-                if place >= restart_at:
-                    break
-                continue
-            for name, column in self._needed.items() if not self._settled else ():
-                column.watch(grid.columns[name], grid.where)
-            block, its_sums, result = outcome or process(grid)
-            self.dropped.update(grid.dropped)
-            sums.update(its_sums)
-            rows, last = rows + len(grid.lines), (grid, block) if len(grid.lines) else last
-            yield result
-        if restart_at is not None or (last and rows > 2 and self._ends_in_a_sum(*last, sums)):
-            for column in self._needed.values():
-                column.forget_spellings()
-            raise Restart
-
-    def _ends_in_a_sum(self, grid: Grid, block: Block, sums: Any) -> bool:
-        """Whether the file's last row is a total that must now be left out."""
-        drop = self._options.get("drop_totals")
-        if grid.file.sum_line or self._options.get("keep_totals"):
-            return False
-        if (label := totals.label_of_a_sum(block.frame.tail(1), sums)) is None:
-            return False
-        if not drop:
-            raise totals.refusal(grid.where(-1), label, self._options)
-        grid.file.sum_line = int(grid.lines[-1]), label
-        return True
+    def _found_totals(self, sums: dict[GridFile, Sums]) -> bool:
+        """Whether some file's last row has turned out to be a total, to be left out from now on."""
+        found = {file: each for file, each in sums.items() if each.end_in_a_total}
+        for file, each in found.items():
+            if not self._options.get("drop_totals"):
+                raise refusal(f"line {each.line}{file.cited}", each.label or "", self._options)
+            file.total = each
+        return bool(found)
 
     def _learn(self, grid: Grid, columns: dict[str, Column]) -> bool:
         """Take in any new kind of cell; say whether that changes a type."""
@@ -182,15 +176,15 @@ class GridSource(Source):
         """The grid less its blank rows and its totals, which must not shape any type."""
         blank = np.ones(len(grid.lines), bool)
         total, dropped = ~blank, Counter[str]()
-        if grid.file.sum_line and (total := grid.lines == grid.file.sum_line[0]).any():
-            dropped[grid.file.sum_line[1]] = 1
+        if grid.file.total and (total := grid.lines == grid.file.total.line).any():
+            dropped[grid.file.total.label or ""] = 1
         refused = []
         for name, cells in grid.columns.items():
             numbers = self._columns[name].plain(cells) if name in self._needed else None
             if numbers is not None and not numbers.null_count:
                 blank[:] = False
-            elif numbers is None and cells.has_letters:
-                drop, refuse = totals.total_labels(cells, self._options)
+            elif numbers is None and cells.has_words:
+                drop, refuse = total_labels(cells, self._options)
                 refused += [(cells, refuse[cells.places])] if refuse.any() else []
                 if drop.any():
                     rows = drop[cells.places] & ~total
@@ -199,7 +193,7 @@ class GridSource(Source):
         for cells, marks in refused:
             for row in np.flatnonzero(marks & ~total)[:1]:
                 label = cells.values[cells.places[row]].as_py()
-                raise totals.refusal(grid.where(row), label, self._options)
+                raise refusal(grid.where(row), label, self._options)
         for cells in grid.columns.values():
             if blank.any():
                 blank &= mask(pc.equal(pc.utf8_trim_whitespace(cells.raw), ""))
@@ -221,6 +215,6 @@ class GridSource(Source):
     def _is_data(self, unnamed: str, cell_type: CellType) -> bool:
         first = self.files[0]
         index = cell_type.kind == "integer" or unnamed in first.text
-        return not (
-            cell_type.kind == "blank" or (index and first.indexed and unnamed == first.names[0])
+        return cell_type.kind != "blank" and not (
+            index and first.indexed and unnamed == first.names[0]
         )

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from statistics import median
 from typing import TypeAlias
 
@@ -14,7 +15,8 @@ from weightkinds.layouts.layout import fresh_name
 
 Row: TypeAlias = tuple[int, Sequence[str]]  # A line's number and its cells.
 
-HEAD_ROWS, MOST_COLUMNS = 200, 20_000
+HEAD_ROWS, MOST_COLUMNS, _MOST_NOTES = 200, 20_000, 1000
+_PROSE = re.compile(r": |\S \S+ \S|^[-*#`†]")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
 
 
@@ -77,13 +79,14 @@ def count_notes(backwards: Iterable[Sequence[str]], width: int) -> int:
     """How many of the last rows are notes.
 
     Notes hold no number, and fill one cell, or at most half the width if their line stops short.
-    They start at a blank line, or at a line that has no separator and is more than one word.
+    They start at a blank line or at one with no separator, and some of them read as prose.
     """
-    count = 0
-    for place, cells in enumerate(backwards if width > 1 else (), 1):
+    count, prose = 0, False
+    for place, cells in enumerate(islice(backwards, _MOST_NOTES if width > 1 else 0), 1):
         if filled(cells) > (width / 2 if len(cells) < width else 1) or any(map(is_number, cells)):
             break
-        if not filled(cells) or (len(cells) == 1 and not cells[0].strip().isalnum()):
+        prose = prose or any(_PROSE.search(cell.strip()) for cell in cells)
+        if prose and (len(cells) == 1 or not filled(cells)):
             count = place
     return count
 

@@ -71,6 +71,8 @@ class _File:
     def frame(self, table: pa.Table, start: int, whole: bool = False) -> pd.DataFrame:
         types, rows = None if whole else _steady_type, len(table)
         with reading(self.path, "Parquet"):
+            for dates in (column for column in table.columns if pa.types.is_date(column.type)):
+                pc.min_max(dates).as_py()  # Fails here, and not later, past the year 9999.
             coded = [n for n in self.text if not whole and pa.types.is_dictionary(table[n].type)]
             columns: dict[Any, Any] = {n: pd.arrays.ArrowExtensionArray(table[n]) for n in coded}
             rest = pa.schema([f for f in self.schema if f.name not in coded], self.schema.metadata)
@@ -120,13 +122,13 @@ def _text_bytes(batch: pa.RecordBatch, names: list[str]) -> int:
 class ParquetSource(Source):
     def __init__(self, paths: Sequence[Path], root: Path, wanted: Wanted) -> None:
         schemas, stored, ranges = zip(*map(_describe, paths), strict=True)
-        require_same_columns(paths, [[*s.names, *r] for s, r in zip(schemas, ranges, strict=True)])
         for path, its in zip(paths, stored, strict=True):
             if its.layout != stored[0].layout:
                 raise UnlikeFiles(
                     f"{quote(path)} has another layout than {quote(paths[0])}.\n"
                     "Hint: read each by itself, and stack them with wk.concat."
                 )
+        require_same_columns(paths, [[*s.names, *r] for s, r in zip(schemas, ranges, strict=True)])
         with reading(root, "one table"):
             schema = pa.unify_schemas(schemas, promote_options="permissive")
             about = schema.pandas_metadata or {"index_columns": [], "columns": []}
@@ -146,7 +148,11 @@ class ParquetSource(Source):
         needed = set(Wanted(self.layout, wanted.others, wanted.only).needed(spelt.values()))
         names = {old: new for old, new in spelt.items() if new in needed}
         # An index that has a name is data, and is read as any other column.
-        pandas = {b"pandas": json.dumps(about | {"index_columns": []})} if types else {}
+        pandas = (
+            {b"pandas": json.dumps(about | {"index_columns": [], "column_indexes": []})}
+            if types
+            else {}
+        )
         metadata = (schema.metadata or {}) | pandas
         schema = pa.schema([field for field in schema if field.name in names], metadata)
         self._unordered = [names[name] for name in unordered_columns(schema)]

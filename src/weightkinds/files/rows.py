@@ -21,12 +21,14 @@ class Piece:
     Attributes:
         share: How much of the file has been read.
         ended: Whether the text read so far ends with a line break.
+        multiline: Whether some field has a line break in it.
     """
 
     rows: pa.Array
     lines: Array
     share: float
     ended: bool
+    multiline: bool
 
     def filter(self, kept: Array) -> "Piece":
         return replace(self, rows=self.rows.filter(kept), lines=self.lines[kept])
@@ -88,7 +90,7 @@ class Dialect:
                 )
             buffers = [None, pa.py_buffer(starts), pa.py_buffer(whole)]
             rows = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers)
-            yield Piece(rows, lines[:-1], share, ended)
+            yield Piece(rows, lines[:-1], share, ended, len(starts) <= len(breaks))
 
     def _regular(self, text: bytes, cut: int, line: int) -> tuple[bytes | memoryview, Array]:
         """The text up to `cut`, with quotes only where Arrow takes them as such; and their places.

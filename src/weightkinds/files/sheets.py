@@ -23,7 +23,7 @@ from weightkinds.files.header import HEAD_ROWS, column_names, count_notes, exten
 from weightkinds.files.options import ReadOptions, option, unskipped
 from weightkinds.files.source import Wanted, fold, reading
 
-_MOST_BYTES, _MOST_CELLS, _MOST_EMPTY_CELLS = 10**9, 30_000_000, 5_000_000
+_MOST_BYTES, _MOST_CELLS, _MOST_EMPTY_CELLS = 10**9, 20_000_000, 5_000_000
 _FILLED = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>/]*>')
 _FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>([^<]*)</f>)(?:%s)?</c>'
 _LOST_FROM_ODS = {
@@ -99,6 +99,10 @@ class _Workbook:
         for what, pattern in _LOST_FROM_ODS.items():
             if re.search(pattern, self._ods):
                 raise self._needs_xlsx(f"has {what}")
+        for sheet in map(_to_last_value, self._ods.split(b"<table:table ")[1:]):
+            rows = map(_to_last_value, sheet.split(b"<table:table-row"))
+            width = max(_repeated(row, b"cell", b"columns") for row in rows)
+            _require_room(path.name, _repeated(sheet, b"row", b"rows"), width, _MOST_CELLS)
         for part, content in self._parts.items():
             if part.endswith(".bin") and (
                 ends := re.search(rb"(?s)\x94\x01\x10(.{16})", content[:999])
@@ -189,6 +193,16 @@ class _Workbook:
 
 def _column(letters: bytes) -> int:
     return sum((code - 64) * 26**place for place, code in enumerate(reversed(letters)))
+
+
+def _to_last_value(xml: bytes) -> bytes:
+    return xml[: xml.find(b">", xml.rfind(b"value-type")) + 1] if b"value-type" in xml else b""
+
+
+def _repeated(xml: bytes, element: bytes, unit: bytes) -> int:
+    """How many rows or cells some OpenDocument stands for: it writes equal ones once."""
+    repeats = re.findall(rb'number-%s-repeated="(\d+)"' % unit, xml)
+    return xml.count(b"<table:table-" + element) + sum(int(each) - 1 for each in repeats)
 
 
 def _require_room(name: str, height: int, width: int, most: int) -> None:

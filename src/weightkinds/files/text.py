@@ -75,7 +75,8 @@ class TextFile(GridFile):
         if self._quotes_text and any(map(is_number, bare)):
             starts = [{field[:1] for field in column} for column in zip(*below, strict=True)]
             text = {n for n, s in zip(names, starts, strict=False) if s - {"", "N"} == {'"'}}
-        super().__init__(path, names, unnamed, text, True, delimiter)
+        indexed = bool(text.intersection(names[:1])) or any(r[0] in ("0", "1") for r in below[:1])
+        super().__init__(path, names, unnamed, text, indexed, delimiter)
 
     def _has_row_names(self, firsts: list[str]) -> bool:
         """R's `write.table` and printed frames leave the row names out of the header."""
@@ -89,15 +90,16 @@ class TextFile(GridFile):
         lines = np.array(next(self._texts())[0].decode().split("\n")[:-1] or [""], object)
         lines = lines[unskipped(np.arange(1, len(lines) + 1), self._options)][:HEAD_ROWS]
         if any("\0" in line for line in lines[:1]):
-            raise self._undecodable(1, "it holds null bytes")
-        unquoted = list(filter(None, re.sub('"[^"]*"', "_", "\n".join(lines)).split("\n")))
+            raise self._undecodable(1, "it holds null bytes, as UTF-16 and binary files do")
+        unquoted = list(filter(str.strip, re.sub('"[^"]*"', "_", "\n".join(lines)).split("\n")))
 
         def merit(delimiter: str) -> tuple[bool, float, bool]:
             split: Any = partial(str.split, sep=delimiter.strip(" ") or None)
             found = (wanted.found_in(split(line.replace('"', ""))) for line in lines)
             widths = Counter(width for line in unquoted if (width := len(split(line))) > 1)
-            # Words have spaces between them too, so those count only if they split most lines.
-            alike = max(widths.values(), default=0) - (delimiter == " ") * len(unquoted) / 2
+            alike: float = max(widths.values(), default=0)
+            if delimiter == " ":  # Words have spaces too, which must split all lines, most alike.
+                alike = alike - len(unquoted) / 2 if widths.total() == len(unquoted) else -1
             return len(wanted.names) in found, alike, not alike and delimiter == ","
 
         return max("\t;|, ", key=merit)
@@ -154,30 +156,30 @@ class TextFile(GridFile):
             piece = piece.filter(np.array(places) < len(places) - notes) if notes else piece
         lengths = pc.binary_length(piece.rows).to_numpy()
         piece = piece.filter(lengths > 1) if (lengths == 1).any() else piece
-        columns = self._parsed(joined(piece.rows), self._fields, int(lengths.max(initial=0)))
-        if not columns or any(
-            pc.any(pc.not_equal(c, "")).as_py() for c in columns[len(self.names) :]
-        ):
+        # Arrow works in blocks that fit the processor's cache, but a row must fit a block.
+        size = max(1 << 20, 2 * int(lengths.max(initial=0)), self._fields << 12)
+        columns = self._parsed(joined(piece.rows), self._fields, size, piece.multiline)
+        spilt = (pc.any(pc.not_equal(extra, "")).as_py() for extra in columns[len(self.names) :])
+        if not columns or any(spilt):
             text = b"".join(map(self._fitted, piece.lines, piece.rows.to_pylist()))
-            columns = self._parsed(text, len(self.names), len(text))
+            columns = self._parsed(text, len(self.names), size, piece.multiline)
         if len(self.names) == 1:  # Empty lines are gone, so this was "": a missing value.
             columns = [pc.if_else(pc.equal(columns[0], ""), None, columns[0])]
         na = self._options.get("na", ())
         cells = {name: Cells(raw, na) for name, raw in zip(self.names, columns, strict=False)}
         return Grid(self, cells, piece.lines, partial(self._typed, piece))
 
-    def _parsed(self, text: Any, width: int, longest: int) -> list[pa.ChunkedArray]:
+    def _parsed(self, text: Any, width: int, size: int, multiline: bool) -> list[pa.ChunkedArray]:
         """No columns, if some row has another width."""
         names = [str(place) for place in range(width)]
         if not len(text):
             return [pa.chunked_array([], pa.string())] * width
-        block = max(1 << 20, 2 * longest, min(width << 12, len(text)))
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(text),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=block, column_names=names),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=names),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                    delimiter=self.delimiter, newlines_in_values=multiline, ignore_empty_lines=False
                 ),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,

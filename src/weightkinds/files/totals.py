@@ -1,7 +1,9 @@
 """Totals among the rows of a table. Read as data, they would count other rows twice."""
 
 from collections.abc import Iterable
-from math import prod
+from dataclasses import dataclass, field
+from math import isclose, prod
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,29 +13,30 @@ from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import UnreadableFile
 from weightkinds.files.cells import Cells, mask
+from weightkinds.files.header import is_number
 from weightkinds.files.options import ReadOptions, option
 from weightkinds.layouts import Layout
 
 _TOTAL = "(sub[- ]?)?tota(ls?|le|li|lt|al|ux)"
-_OTHERS = "sum|summe|gesamt|gesamtergebnis|insgesamt|suma|razem|ogółem|celkem|итого|всего|合計|合计"
+_WORDS = "sum|summe|gesamt|gesamtergebnis|insgesamt|suma|razem|ogółem|celkem|итого|всего|合計|合计"
+_ALL = r"(?-i:[Aa]ll)|overall|both sexes|all( \S+){0,2} (\S+s|people|children|men|women)"
 _CERTAIN = (
-    rf"^\W*(([^\s]+ ){{0,3}}\(?{_TOTAL}|{_OTHERS}|overall|both sexes|(?-i:[Aa]ll)|all \pL+"
-    rf"|{_TOTAL}( général| general| (for|of|all) .*| ?[-,:(].*))[\s:*)]*$"
+    rf"^[-*( ]*({_WORDS}|{_ALL}|(grand |overall )?{_TOTAL}"
+    r"( général| general| (for|of|all) .*| ?[-,:(].*)?)[ :*)]*$"
 )
-_EITHER = rf"^{_TOTAL}( [^\s]+){{1,3}}$"  # "Total deaths" is one, and "Total knee" is not.
-_NEITHER = "^all (other|else)"
+# "Total deaths" and "North total" are totals, but "Total knee" and "Bilirubin, total" are not.
+_POSSIBLE = rf"^({_TOTAL}( \S+){{1,3}}|(\S+ ){{1,3}}\(?{_TOTAL}[):]?)$"
 # Two columns add up by chance about once in the product of their sums.
 _BEYOND_CHANCE = 500
 
 
 def total_labels(cells: Cells, options: ReadOptions) -> tuple[Array, Array]:
     """Marks the distinct values whose rows are to be left out, and those that are refused."""
-    found = cells.matching(f"{_CERTAIN}|{_EITHER}")
-    dropped = np.zeros_like(found)
+    dropped = found = cells.matching(f"{_CERTAIN}|{_POSSIBLE}")
     if found.any():
-        found &= ~cells.matching(_NEITHER)
-        # "Total North" is certain too, where "North" is a label.
-        rest = pc.replace_substring_regex(cells.values, r"^\S+ ", "")
+        found &= ~cells.matching("^all other")
+        # "North total" is certain where "North" is a label too.
+        rest = pc.replace_substring_regex(cells.values, rf"(?i)^{_TOTAL} | \(?{_TOTAL}[):]?$", "")
         certain = cells.matching(_CERTAIN) | mask(pc.is_in(rest, cells.values))
         dropped = found & certain & options.get("drop_totals", False)
     return dropped, found & ~dropped & (not options.get("keep_totals"))
@@ -41,9 +44,7 @@ def total_labels(cells: Cells, options: ReadOptions) -> tuple[Array, Array]:
 
 def refusal(where: str, label: str, options: ReadOptions) -> UnreadableFile:
     what = f"labelled {quote(label)}" if label else "with no label"
-    leave = (
-        "skip_lines= (--skip-lines)" if options.get("drop_totals") else option("drop_totals", True)
-    )
+    leave = "skip_lines=" if options.get("drop_totals") else option("drop_totals", True)
     return UnreadableFile(
         f"{where[0].upper()}{where[1:]} looks like a total, {what}. Read as data, a total would "
         f"count other rows twice.\nHint: pass {leave} to leave such rows out, or "
@@ -51,24 +52,46 @@ def refusal(where: str, label: str, options: ReadOptions) -> UnreadableFile:
     )
 
 
-def sums(frame: pd.DataFrame, layout: Layout | None) -> dict[str, float]:
-    """The sum of each column that a row of totals would add up."""
-    names: Iterable[str] = frame.columns
-    if layout and layout.frequency:
-        names = [layout.frequency]
-    elif layout and (counts := [n for n in layout.columns if layout.role(n).domain == "count"]):
-        names = [name for name in counts if name != layout.roles.get("outcome")]
-    numeric = [name for name in names if name in frame and frame[name].dtype.kind in "if"]
-    with np.errstate(all="ignore"):
-        return {name: float(frame[name].sum()) for name in numeric}
+@dataclass
+class Sums:
+    """Some rows' sums in each column that a total would add up, and the last of the rows.
 
+    Attributes:
+        label: The last row's first word; "" if it has none but has a blank; None if it is full.
+    """
 
-def label_of_a_sum(last: pd.DataFrame, whole: dict[str, float]) -> str | None:
-    """The label of a table's last row, if by more than chance it is the sum of the others."""
-    row = last.to_dict("records")[0]
-    numbers = {name: float(row[name]) for name in whole if pd.notna(row[name]) and row[name]}
-    label = next((cell for cell in row.values() if isinstance(cell, str)), "")
-    unlikely = len(numbers) > 1 and prod(numbers.values()) >= _BEYOND_CHANCE
-    telling = unlikely if label else last.isna().any(axis=None)
-    adds_up = all(np.isclose(2 * value, whole[name], 1e-9, 0) for name, value in numbers.items())
-    return label if numbers and telling and adds_up else None
+    rows: int = 0
+    sums: dict[str, float] = field(default_factory=dict)
+    last: dict[str, float] = field(default_factory=dict)
+    line: int = 0
+    label: str | None = None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, layout: Layout | None, line: int, cells: list[str]) -> Self:
+        """`line` and `cells` are those of the last row."""
+        names: Iterable[str] = frame.columns
+        if layout and layout.frequency:
+            names = [layout.frequency]
+        elif layout and (counts := [n for n in layout.columns if layout.role(n).domain == "count"]):
+            names = [name for name in counts if name != layout.roles.get("outcome")]
+        columns = {n: frame[n] for n in names if n in frame and frame[n].dtype.kind in "if"}
+        with np.errstate(all="ignore"):
+            sums = {name: float(column.sum()) for name, column in columns.items()}
+        ends = {name: column.iloc[-1] for name, column in columns.items()}
+        last = {name: float(end) for name, end in ends.items() if pd.notna(end) and end}
+        label = max((cell.strip() for cell in cells if not is_number(cell)), key=bool, default=None)
+        return cls(len(frame), sums, last, line, label)
+
+    def add(self, later: Self) -> None:
+        self.rows += later.rows
+        self.sums = {name: self.sums.get(name, 0) + each for name, each in later.sums.items()}
+        self.last, self.line, self.label = later.last, later.line, later.label
+
+    @property
+    def end_in_a_total(self) -> bool:
+        """Whether the last row is the sum of the others, by more than chance."""
+        unlikely = len(self.last) > 1 and prod(self.last.values()) >= _BEYOND_CHANCE
+        telling = (
+            self.rows > 2 and bool(self.last) and (unlikely if self.label else self.label == "")
+        )
+        return telling and all(isclose(2 * n, self.sums[name]) for name, n in self.last.items())

@@ -6,9 +6,11 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -29,6 +31,7 @@ from weightkinds.validation.dataset import require_dataset, unpack
 
 __all__ = ["whole_or_nothing", "write", "write_parts", "writer"]
 
+_BARE = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LETTERS = 1_048_575, 16_384, 32_767
 
 
@@ -159,7 +162,8 @@ class _Csv(Sink):
 
     def append(self, frame: pd.DataFrame, layout: Layout | None) -> None:
         for name, column in frame.items():
-            if column.dtype.kind not in "biuf" and column.dtype != "str":
+            # Quotes say that a cell is text, so all that is not a number or a boolean gets them.
+            if column.dtype != "str" and pd.api.types.infer_dtype(column) not in _BARE:
                 frame[name] = column.astype("str")
         table = pa.Table.from_pandas(frame, preserve_index=False)
 
@@ -216,7 +220,9 @@ class _Excel(Sink):
         if isinstance(value, datetime.date) and value.year > 1900 and not finer:
             return value
         whole = pd.api.types.is_integer(value) and abs(int(value)) <= 2**53
-        number = whole or (pd.api.types.is_float(value) and math.isfinite(value))
+        number = whole or (
+            isinstance(value, float | np.floating | Decimal) and math.isfinite(value)
+        )
         text = str(value)
         illegal = self._openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text)
         if illegal or len(text) > _CELL_LETTERS:
