@@ -42,11 +42,3 @@ def summed(sums: Array, groups: Grouping) -> Statistic:
     if sums.dtype.kind != "f":
         return Statistic(sums)
     return Statistic(sums, EPSILON * (2 + groups.sum(None)) * sums)
-
-
-def over_records(records: Any, values: Any) -> float:
-    return float(records.over_records(values))
-
-
-def log_constant(records: Any) -> float:
-    return float(records.log_constant())
