@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 from hypothesis import strategies as st
 
 import weightkinds as wk
@@ -182,3 +183,21 @@ def repeated(frame, layout):
     """The literally repeated rows."""
     rows = frame.take(np.repeat(np.arange(len(frame)), frame[layout.frequency]))
     return wk.validate(rows.drop(columns=layout.frequency), replace(layout, frequency=None))
+
+
+ATTRIBUTES = (
+    *("coef", "se", "covariance", "n_obs", "df_resid", "dispersion", "deviance", "null_deviance"),
+    *("pearson_chi2", "log_likelihood", "log_kernel", "aic", "bic", "score", "information"),
+    "parameters",
+)
+
+
+def assert_same(a, b, names=ATTRIBUTES):
+    for name in names:
+        try:
+            wanted = getattr(b, name)
+        except wk.Unsupported:
+            with pytest.raises(wk.Unsupported):
+                getattr(a, name)
+        else:
+            np.testing.assert_allclose(getattr(a, name), wanted, rtol=1e-8, atol=1e-8, err_msg=name)

@@ -5,14 +5,10 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tables import repeated
+from tables import ATTRIBUTES, assert_same, repeated
 
 import weightkinds as wk
 
-ATTRIBUTES = (
-    *("coef", "se", "covariance", "n_obs", "df_resid", "dispersion", "deviance", "null_deviance"),
-    *("pearson_chi2", "log_likelihood", "log_kernel", "aic", "bic", "score", "information"),
-)
 MODELS = [
     *((wk.Binomial("s", trials="m"), "binomial", link) for link in ("logit", "probit", "cloglog")),
     (wk.Bernoulli("hit"), "binomial", "logit"),
@@ -55,17 +51,6 @@ def random_frame(seed, rows=60):
             "f": random.choice([0, 1, 1, 2, 3, 5], rows),
         }
     )
-
-
-def assert_same(a, b, names=ATTRIBUTES):
-    for name in names:
-        try:
-            wanted = getattr(b, name)
-        except wk.Unsupported:
-            with pytest.raises(wk.Unsupported):
-                getattr(a, name)
-        else:
-            np.testing.assert_allclose(getattr(a, name), wanted, rtol=1e-8, atol=1e-8, err_msg=name)
 
 
 @pytest.mark.parametrize(("layout", "family", "link"), MODELS, ids=str)

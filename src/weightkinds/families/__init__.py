@@ -10,6 +10,7 @@ from weightkinds.families.gamma import Gamma
 from weightkinds.families.gaussian import Gaussian
 from weightkinds.families.inverse_gaussian import InverseGaussian
 from weightkinds.families.links import Link
+from weightkinds.families.negative_binomial import NegativeBinomial
 from weightkinds.families.poisson import Poisson
 from weightkinds.families.response import Response
 
@@ -21,6 +22,7 @@ __all__ = [
     "InverseGaussian",
     "Link",
     "Local",
+    "NegativeBinomial",
     "Parameter",
     "Poisson",
     "Response",

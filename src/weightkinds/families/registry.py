@@ -10,6 +10,7 @@ from weightkinds.families.binomial import Binomial
 from weightkinds.families.gamma import Gamma
 from weightkinds.families.gaussian import Gaussian
 from weightkinds.families.inverse_gaussian import InverseGaussian
+from weightkinds.families.negative_binomial import NegativeBinomial
 from weightkinds.families.poisson import Poisson
 from weightkinds.hooks import Registry, hookimpl
 from weightkinds.records import Records
@@ -24,6 +25,7 @@ def weightkinds_families() -> list[Family]:
         Gaussian(),
         Gamma(),
         InverseGaussian(),
+        NegativeBinomial(),
     ]
 
 

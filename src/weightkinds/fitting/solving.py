@@ -16,6 +16,7 @@ from weightkinds.errors import FitterError, InvalidModel, NotEstimable, WeightKi
 from weightkinds.fitting.contract import Fitter, Solution
 from weightkinds.fitting.problem import Problem
 from weightkinds.fitting.search import higher_maximum
+from weightkinds.fitting.tuning import Tuned, tune
 from weightkinds.model.batch import Patterns
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
@@ -33,6 +34,7 @@ class Answer:
     Attributes:
         prepared: The data, in the basis and under the family that `point` is in.
         covariance: From a fitter that does not maximise; `parameters` and `log_likelihood` too.
+        tuned: The joint maximum, if the family had free parameters.
     """
 
     prepared: Prepared
@@ -41,6 +43,7 @@ class Answer:
     covariance: Array | None = None
     parameters: Mapping[str, float] = field(default_factory=dict)
     log_likelihood: float | None = None
+    tuned: Tuned | None = None
 
 
 def solve(fitter: Fitter, prepared: Prepared, start: Any = None) -> Answer:
@@ -48,21 +51,34 @@ def solve(fitter: Fitter, prepared: Prepared, start: Any = None) -> Answer:
     model = prepared.likelihood.model
     start = _read_start(start, model)
     if not prepared.spec.maximises or model.family.concave(model.link):
-        return _verified(fitter, prepared, start)
+        return _tuned(fitter, prepared, start)
     for attempt in range(_ATTEMPTS):
         try:
-            answer = _verified(fitter, prepared, start)
+            answer = _tuned(fitter, prepared, start)
         except NotEstimable as error:
-            if (
-                attempt
-                or error.rows
-                or (start := higher_maximum(prepared.likelihood, None)) is None
-            ):
+            if attempt or error.rows:
+                raise
+            if (start := higher_maximum(prepared.likelihood, None)) is None:
                 raise
             continue
         if (start := higher_maximum(answer.prepared.likelihood, answer.point)) is None:
             return answer
     raise _fault(fitter.name, "stops short of the highest maximum, even when it starts there")
+
+
+def _tuned(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer:
+    """The core estimates the family's free parameters, and the fitter works at those."""
+    family = prepared.spec.family
+    if not family.free:
+        return _verified(fitter, prepared, start)
+    try:
+        tuned = tune(prepared.likelihood, family, start)
+    except NotEstimable:
+        Problem(prepared).require_estimable()
+        raise
+    prepared = prepared.under(replace(prepared.likelihood.model, family=tuned.family))
+    answer = _verified(fitter, prepared, tuned.coef if prepared.spec.maximises else start)
+    return replace(answer, tuned=tuned)
 
 
 def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer:

@@ -1,5 +1,6 @@
 """The function that a fitter climbs."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from weightkinds.caching import cached_property
 from weightkinds.design.basis import Cholesky
 from weightkinds.display import counted
 from weightkinds.errors import InvalidModel
+from weightkinds.families import Family
 from weightkinds.model.batch import Patterns
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
@@ -82,6 +84,9 @@ class Likelihood:
         if self.model.sign:
             return float(min(unit, sizes.min()))
         return float(min(unit, np.median(sizes)) if self.model.family.positive else unit)
+
+    def under(self, family: Family) -> "Likelihood":
+        return Likelihood(replace(self.model, family=family), self.batches, self.sampled)
 
     def _regress(self, level: tuple[Array, float] | None) -> Array:
         model = self.model

@@ -1,0 +1,82 @@
+"""The negative binomial family."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from weightkinds.blocks import Array
+from weightkinds.families.base import Family, Local, Parameter
+from weightkinds.families.links import Link
+from weightkinds.families.poisson import Poisson, at_own_mean
+from weightkinds.families.response import Response
+from weightkinds.families.special import stirling, tabulated
+from weightkinds.records import Events
+
+_THETAS = np.exp([0, -6, -4, -2, *range(2, 26, 2)]).tolist()
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Family):
+    """Counts of mean μ and variance μ + μ² / theta. Without `theta`, it is estimated.
+
+    >>> data = wk.validate(pd.DataFrame({"y": [0, 0, 1, 2, 5, 16]}), wk.Count("y"))
+    >>> wk.fit(data, family="negative_binomial").parameters.round(3).to_dict()
+    {'theta': 0.474}
+    >>> wk.fit(data, family=wk.families.NegativeBinomial(theta=1)).se.round(3).tolist()
+    [0.456]
+    """
+
+    name = "negative_binomial"
+    records = (Events,)
+    links = ("log",)
+    extra: ClassVar = {"theta": Parameter(0, np.inf, _THETAS, limit=np.inf, simpler="Poisson")}
+    bounds = (0.0, np.inf)
+    discrete = True
+    units = ("rate", "count")
+    infinite_because = "only zero counts"
+
+    theta: Any = None
+
+    def concave(self, link: Link) -> bool:
+        return True
+
+    def local(self, link: Link, eta: Array, response: Response, observed: bool = False) -> Local:
+        count, mean = response.weight * response.y, response.weight * np.exp(eta)
+        shrink = 1 / (1 + mean / self.theta)
+        information = mean * shrink
+        if observed:
+            information *= (1 + count / self.theta) * shrink
+        kernel = -self.deviance(link, eta, response) / 2
+        return Local(kernel, (count - mean) * shrink, information)
+
+    def deviance(self, link: Link, eta: Array, response: Response) -> Array:
+        theta = self.theta
+        if theta == np.inf:
+            return Poisson().deviance(link, eta, response)
+        count, mean = response.weight * response.y, response.weight * np.exp(eta)
+        # Each logarithm is of a ratio near 1 where its factor is large, so nothing cancels.
+        of_count = _log_ratio(
+            count * (mean + theta), mean * (count + theta), theta * (count - mean)
+        )
+        of_theta = _log_ratio(count + theta, mean + theta, count - mean)
+        return np.asarray(2 * (np.where(count > 0, count * of_count, 0) - theta * of_theta))
+
+    def saturated(self, response: Response, dispersion: float) -> Array:
+        def of_count(count: Array) -> Array:
+            theta = self.theta
+            widening = stirling(count + theta) - stirling(theta) - np.log1p(count / theta) / 2
+            return at_own_mean(count) + widening
+
+        return tabulated(of_count, np.rint(response.y * response.weight))
+
+    def first_mean(self, link: Link, response: Response) -> Array:
+        return Poisson().first_mean(link, response)
+
+
+def _log_ratio(above: Array, below: Array, difference: Array) -> Array:
+    """log(above / below), given their difference without its rounding error."""
+    result = np.log1p(excess := difference / below)
+    far = np.flatnonzero((excess < -0.999) & (above > 0))
+    result[far] = np.log(above[far] / below[far])
+    return np.asarray(result)

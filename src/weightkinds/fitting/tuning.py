@@ -1,0 +1,143 @@
+"""The extra parameters of a family, by maximum likelihood."""
+
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice, product
+
+import numpy as np
+
+from weightkinds.batches import add
+from weightkinds.blocks import Array
+from weightkinds.display import figure, listing
+from weightkinds.errors import NotEstimable
+from weightkinds.families import Family
+from weightkinds.families.joint import Joint
+from weightkinds.fitting.climbing import ascent, climb
+from weightkinds.model.batch import Patterns
+from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.likelihood import Likelihood
+from weightkinds.model.model import Model
+
+_MOST_STEPS = 60
+_NOISE = 1e-5  # Derivatives by differences keep about ten digits, and a flat top loses more.
+_BEYOND_THE_STARTS = 8.0  # On the unbounded scale. A climb that goes further is running away.
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A top of the joint likelihood; or, unless it `arrived`, where a climb left off."""
+
+    joint: Joint
+    point: Evaluation
+    arrived: bool
+
+    @property
+    def family(self) -> Family:
+        return self.joint.member(self.point.coef[len(self.coef) :])[0]
+
+    @property
+    def coef(self) -> Array:
+        return self.point.coef[: len(self.point.coef) - self.joint.added]
+
+
+def tune(likelihood: Likelihood, family: Family, start: Array | None) -> Tuned:
+    """The family's free parameters, and the coefficients that go with them."""
+    best = None
+    if start is None and likelihood.sample is not None:
+        best = _from_sample(likelihood, likelihood.sample, family)
+    best = best or _best(likelihood, family, start)
+    if best is None or not best.arrived:
+        near = best.family.parameters if best else {}
+        where = ", ".join(f"{name} = {figure(value)}" for name, value in near.items())
+        raise NotEstimable(
+            f"The likelihood of the {family.name} family has no maximum in {listing(family.free)}"
+            f"{f': it was still rising at {where}' if where else ''}.\n"
+            f"Hint: give a value, as in family=wk.families.{type(family).__name__}"
+            f"({family.free[0]}=...), or choose another family."
+        )
+    return best
+
+
+def _from_sample(likelihood: Likelihood, sample: Likelihood, family: Family) -> Tuned | None:
+    """Where a sample has a top inside the bounds, that of all the rows is near."""
+    try:
+        rough = _best(sample, family, None)
+    except NotEstimable:
+        return None
+    if rough is None or not rough.arrived or rough.joint.family != family:
+        return None
+    found = _climb(likelihood, rough.joint, rough.point.coef)
+    return found if found and found.arrived else None
+
+
+def _best(likelihood: Likelihood, family: Family, start: Array | None) -> Tuned | None:
+    """The highest of the tops inside the bounds, and of those at each parameter's limit."""
+    joint, first = Joint(family), likelihood.under(family.provisional())
+    coef = ascent(first, start)[-1]
+    values = list(product(*(family.extra[name].starts for name in family.free)))
+    working, dispersion = first.model.change.to_working(coef), 1.0
+    if not family.discrete:
+        pearson, records = first.batches.fold(partial(_pearson, first.model, working), add)
+        dispersion = pearson / records
+    with np.errstate(all="ignore"):
+        positions = np.array([joint.position(each, dispersion) for each in values])
+    scan = partial(_densities, first.model, working, joint, positions)
+    heights = np.nan_to_num(first.batches.fold(scan, add), nan=-np.inf)
+    chosen = dict.fromkeys([int(heights.argmax()), 0])
+    found = [_climb(likelihood, joint, np.append(coef, positions[k]), positions) for k in chosen]
+    best = max(filter(None, found), key=_height, default=None)
+    for name in family.free:
+        limit = family.extra[name].limit
+        member = family.at(**{name: limit})
+        if limit is None or (member.positive and first.batches.fold(_has_zeros, any)):
+            continue
+        simpler = _best(likelihood, member, coef)
+        if simpler and (best is None or _height(simpler) >= _height(best) - _rounding(best)):
+            best = simpler
+    return best
+
+
+def _height(tuned: Tuned) -> float:
+    """A climb that arrived counts for a little more than one that left off at the same top."""
+    return tuned.point.log_kernel - (0 if tuned.arrived else 1000 * _rounding(tuned))
+
+
+def _rounding(tuned: Tuned) -> float:
+    return 1e-12 * abs(tuned.point.log_kernel)
+
+
+def _climb(
+    likelihood: Likelihood, joint: Joint, start: Array, starts: Array | None = None
+) -> Tuned | None:
+    """None if the likelihood is 0 at the start."""
+    free, tuned = len(joint.family.free), None
+    first = len(start) - joint.added
+    known = (start[None, first:] if starts is None else starts)[:, :free]
+    steps = climb(likelihood.under(joint), start, observed=True, noise=_NOISE)
+    for point, arrived in islice(steps, _MOST_STEPS):
+        position = point.coef[first : first + free]
+        beyond = np.maximum(known.min(axis=0) - position, position - known.max(axis=0))
+        tuned = Tuned(joint, point, arrived)
+        if arrived or (beyond > _BEYOND_THE_STARTS).any():
+            break
+    return tuned
+
+
+def _has_zeros(patterns: Patterns) -> bool:
+    return bool((patterns.response.y <= 0).any())
+
+
+def _pearson(model: Model, working: Array, patterns: Patterns) -> tuple[float, float]:
+    eta, response = model.eta(patterns.working, patterns.offset, working), patterns.response
+    squares = model.apply(model.family.pearson, eta, response)
+    return response.counted(squares).sum(), response.counted(np.ones(len(response))).sum()
+
+
+def _densities(
+    model: Model, working: Array, joint: Joint, positions: Array, patterns: Patterns
+) -> Array:
+    eta, response = model.eta(patterns.working, patterns.offset, working), patterns.response
+    members = map(joint.member, positions)
+    with np.errstate(all="ignore"):
+        each = (model.apply(f.log_density, eta, response, dispersion) for f, dispersion in members)
+        return np.array([response.counted(values).sum() for values in each])

@@ -1,0 +1,80 @@
+"""The families with extra parameters, and the links that reach a bound."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from tables import assert_same, repeated, table
+
+import weightkinds as wk
+
+REFERENCE = Path(__file__).parents[1] / "reference"
+FRAME = pd.read_csv(REFERENCE / "families.csv")
+ANSWERS = json.loads((REFERENCE / "families.json").read_text())
+COUNTS, GROUPS = wk.Count("k", exposure="t"), wk.Binomial("s", trials="m")
+ERRORS = [{}, {"cov": "HC1"}, {"cov": "HC2"}, {"cov": "HC3"}, {"cluster": "site"}, {"offset": "o"}]
+
+CASES = {
+    "negative_binomial": (COUNTS, {"family": "negative_binomial"}),
+    "negative_binomial_clustered": (COUNTS, {"family": "negative_binomial", "cluster": "site"}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_against_r(case):
+    layout, options = CASES[case]
+    fit = wk.fit(wk.validate(FRAME, replace(layout, frequency="f")), "x + g", **options)
+    for name, wanted in ANSWERS[case].items():
+        np.testing.assert_allclose(getattr(fit, name), wanted, rtol=2e-6, err_msg=name)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if "cluster" not in case])
+@settings(max_examples=6)
+@given(
+    st.integers(0, 2**32), st.sampled_from(["1", "x + g", "poly(x, 2)"]), st.sampled_from(ERRORS)
+)
+def test_frequency_equals_repetition(case, seed, terms, errors):
+    (layout, options), random = CASES[case], np.random.default_rng(seed)
+    frame = FRAME.assign(f=random.choice([0, 1, 1, 2, 5], len(FRAME)), o=FRAME.site / 500)
+    layout = replace(layout, frequency="f")
+    forms = wk.validate(frame, layout), repeated(frame, layout)
+    counted, literal = (wk.fit(data, terms, **options, **errors) for data in forms)
+    assert_same(counted, literal)
+    new = frame[frame.f > 0].head()
+    np.testing.assert_allclose(*(f.predict(new, level=0.9) for f in (counted, literal)), rtol=1e-8)
+    residuals = literal.residuals()
+    np.testing.assert_allclose(counted.residuals()[residuals.index], residuals, atol=1e-8)
+
+
+def test_counts_that_vary_too_little_are_poisson():
+    data = table(wk.Count("y"), y=[3, 4, 4, 5, 7, 8, 8, 9], x=[0] * 4 + [1] * 4)
+    fit, plain = wk.fit(data, "x", family="negative_binomial"), wk.fit(data, "x")
+    assert fit.parameters["theta"] == np.inf
+    assert_same(fit, plain, ("coef", "se", "deviance", "pearson_chi2", "log_likelihood"))
+    assert fit.aic == pytest.approx(plain.aic + 2)
+    assert "on its boundary, so this is the Poisson model" in fit.summary()
+
+
+@pytest.mark.parametrize(
+    ("mean", "theta"), [(0.05, 0.1), (3, 0.02), (40, 300), (1e9, 5), (1e7, 1e7)]
+)
+def test_theta_is_the_maximum_at_any_scale(mean, theta):
+    y = np.random.default_rng(0).negative_binomial(theta, theta / (theta + mean), 2000)
+    fit = wk.fit(table(wk.Count("y"), y=y), family="negative_binomial")
+    found = fit.parameters["theta"] * np.array([1, 0.97, 1.03])
+    top, *others = (stats.nbinom.logpmf(y, t, t / (t + y.mean())).sum() for t in found)
+    assert top > max(others)
+    assert fit.log_likelihood == pytest.approx(top, rel=1e-7)
+
+
+def test_a_large_table_gets_the_theta_of_all_its_rows():
+    random = np.random.default_rng(0)
+    x = random.integers(50, size=100_000) / 50
+    data = table(wk.Count("y"), y=random.poisson(random.gamma(2, np.exp(x) / 2)), x=x)
+    assert_same(*(wk.fit(d, "x", family="negative_binomial") for d in (data, wk.compress(data))))
