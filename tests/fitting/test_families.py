@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.special import logsumexp
 from tables import assert_same, repeated, table
 
 import weightkinds as wk
@@ -18,11 +19,15 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 FRAME = pd.read_csv(REFERENCE / "families.csv")
 ANSWERS = json.loads((REFERENCE / "families.json").read_text())
 COUNTS, GROUPS = wk.Count("k", exposure="t"), wk.Binomial("s", trials="m")
+COSTS = wk.Amount("cost", exposure="t")
 ERRORS = [{}, {"cov": "HC1"}, {"cov": "HC2"}, {"cov": "HC3"}, {"cluster": "site"}, {"offset": "o"}]
 
 CASES = {
     "negative_binomial": (COUNTS, {"family": "negative_binomial"}),
     "negative_binomial_clustered": (COUNTS, {"family": "negative_binomial", "cluster": "site"}),
+    "tweedie": (COSTS, {}),
+    "tweedie_at": (COSTS, {"family": wk.families.Tweedie(power=1.4)}),
+    "amount_poisson": (COSTS, {"family": "poisson"}),
 }
 
 
@@ -78,3 +83,36 @@ def test_a_large_table_gets_the_theta_of_all_its_rows():
     x = random.integers(50, size=100_000) / 50
     data = table(wk.Count("y"), y=random.poisson(random.gamma(2, np.exp(x) / 2)), x=x)
     assert_same(*(wk.fit(d, "x", family="negative_binomial") for d in (data, wk.compress(data))))
+
+
+@pytest.mark.parametrize("power", [1.02, 1.3, 1.7, 1.98])
+@pytest.mark.parametrize("dispersion", [1e-4, 0.03, 2.0, 50.0])
+def test_the_tweedie_density_is_its_sum_over_claims(power, dispersion):
+    y, family = np.array([0, 0.7, 1.0, 2.3]), wk.families.Tweedie(power=power)
+    fit = wk.fit(table(wk.Amount("y"), y=y), family=family, dispersion=dispersion)
+    rate, shape = 1 / (dispersion * (2 - power)), (2 - power) / (power - 1)
+    claims = np.arange(1, 3 * rate + 200)
+    sizes = stats.gamma.logpdf(y[1:, None], claims * shape, scale=1 / (rate * shape))
+    wanted = logsumexp(stats.poisson.logpmf(claims, rate) + sizes, axis=1).sum() - rate
+    assert fit.log_likelihood == pytest.approx(wanted, rel=1e-9)
+
+
+def test_amounts_that_are_never_0_can_be_gamma():
+    data = table(wk.Amount("y"), y=np.random.default_rng(0).lognormal(0, 1, 300))
+    fit = wk.fit(data)
+    assert fit.parameters["power"] == 2
+    assert_same(fit, wk.fit(data, family="gamma"), ("coef", "se", "deviance", "log_likelihood"))
+
+
+@pytest.mark.parametrize("family", [None, wk.families.Tweedie(power=1.5), "poisson"])
+def test_a_level_whose_amounts_are_all_0_is_named(family):
+    data = table(wk.Amount("y"), y=[1.5, 0, 9.1, 4, 0, 0], g=list("aaaabb"))
+    with pytest.raises(wk.NotEstimable) as caught:
+        wk.fit(data, "g", family=family)
+    assert (caught.value.terms, caught.value.rows) == (("g[T.b]",), (4, 5))
+
+
+def test_an_amount_is_predicted_per_unit_of_exposure_or_in_all():
+    fit = wk.fit(wk.validate(FRAME, COSTS), "g")
+    assert fit.predict(unit="amount").sum() == pytest.approx(FRAME.cost.sum())
+    np.testing.assert_allclose(fit.predict() * FRAME.t, fit.predict(unit="amount"))

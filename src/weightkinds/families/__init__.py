@@ -13,6 +13,7 @@ from weightkinds.families.links import Link
 from weightkinds.families.negative_binomial import NegativeBinomial
 from weightkinds.families.poisson import Poisson
 from weightkinds.families.response import Response
+from weightkinds.families.tweedie import Tweedie
 
 __all__ = [
     "Binomial",
@@ -26,4 +27,5 @@ __all__ = [
     "Parameter",
     "Poisson",
     "Response",
+    "Tweedie",
 ]

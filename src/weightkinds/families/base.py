@@ -95,7 +95,6 @@ class Family(ABC):
         bounds: The mean lies between these.
         discrete: Whether it is a distribution of counts, and so has no dispersion.
         positive: Whether every response must be above 0.
-        units: What a prediction is called; and, if there is one, its product with the weight.
         joint_errors: Whether errors come from the observed information about the coefficients
             and the extra parameters together, and not from the expected one at those parameters.
     """
@@ -107,7 +106,6 @@ class Family(ABC):
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     discrete: ClassVar[bool] = False
     positive: ClassVar[bool] = False
-    units: ClassVar[tuple[str, ...]] = ("mean",)
     joint_errors: ClassVar[bool] = False
 
     # Words for messages: why an estimate can be infinite, and the option that keeps it finite.

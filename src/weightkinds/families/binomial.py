@@ -23,7 +23,6 @@ class Binomial(Family):
     links = ("logit", "probit", "cloglog")
     bounds = (0.0, 1.0)
     discrete = True
-    units = ("probability", "successes")
     finite_by = FIRTH
 
     @property

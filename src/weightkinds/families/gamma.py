@@ -10,7 +10,7 @@ from weightkinds.families.links import Link
 from weightkinds.families.power import PowerFamily
 from weightkinds.families.response import Response
 from weightkinds.families.special import ratio_gap, stirling
-from weightkinds.records import Records, Values
+from weightkinds.records import Amounts, Records, Values
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Gamma(PowerFamily):
     """Positive values whose standard deviation is in proportion to their mean."""
 
     name = "gamma"
-    records = (Values,)
+    records = (Values, Amounts)
     links = ("log", "identity", "inverse")
     bounds = (0.0, np.inf)
     positive = True

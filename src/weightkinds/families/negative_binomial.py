@@ -33,7 +33,6 @@ class NegativeBinomial(Family):
     extra: ClassVar = {"theta": Parameter(0, np.inf, _THETAS, limit=np.inf, simpler="Poisson")}
     bounds = (0.0, np.inf)
     discrete = True
-    units = ("rate", "count")
     infinite_because = "only zero counts"
 
     theta: Any = None

@@ -10,19 +10,18 @@ from weightkinds.families.base import FIRTH, Family, Local
 from weightkinds.families.links import Link
 from weightkinds.families.response import Response
 from weightkinds.families.special import ratio_gap, stirling, tabulated
-from weightkinds.records import Events
+from weightkinds.records import Amounts, Events
 
 
 @dataclass(frozen=True)
 class Poisson(Family):
-    """Counts whose variance is their mean."""
+    """Counts whose variance is their mean; or, by quasi-likelihood, amounts."""
 
     name = "poisson"
-    records = (Events,)
+    records = (Events, Amounts)
     links = ("log",)
     bounds = (0.0, np.inf)
     discrete = True
-    units = ("rate", "count")
     infinite_because = "only zero counts"
     finite_by = FIRTH
 

@@ -12,6 +12,7 @@ from weightkinds.families.gaussian import Gaussian
 from weightkinds.families.inverse_gaussian import InverseGaussian
 from weightkinds.families.negative_binomial import NegativeBinomial
 from weightkinds.families.poisson import Poisson
+from weightkinds.families.tweedie import Tweedie
 from weightkinds.hooks import Registry, hookimpl
 from weightkinds.records import Records
 
@@ -21,6 +22,7 @@ def weightkinds_families() -> list[Family]:
     """The first that takes a kind of record is its default."""
     return [
         Binomial(),
+        Tweedie(),
         Poisson(),
         Gaussian(),
         Gamma(),

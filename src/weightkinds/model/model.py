@@ -54,6 +54,11 @@ class Model:
         return distinct(*self.encoding.formula.columns, self.offset)
 
     @property
+    def units(self) -> tuple[str, ...]:
+        """What a prediction is called; and, if it has a name, its product with the weight."""
+        return self.layout.record_type.predicted
+
+    @property
     def intercept(self) -> int | None:
         """The intercept's place among the kept columns."""
         kept = self.kept.tolist()

@@ -14,6 +14,7 @@ class Amounts(Records):
     """Each row is a `quantity` of 0 or more that accrued over an `exposure`."""
 
     noun = "amounts"
+    predicted = ("rate", "amount")
     pooling_changes = ("Tweedie's power",)
 
     quantity: Array

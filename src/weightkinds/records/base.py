@@ -64,6 +64,8 @@ class Records(ABC):
     """
 
     noun: ClassVar[str]
+    # What a mean is called; and, if it has a name, the mean times the weight.
+    predicted: ClassVar[tuple[str, ...]] = ("mean",)
     pooling_changes: ClassVar[tuple[str, ...]] = ()
 
     frequency: Array | None = None

@@ -13,6 +13,7 @@ class Events(Records):
     """Each row is a `count` of events over an `exposure`."""
 
     noun = "counts of events"
+    predicted = ("rate", "count")
     pooling_changes = ("negative binomial fits",)
 
     count: Array

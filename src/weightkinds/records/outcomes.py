@@ -27,6 +27,7 @@ class Outcomes(Records):
     """
 
     noun = "outcomes in categories"
+    predicted = ("probability", "count")
 
     levels: tuple[Label, ...]
     ordered: bool = False

@@ -15,6 +15,7 @@ class Trials(Records):
     """Each row is so many `successes` out of `trials`."""
 
     noun = "trials"
+    predicted = ("probability", "successes")
     pooling_changes = ("beta-binomial fits",)
 
     successes: Array

@@ -89,7 +89,7 @@ class _Picture:
             axes.set_xlim(-0.6, len(self.labels) - 0.4)
         response = printable(self.inference.model.layout.response)
         axes.set_xlabel(printable(self.x or ""))
-        axes.set_ylabel(f"{self.inference.spec.family.units[0]} of {response}")
+        axes.set_ylabel(f"{self.inference.model.units[0]} of {response}")
         averaged = "" if separate else ",\naveraged over the rows at each point"
         axes.set_title(f"Observed (area by weight) and fitted, with 95% band{averaged}", size=10)
 
@@ -176,5 +176,5 @@ def _draw_residuals(inference: Inference, axes: Any) -> None:
             title += f" of {_MOST_RESIDUALS:,} rows drawn at random"
     axes.axhline(0, color="0.7", linewidth=1)
     axes.scatter(fitted, values, 16, alpha=0.7 if len(values) < 300 else 0.25, linewidths=0)
-    axes.set_xlabel(f"fitted {inference.spec.family.units[0]}")
+    axes.set_xlabel(f"fitted {inference.model.units[0]}")
     axes.set_title(title, size=10)

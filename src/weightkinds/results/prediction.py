@@ -73,7 +73,7 @@ class Request:
         level: float | None,
         uncertainty: Callable[[], Uncertainty],
     ) -> Self:
-        units = (*model.family.units, "link")
+        units = (*model.units, "link")
         if unit not in (None, *units):
             raise InvalidModel(f"unit= must be one of {listing(units)}, not {cell(unit)}.")
         if level is None:
@@ -95,7 +95,7 @@ class Request:
             if uncertainty is None:
                 return {"estimate": rows.eta}
             return uncertainty.interval(rows.eta, rows.errors(uncertainty), self.level)
-        sized = self.unit in model.family.units[1:]
+        sized = self.unit in model.units[1:]
         size = _sizes(model.layout, rows.frame, self.unit) if sized else 1.0
         with np.errstate(all="ignore"):
             columns = {"estimate": self._possible(model.mean(rows.eta))}

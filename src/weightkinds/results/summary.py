@@ -38,7 +38,7 @@ def coefficient_table(
         columns = {"coef": estimate, "se": error, "statistic": statistic}
         columns["p_value"] = uncertainty.p_value(statistic)
         columns |= {"lower": interval["lower"], "upper": interval["upper"]}
-        of_logs = {"probability": "risk"}.get(model.family.units[0], model.family.units[0])
+        of_logs = {"probability": "risk"}.get(model.units[0], model.units[0])
         if ratio := {"logit": "odds", "log": of_logs}.get(model.link.name):
             for name, source in (("", "coef"), ("_lower", "lower"), ("_upper", "upper")):
                 columns[f"{ratio}_ratio{name}"] = np.exp(columns[source])
