@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 from tables import assert_same, repeated, table
 
@@ -28,6 +29,7 @@ CASES = {
     "tweedie": (COSTS, {}),
     "tweedie_at": (COSTS, {"family": wk.families.Tweedie(power=1.4)}),
     "amount_poisson": (COSTS, {"family": "poisson"}),
+    "beta_binomial": (GROUPS, {"family": "beta_binomial"}),
 }
 
 
@@ -116,3 +118,33 @@ def test_an_amount_is_predicted_per_unit_of_exposure_or_in_all():
     fit = wk.fit(wk.validate(FRAME, COSTS), "g")
     assert fit.predict(unit="amount").sum() == pytest.approx(FRAME.cost.sum())
     np.testing.assert_allclose(fit.predict() * FRAME.t, fit.predict(unit="amount"))
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_groups_that_vary_too_little_are_binomial(link):
+    data = table(GROUPS, s=[4, 5, 5, 6, 7, 7, 8], m=10, x=[0, 1, 2, 3, 4, 5, 7])
+    fit = wk.fit(data, "x", family="beta_binomial", link=link)
+    assert fit.parameters["rho"] == 0
+    assert_same(fit, wk.fit(data, "x", link=link), ("coef", "se", "deviance", "log_likelihood"))
+
+
+@pytest.mark.parametrize(("trials", "rho"), [(2, 0.6), (30, 0.01), (10**6, 0.2), (10**6, 1e-6)])
+def test_the_beta_binomial_likelihood_and_deviance_at_any_scale(trials, rho):
+    random, size = np.random.default_rng(0), 1 / rho - 1
+    s = random.binomial(trials, random.beta(0.3 * size, 0.7 * size, 400))
+    fit = wk.fit(table(GROUPS, s=s, m=trials), family="beta_binomial")
+    size, p = 1 / fit.parameters["rho"] - 1, fit.predict()[0]
+
+    def height(p, size=size, s=s):
+        return stats.betabinom.logpmf(s, trials, p * size, (1 - p) * size).sum()
+
+    assert fit.log_likelihood == pytest.approx(height(p), rel=1e-7)
+    assert height(p) > max(height(p, 0.97 * size), height(p, 1.03 * size))
+    row = np.flatnonzero((s > 0) & (s < trials))[0]
+    best = minimize_scalar(lambda p: -height(p, s=s[row]), bounds=(0, 1), options={"xatol": 1e-9})
+    assert fit.residuals()[row] ** 2 == pytest.approx(-2 * (best.fun + height(p, s=s[row])), 1e-5)
+
+
+def test_groups_that_are_all_or_nothing_have_no_rho():
+    with pytest.raises(wk.NotEstimable, match="rho"):
+        wk.fit(table(GROUPS, s=[0, 5, 5, 0, 5], m=5), family="beta_binomial")

@@ -5,6 +5,7 @@
 """
 
 from weightkinds.families.base import Family, Local, Parameter
+from weightkinds.families.beta_binomial import BetaBinomial
 from weightkinds.families.binomial import Binomial
 from weightkinds.families.gamma import Gamma
 from weightkinds.families.gaussian import Gaussian
@@ -16,6 +17,7 @@ from weightkinds.families.response import Response
 from weightkinds.families.tweedie import Tweedie
 
 __all__ = [
+    "BetaBinomial",
     "Binomial",
     "Family",
     "Gamma",

@@ -95,8 +95,6 @@ class Family(ABC):
         bounds: The mean lies between these.
         discrete: Whether it is a distribution of counts, and so has no dispersion.
         positive: Whether every response must be above 0.
-        joint_errors: Whether errors come from the observed information about the coefficients
-            and the extra parameters together, and not from the expected one at those parameters.
     """
 
     name: ClassVar[str]
@@ -106,7 +104,6 @@ class Family(ABC):
     bounds: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
     discrete: ClassVar[bool] = False
     positive: ClassVar[bool] = False
-    joint_errors: ClassVar[bool] = False
 
     # Words for messages: why an estimate can be infinite, and the option that keeps it finite.
     infinite_because: ClassVar[str] = "separation"
@@ -149,6 +146,14 @@ class Family(ABC):
     @property
     def pools(self) -> bool:
         """Whether records with the same covariates act as one, with their total weight."""
+        return False
+
+    @property
+    def joint_errors(self) -> bool:
+        """Whether errors come from the observed information, about the free parameters too.
+
+        Otherwise they come from the expected information, with those at their estimates.
+        """
         return False
 
     def concave(self, link: Link) -> bool:

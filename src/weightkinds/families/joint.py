@@ -23,9 +23,11 @@ from weightkinds.families.special import STENCIL, STEP, derivatives
 class Joint(Family):
     """Its constants are those of `family`, its free parameters, and any log dispersion."""
 
-    joint_errors = True
-
     family: Family
+
+    @property
+    def joint_errors(self) -> bool:
+        return True
 
     @property
     def added(self) -> int:

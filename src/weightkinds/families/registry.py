@@ -6,6 +6,7 @@ from typing import Any
 from weightkinds.display import cell, kind_of, listing
 from weightkinds.errors import InvalidModel
 from weightkinds.families.base import Family
+from weightkinds.families.beta_binomial import BetaBinomial
 from weightkinds.families.binomial import Binomial
 from weightkinds.families.gamma import Gamma
 from weightkinds.families.gaussian import Gaussian
@@ -28,6 +29,7 @@ def weightkinds_families() -> list[Family]:
         Gamma(),
         InverseGaussian(),
         NegativeBinomial(),
+        BetaBinomial(),
     ]
 
 

@@ -8,7 +8,7 @@ from operator import methodcaller
 import numpy as np
 from scipy.special import chdtrc
 
-from weightkinds.batches import Total, Totals, add, greatest
+from weightkinds.batches import Batches, Total, Totals, add, greatest
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.design.basis import Basis
@@ -22,6 +22,7 @@ from weightkinds.inference.residuals import Residuals
 from weightkinds.inference.sandwich import BetweenClusters, BetweenRecords, Recipe, Spread
 from weightkinds.inference.surveys import WithinStrata
 from weightkinds.inference.uncertainty import Uncertainty
+from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
 
 
@@ -52,9 +53,7 @@ class Inference:
         self.coef = answer.point.coef
         self.census = census = prepared.census
         self.n_obs, self.n_rows, self.n_dropped = census.n_obs, census.n_rows, census.n_dropped
-        self.residuals = prepared.batches.map(
-            partial(Residuals, self.model, self.point.working_coef)
-        )
+        self.residuals = self._residuals_at(self.point)
         # A record with K outcomes holds K − 1 numbers.
         self._cells = self.n_obs * max(len(self.model.family.outcomes) - 1, 1)
         self.spread: Spread | None = None
@@ -63,11 +62,16 @@ class Inference:
             return
         if spec.estimates_dispersion:
             self._require_degrees_of_freedom("The dispersion")
-        recipe = None if self.point.singular else self._recipe()
-        self._totals = Totals(self.residuals, self._wanted(recipe))
+        self._curved = self._for_errors()
+        recipe = None if self._curved.singular else self._recipe()
+        # Where the same residuals serve, the meat shares their pass.
+        shares = self._curved is self.point
+        self._totals = Totals(self.residuals, self._wanted(recipe if shares else None))
         require_maximum(spec.fitter, self.point, self._yardstick())
         if recipe:
-            meat, bread = recipe.finish(self._totals["meat"], self.residuals), self._bread
+            scores = self.residuals if shares else self._residuals_at(self._curved)
+            total = self._totals["meat"] if shares else scores.fold(recipe.work, recipe.merge)
+            meat, bread = recipe.finish(total, scores), self._bread
             with serial_blas(bread.size):
                 self.spread = replace(meat, matrix=bread @ meat.matrix @ bread)
 
@@ -145,12 +149,13 @@ class Inference:
                 )
             return Uncertainty(self.model.change.covariance_to_working(self.answer.covariance))
         df = self.df_resid if self.spec.sampled or self.spec.dispersion == "pearson" else np.inf
-        bread = self._bread
+        own = (slice(self.model.rank),) * 2
+        bread = self._bread[own]
         if self.spread is None:
             return Uncertainty(self.dispersion * bread, df)
         self._require_residuals()
         usual = self._pearson_dispersion() * self.census.mean_sampling_weight * bread
-        result = Uncertainty(self.spread.matrix, df, 1e-14 * usual)
+        result = Uncertainty(self.spread.matrix[own], df, 1e-14 * usual)
         if np.isnan(coefficient_errors(self.model, result)).all():
             terms = listing(self.model.coefficients.names)
             raise Unsupported(
@@ -218,7 +223,20 @@ class Inference:
 
     @property
     def _bread(self) -> Array:
-        return self.point.factor.inverse
+        return self._curved.factor.inverse
+
+    def _for_errors(self) -> Evaluation:
+        """The likelihood whose information gives the errors."""
+        if not self.model.family.joint_errors:
+            return self.point
+        likelihood, tuned = self.prepared.likelihood, self.answer.tuned
+        if tuned is None:
+            return likelihood.evaluate(self.coef, observed=True)
+        coef = np.append(self.coef, tuned.point.coef[len(self.coef) :])
+        return likelihood.under(tuned.joint).evaluate(coef, observed=True)
+
+    def _residuals_at(self, point: Evaluation) -> Batches[Residuals]:
+        return self.prepared.batches.map(partial(Residuals, point.model, point.working_coef))
 
     def _recipe(self) -> Recipe | None:
         """None if the errors are model-based."""
