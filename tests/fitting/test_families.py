@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 from scipy.special import logsumexp
 from tables import assert_same, repeated, table
 
@@ -30,6 +30,8 @@ CASES = {
     "tweedie_at": (COSTS, {"family": wk.families.Tweedie(power=1.4)}),
     "amount_poisson": (COSTS, {"family": "poisson"}),
     "beta_binomial": (GROUPS, {"family": "beta_binomial"}),
+    "log": (wk.Binomial("r", trials="m"), {"link": "log"}),
+    "identity": (wk.Binomial("r", trials="m"), {"link": "identity"}),
 }
 
 
@@ -148,3 +150,27 @@ def test_the_beta_binomial_likelihood_and_deviance_at_any_scale(trials, rho):
 def test_groups_that_are_all_or_nothing_have_no_rho():
     with pytest.raises(wk.NotEstimable, match="rho"):
         wk.fit(table(GROUPS, s=[0, 5, 5, 0, 5], m=5), family="beta_binomial")
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32), st.sampled_from(["log", "identity"]))
+def test_a_maximum_is_refused_only_if_it_is_on_the_edge(seed, link):
+    random = np.random.default_rng(seed)
+    x = np.sort(random.uniform(0, 1, 40))
+    y = random.binomial(1, 0.15 + 0.7 * x)
+    y[[19, 20]] = 0, 1
+    linked, mean = (np.log, np.exp) if link == "log" else (np.asarray, np.asarray)
+
+    def depth(ends):
+        """A model is its probabilities at the least and the greatest x."""
+        return -stats.bernoulli.logpmf(y, mean(np.interp(x, x[[0, -1]], linked(ends)))).sum()
+
+    best = minimize(depth, [0.5, 0.5], bounds=[(1e-9, 1 - 1e-9)] * 2, method="SLSQP", tol=1e-12)
+    try:
+        fit = wk.fit(table(wk.Bernoulli("y"), y=y, x=x), "x", link=link)
+    except wk.NotEstimable:
+        assert np.minimum(best.x, 1 - best.x).min() < 1e-5
+    else:
+        assert fit.log_likelihood == pytest.approx(-best.fun, abs=1e-7)
+        assert fit.predict(level=0.99)[["lower", "upper"]].stack().between(0, 1).all()
+        assert np.minimum(best.x, 1 - best.x).min() > 1e-5

@@ -20,7 +20,7 @@ class Binomial(Family):
 
     name = "binomial"
     records = (Trials,)
-    links = ("logit", "probit", "cloglog")
+    links = ("logit", "probit", "cloglog", "log", "identity")
     bounds = (0.0, 1.0)
     discrete = True
     finite_by = FIRTH

@@ -41,7 +41,18 @@ class Link(ABC):
         """μ″ / μ′."""
 
 
-class Identity(Link):
+class ProbabilityLink(Link):
+    """A link that can serve for a probability p, with q = 1 − p."""
+
+    @abstractmethod
+    def tails(self, eta: Array) -> tuple[Array, Array, Array, Array]:
+        """log p, log q, p′ / p and p′ / q, each to its last digits however small p or q is."""
+
+    def slope(self, eta: Any, mean: Any) -> Any:
+        return mean * self.tails(eta)[2]
+
+
+class Identity(ProbabilityLink):
     name = "identity"
     has_units = True
 
@@ -57,8 +68,11 @@ class Identity(Link):
     def curvature(self, eta: Any) -> Any:
         return np.zeros_like(eta)
 
+    def tails(self, eta: Array) -> tuple[Array, Array, Array, Array]:
+        return np.log(eta), np.log1p(-eta), 1 / eta, 1 / (1 - eta)
 
-class Log(Link):
+
+class Log(ProbabilityLink):
     name = "log"
     bounds = (0.0, np.inf)
 
@@ -73,6 +87,10 @@ class Log(Link):
 
     def curvature(self, eta: Any) -> Any:
         return np.ones_like(eta)
+
+    def tails(self, eta: Array) -> tuple[Array, Array, Array, Array]:
+        p, q = np.exp(eta), -np.expm1(eta)
+        return eta, np.where(p < q, np.log1p(-p), np.log(q)), np.ones_like(eta), p / q
 
 
 class Inverse(Link):
@@ -92,21 +110,9 @@ class Inverse(Link):
         return -2 / eta
 
 
-class ProbabilityLink(Link):
-    """A link for p, with q = 1 − p. Neither is ever found by subtracting the other from 1."""
-
-    bounds = (0.0, 1.0)
-
-    @abstractmethod
-    def tails(self, eta: Array) -> tuple[Array, Array, Array, Array]:
-        """log p, log q, p′ / p and p′ / q."""
-
-    def slope(self, eta: Any, mean: Any) -> Any:
-        return mean * self.tails(eta)[2]
-
-
 class Logit(ProbabilityLink):
     name = "logit"
+    bounds = (0.0, 1.0)
 
     def of(self, mean: Any) -> Any:
         return special.logit(mean)
@@ -127,6 +133,7 @@ class Logit(ProbabilityLink):
 
 class Probit(ProbabilityLink):
     name = "probit"
+    bounds = (0.0, 1.0)
 
     def of(self, mean: Any) -> Any:
         return special.ndtri(mean)
@@ -147,6 +154,7 @@ class Probit(ProbabilityLink):
 
 class Cloglog(ProbabilityLink):
     name = "cloglog"
+    bounds = (0.0, 1.0)
 
     def of(self, mean: Any) -> Any:
         return np.log(-np.log1p(-mean))

@@ -8,7 +8,7 @@ from weightkinds.errors import NotEstimable
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.likelihood import Likelihood
 
-MOST_STEPS = 200
+_MOST_STEPS = 200
 _STEPS_FROM_A_GIVEN_START = 30
 _STEPS_BEFORE_SUSPICION = 12
 _HALVINGS = 40
@@ -42,7 +42,18 @@ def _starts(likelihood: Likelihood, start: Array | None) -> Iterator[tuple[Array
             if point.decrement < 1 and point.movement < 0.1:
                 yield point.coef + point.step, _STEPS_FROM_A_GIVEN_START
                 break
-    yield likelihood.guess(), MOST_STEPS
+    yield likelihood.guess(), _MOST_STEPS
+
+
+def summit(
+    likelihood: Likelihood, start: Array, observed: bool = False
+) -> tuple[Evaluation | None, bool]:
+    """Where one climb ends, and whether that is a maximum. None if it cannot start."""
+    end: tuple[Evaluation | None, bool] = None, False
+    for end in islice(climb(likelihood, start, observed), _MOST_STEPS):
+        if end[1]:
+            break
+    return end
 
 
 def climb(

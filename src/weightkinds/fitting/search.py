@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from weightkinds.blocks import Array, serial_blas
-from weightkinds.fitting.climbing import MOST_STEPS, climb
+from weightkinds.fitting.climbing import summit
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.likelihood import Likelihood
 
@@ -25,10 +25,9 @@ def higher_maximum(likelihood: Likelihood, known: Evaluation | None) -> Array | 
     """The best maximum that can be found, if it is higher than the one that is known."""
     best = known
     for start in islice(_leads(likelihood, known), _MOST_FOLLOWED):
-        for point, arrived in islice(climb(likelihood, start), MOST_STEPS):
-            if arrived:
-                best = point if best is None or _beats(point, best) else best
-                break
+        point, arrived = summit(likelihood, start)
+        if point and arrived and (best is None or _beats(point, best)):
+            best = point
     return None if best is None or best is known else best.coef
 
 

@@ -14,6 +14,7 @@ from weightkinds.design.matrix import Design
 from weightkinds.display import counted, kind_of, listing, printable, quote
 from weightkinds.errors import FitterError, InvalidModel, NotEstimable, WeightKindsError
 from weightkinds.fitting.contract import Fitter, Solution
+from weightkinds.fitting.edges import has_edge, start_inside
 from weightkinds.fitting.problem import Problem
 from weightkinds.fitting.search import higher_maximum
 from weightkinds.fitting.tuning import Tuned, tune
@@ -50,6 +51,8 @@ def solve(fitter: Fitter, prepared: Prepared, start: Any = None) -> Answer:
     """Where a likelihood can have several maxima, the fitter starts again from any higher one."""
     model = prepared.likelihood.model
     start = _read_start(start, model)
+    if prepared.spec.maximises and has_edge(model):
+        start = start_inside(prepared)
     if not prepared.spec.maximises or model.family.concave(model.link):
         return _tuned(fitter, prepared, start)
     for attempt in range(_ATTEMPTS):

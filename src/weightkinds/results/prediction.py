@@ -103,6 +103,8 @@ class Request:
             columns = uncertainty.interval(
                 rows.eta, rows.errors(uncertainty), self.level, model.link
             )
+            for end in ("lower", "upper"):
+                columns[end] = columns[end].clip(*model.family.bounds)
         return {name: size * values for name, values in columns.items()}
 
     def _possible(self, mean: Array) -> Array:
