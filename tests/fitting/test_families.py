@@ -32,6 +32,10 @@ CASES = {
     "beta_binomial": (GROUPS, {"family": "beta_binomial"}),
     "log": (wk.Binomial("r", trials="m"), {"link": "log"}),
     "identity": (wk.Binomial("r", trials="m"), {"link": "identity"}),
+    "inverse_squared": (
+        wk.Measurement("v"),
+        {"family": "inverse_gaussian", "link": "inverse_squared"},
+    ),
 }
 
 

@@ -18,7 +18,7 @@ class InverseGaussian(PowerFamily):
 
     name = "inverse_gaussian"
     records = (Values,)
-    links = ("log", "identity", "inverse")
+    links = ("log", "identity", "inverse", "inverse_squared")
     bounds = (0.0, np.inf)
     positive = True
     exponent = 3

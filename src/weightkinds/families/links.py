@@ -110,6 +110,24 @@ class Inverse(Link):
         return -2 / eta
 
 
+class InverseSquared(Link):
+    name = "inverse_squared"
+    bounds = (0.0, np.inf)
+    has_units = has_pole = True
+
+    def of(self, mean: Any) -> Any:
+        return 1 / (mean * mean)
+
+    def mean(self, eta: Any) -> Any:
+        return 1 / np.sqrt(eta)
+
+    def slope(self, eta: Any, mean: Any) -> Any:
+        return -(mean**3) / 2
+
+    def curvature(self, eta: Any) -> Any:
+        return -1.5 / eta
+
+
 class Logit(ProbabilityLink):
     name = "logit"
     bounds = (0.0, 1.0)
@@ -175,5 +193,6 @@ class Cloglog(ProbabilityLink):
 
 
 LINKS: dict[str, Link] = {
-    link.name: link for link in (Logit(), Probit(), Cloglog(), Log(), Identity(), Inverse())
+    link.name: link
+    for link in (Logit(), Probit(), Cloglog(), Log(), Identity(), Inverse(), InverseSquared())
 }
