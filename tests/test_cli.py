@@ -3,16 +3,20 @@ import os
 import pty
 import subprocess
 import sys
+from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import LocalCluster
 from pandera.pandas import Check, Column, DataFrameSchema
 
 import weightkinds as wk
+from weightkinds.layouts.kinds import layout_kinds
 
 GROUPS = "--successes killed --trials n"
 
@@ -332,6 +336,32 @@ def test_a_schema_in_yaml_sees_the_whole_file(cli, long_file, column, lines):
     for command in ("check t.csv", "convert t.csv o.csv --to aggregated --by ''", "fit t.csv"):
         report = json.loads(cli(f"{command} --count x --columns s.yaml --json").stdout)
         assert [each["lines"] for each in report["violations"]] == [lines]
+
+
+def test_a_cluster_chooses_the_same_rows(cli, long_file):
+    long_file.to_parquet("t.parquet", row_group_size=140)
+    DataFrameSchema({"x": Column(int, Check.lt(4))}).to_yaml("s.yaml")
+    convert = "convert t.parquet - --count y --where 'x == 1' --columns s.yaml --to"
+    lines = [f"{convert} expanded", "check t.parquet --count y --missing drop --columns s.yaml"]
+    lines += [f"{convert} {to} --missing drop" for to in ("expanded", "aggregated --by x")]
+    with LocalCluster(n_workers=1, processes=False, dashboard_address=None) as cluster:
+        for line in lines:
+            assert cli(f"{line} --scheduler {cluster.scheduler_address}").output == cli(line).output
+
+
+def test_a_plugins_layout_has_flags(cli, monkeypatch):
+    @dataclass(frozen=True, repr=False)
+    class Sightings(wk.Count):
+        kind = "sightings"
+        at_night: Annotated[bool, wk.Setting("Counted in the dark.")] = False
+
+    kinds = layout_kinds()
+    monkeypatch.setattr(
+        "weightkinds.layouts.kinds.layout_kinds",
+        lambda installed=False: kinds | ({"sightings": Sightings} if installed else {}),
+    )
+    assert 'Sightings("n", at_night=True)' in cli("check beetles.csv --count n --at-night").stdout
+    assert "Counted in the dark." in cli("check --help").stdout
 
 
 def test_a_sum_is_noticed_whichever_columns_are_used(cli):

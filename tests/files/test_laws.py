@@ -99,9 +99,9 @@ def test_where_the_text_is_cut_changes_nothing(tmp_path, monkeypatch, labels, en
 
 
 def test_types_that_change_late_cost_a_few_passes_and_then_hold(tmp_path, monkeypatch):
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 400)
+    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 500)
     monkeypatch.setattr("weightkinds.files.text._BATCHES_IN_A_BLOCK", 1)
-    late = {f"x{n}": np.where(np.arange(400) > 12 * n, 0.5, np.nan) for n in range(30)}
+    late = {f"x{n}": np.where(np.arange(300) > 16 * n, 0.5, np.nan) for n in range(16)}
     pd.DataFrame(late).assign(y=1).to_csv(tmp_path / "t.csv", index=False)
     with opened(tmp_path / "t.csv", Wanted(), {}) as source:
         passes = []
