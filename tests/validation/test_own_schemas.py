@@ -1,5 +1,9 @@
 """The user's own schema, as `columns=`."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
@@ -155,3 +159,13 @@ def test_a_file_that_would_not_be_obeyed_is_refused(text, tmp_path):
     (tmp_path / "s.yaml").write_text(text)
     with pytest.raises((wk.InvalidLayout, wk.UnreadableFile)):
         load_schema(tmp_path / "s.yaml")
+
+
+def test_the_narwhals_backend_never_passes_a_bad_row():
+    code = (
+        "import pandera.polars as pp, polars as pl, weightkinds as wk\n"
+        "frame, columns = pl.DataFrame({'y': 1, 'x': [1, None]}), {'x': pp.Column(int)}\n"
+        "assert wk.check(frame, wk.Count('y'), columns=columns).broken[1]"
+    )
+    environment = os.environ | {"PANDERA_USE_NARWHALS_BACKEND": "True"}
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)

@@ -16,7 +16,7 @@ import pandera.pandas as pa
 from pandera.api.base.model import BaseModel
 from pandera.api.dataframe.components import ComponentSchema
 from pandera.api.dataframe.container import DataFrameSchema
-from pandera.config import ValidationDepth, config_context
+from pandera.config import ValidationDepth, config_context, get_config_global
 
 from weightkinds.blocks import Array
 from weightkinds.display import kind_of, printable, quote
@@ -171,7 +171,9 @@ def _on_polars(schema: Any, table: Table, roles: tuple[str, ...], parse: bool) -
 
 def _failed_rows(error: Any, rows: int) -> Array:
     passed = error.check_output
-    if error.failure_cases is False or not hasattr(passed, "lazy"):
+    # Some of the Narwhals backend's masks mark the rows that fail, and others those that pass.
+    unclear = get_config_global().use_narwhals_backend
+    if unclear or error.failure_cases is False or not hasattr(passed, "lazy"):
         return np.zeros(rows, bool)
     column = passed.lazy().collect()["check_output"]
     failed: Array = ~column.fill_null(False).to_numpy()
