@@ -1,5 +1,5 @@
 """Prove a fitter against the worked examples and the laws."""
 
-from weightkinds.testing.kit import Check, check_fitter, fitter_checks
+from weightkinds.testing.fitters import Check, check_fitter, fitter_checks
 
 __all__ = ["Check", "check_fitter", "fitter_checks"]
