@@ -1,14 +1,13 @@
-"""The worked examples, and small tables for each model."""
+"""Fits whose results are known."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from weightkinds.datasets import beetles
-from weightkinds.layouts import Bernoulli, Binomial, Count, Layout, Measurement, Proportion
+from weightkinds.layouts import Bernoulli, Binomial, Layout, Measurement, Proportion
 from weightkinds.validation import Dataset, validate
 
 
@@ -48,27 +47,3 @@ def worked_examples(family: str, link: str) -> Iterator[Example]:
         ):
             data = table(layout, list(y), list(w))
             yield Example(name, data, coef, se, options={"dispersion": dispersion})
-
-
-def sample_table(family: str) -> tuple[pd.DataFrame, Layout]:
-    """Forty rows with weights `w`, copies `f`, covariates `x` and `g`, and an offset `o`."""
-    random = np.random.default_rng(1935)
-    rows = 40
-    frame = pd.DataFrame(
-        {
-            "x": random.uniform(0, 1, rows).round(3),
-            "g": np.resize(["a", "b", "c"], rows),
-            "o": random.uniform(0, 0.2, rows).round(3),
-            "w": random.integers(2, 12, rows),
-            "f": random.integers(1, 4, rows),
-        }
-    )
-    signal = 0.8 * frame["x"] + 0.3 * (frame["g"] == "b")
-    if family == "binomial":
-        frame["y"] = random.binomial(frame["w"], 0.25 + 0.4 * signal)
-        return frame, Binomial("y", trials="w", frequency="f")
-    if family == "poisson":
-        frame["y"] = random.poisson(frame["w"] * np.exp(signal))
-        return frame, Count("y", exposure="w", frequency="f")
-    frame["y"] = random.gamma(20 * frame["w"], (1 + signal) / (20 * frame["w"])).round(3)
-    return frame, Measurement("y", precision="w", frequency="f")

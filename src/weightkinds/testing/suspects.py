@@ -1,22 +1,23 @@
 """Name the likely mistake behind a wrong answer, by making each common one on purpose."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from weightkinds.batches import Held
 from weightkinds.blocks import Array
-from weightkinds.fitting import Likelihood, Problem
-from weightkinds.model.batch import Patterns
+from weightkinds.families import Family, Response
+from weightkinds.fitting import Problem
+
+DROPS_OFFSET = "It probably drops problem.offset. Use it, or declare Support(offset=False)."
 
 
-def likely_mistake(problem: Problem, coef: Array) -> str:
+def likely_mistake(problem: Problem, family: Family, coef: Array) -> str:
     """What a maximum-likelihood fitter probably did, if it answered `problem` with `coef`."""
-    for mistake, patterns in _mistaken_likelihoods(problem.batches.whole()):
-        point = Likelihood(problem.model, Held(patterns)).evaluate(coef)
-        if not point.singular and point.movement < 1e-4:
-            return mistake
+    if problem.y.ndim == 1:
+        family = family.at(**problem.parameters)
+        for mistake, weight, copies, offset in _mistakes(problem, family.pools):
+            if _is_maximum(problem, family, problem.times(coef) + offset, weight, copies):
+                return mistake
     point = problem.evaluate(coef)
     slopes = np.arange(len(coef)) != problem.intercept
     for pull in (coef, coef * slopes, np.sign(coef), np.sign(coef) * slopes):
@@ -32,19 +33,38 @@ def likely_mistake(problem: Problem, coef: Array) -> str:
     )
 
 
-def _mistaken_likelihoods(patterns: Patterns) -> Iterator[tuple[str, Patterns]]:
-    response = patterns.response
-    for what, weight in (
-        ("ignores problem.weight.", np.ones(len(response.y))),
-        ("squares problem.weight. It multiplies the score, not the rows of X.", response.weight**2),
-        ("takes the square root of problem.weight.", np.sqrt(response.weight)),
-        ("takes problem.weight for a variance, and divides by it.", 1 / response.weight),
-    ):
-        if np.ptp(response.weight):
-            yield (
-                f"It probably {what}",
-                replace(patterns, response=replace(response, weight=weight)),
-            )
-    if patterns.offset is not None:
-        advice = "It probably drops problem.offset. Use it, or declare Support(offset=False)."
-        yield advice, replace(patterns, offset=None)
+def _mistakes(problem: Problem, pools: bool) -> Iterator[tuple[str, Array, Array, Array]]:
+    """Each with the weight of one record, the copies and the offset that it would use."""
+    weight, each, ones = problem.weight, problem.record_weight, np.ones(len(problem.y))
+    misread = {
+        "ignores problem.weight.": ones,
+        "squares problem.weight. It multiplies the score, not the rows of X.": weight**2,
+        "takes the square root of problem.weight.": np.sqrt(weight),
+        "takes problem.weight for a variance, and divides by it.": 1 / weight,
+    }
+    if np.ptp(weight):
+        for what, wrong in misread.items():
+            yield f"It probably {what}", wrong, ones, problem.offset
+    if np.ptp(problem.copies):
+        yield "It probably ignores problem.copies.", each, ones, problem.offset
+    if not pools:
+        advice = (
+            "It probably uses problem.weight, but in this family copies do not add up to one "
+            "larger record. Use problem.record_weight and problem.copies."
+        )
+        yield advice, weight, ones, problem.offset
+        yield advice, ones, weight, problem.offset
+    if problem.offset.any():
+        yield DROPS_OFFSET, each, problem.copies, 0 * ones
+
+
+def _is_maximum(problem: Problem, family: Family, eta: Array, weight: Array, copies: Array) -> bool:
+    """Whether a scoring step under these weights would leave η where it is."""
+    response = Response(problem.y, weight, 1 - problem.y)
+    with np.errstate(all="ignore"):
+        _, score, information = family.local(family.link(problem.link), eta, response)
+        root, working = np.sqrt(copies * information), score / information
+    if not np.isfinite(root * working).all():
+        return False
+    step = np.linalg.lstsq(problem.X * root[:, None], root * working)[0]
+    return bool(np.abs(problem.times(step)).max() < 1e-4 * np.abs(eta).max())

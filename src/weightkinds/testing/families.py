@@ -1,0 +1,205 @@
+"""The checks of a family: its methods describe one distribution, and its fits obey the laws."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from weightkinds.blocks import Array
+from weightkinds.display import quote
+from weightkinds.families import Family, Local, Response
+from weightkinds.layouts import Layout
+from weightkinds.records import Amounts, Trials
+from weightkinds.results import Fit, fit
+from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
+from weightkinds.testing.laws import fitting_laws
+from weightkinds.testing.tables import Table, given_tables, known_family, small_tables
+from weightkinds.validation import Dataset
+
+_ROWS = 40
+_NODES = 4001
+
+
+def family_checks(
+    family: str | Family,
+    *,
+    data: Dataset[Layout] | Sequence[Dataset[Layout]] | None = None,
+    terms: str | None = None,
+    rtol: float = 1e-6,
+    waive: Mapping[str, str] | None = None,
+) -> list[Check]:
+    """Every check for each link of a family. The options are as in `fitter_checks`.
+
+    >>> print(wk.testing.family_checks("poisson")[0])
+    poisson/log: the score is the kernel's slope
+    """
+    found = known_family(family)
+    tables = given_tables(data, terms, None) or small_tables(found)
+    if not tables or not all(found.takes(table.records) for table in tables):
+        raise Nonconforming(
+            f"The family {quote(found.name)} needs data= with records that it takes."
+        )
+    subjects = [
+        (
+            f"{found.name}/{link}{f' for {table.name}' if place else ''}",
+            _laws(found, link, table, rtol),
+        )
+        for link in found.links
+        for place, table in enumerate(tables)
+    ]
+    return gather(subjects, waive)
+
+
+def check_family(family: str | Family, **options: Any) -> None:
+    """Run `family_checks`, and raise one `FitterError` that says what is probably wrong.
+
+    >>> wk.testing.check_family("poisson")
+    """
+    run_all(f"The family {quote(known_family(family).name)}", family_checks(family, **options))
+
+
+def _laws(family: Family, link: str, table: Table, rtol: float) -> Laws:
+    def fitted(each: Table) -> Fit:
+        return fit(each.data, each.terms, family=family, link=link)
+
+    if not table.data.layout.outcomes[2:]:
+        yield from _Records(family, link, table, rtol).laws()
+    yield from fitting_laws(fitted, table, rtol, "It probably reads response.copies.")
+
+
+class _Records:
+    """Some of a table's records, each at an η of its own, with extra parameters at a start."""
+
+    def __init__(self, family: Family, link: str, table: Table, rtol: float) -> None:
+        self.records = records = table.records.take(table.records.informative())
+        starts = {name: np.median(family.extra[name].starts) for name in family.free}
+        self.family = family.at(**starts).for_records(records)
+        self.link, self.rtol = family.link(link), rtol
+        self.response = replace(Response.of_records(records), copies=None)[:_ROWS]
+        self.mean = self.response.average * np.linspace(0.6, 1, len(self.response))
+        self.eta = self.link.of(self.mean)
+
+    def laws(self) -> Laws:
+        yield "the score is the kernel's slope", self._score
+        yield "the observed information is the score's fall", self._observed
+        yield "the deviance is twice the kernel's shortfall", self._deviance
+        if self.family.pools:
+            yield "records pool as it says", self._pools
+        if self.family.concave(self.link):
+            yield "the kernel is concave as it says", self._concave
+        # A family of counts has only a quasi-likelihood for amounts.
+        if not (self.family.discrete and isinstance(self.records, Amounts)):
+            yield "the kernel is part of the density", self._kernel
+            yield "the density is that of a distribution", self._distribution
+
+    @np.errstate(all="ignore")
+    def _local(self, eta: Array, response: Response | None = None, observed: bool = False) -> Local:
+        return self.family.local(self.link, eta, response or self.response, observed)
+
+    def _slope(self, part: str) -> Array:
+        step = 1e-4 * np.abs(self.eta).max()
+        above, below = (getattr(self._local(self.eta + h), part) for h in (step, -step))
+        return np.asarray((above - below) / (2 * step))
+
+    def _require(self, a: Any, b: Any, mistake: str) -> None:
+        if not close(a, b, 100 * self.rtol) or np.isnan(a).any():
+            raise Nonconforming(mistake)
+
+    def _score(self) -> None:
+        mistake = "local gives a score that is not the derivative of its kernel by η."
+        self._require(self._local(self.eta).score, self._slope("kernel"), mistake)
+
+    def _observed(self) -> None:
+        mistake = "With observed=True, the information must be minus the derivative of the score."
+        self._require(self._local(self.eta, None, True).information, -self._slope("score"), mistake)
+
+    @np.errstate(all="ignore")
+    def _deviance(self) -> None:
+        here, there = (
+            self.family.deviance(self.link, eta, self.response)
+            for eta in (self.eta, self.eta[::-1])
+        )
+        mistake = "The deviance must fall by twice as much as the kernel rises."
+        self._require(there - here, 2 * self._rise(), mistake)
+        least = self._least_deviance()
+        if not np.abs(least).max(initial=0) <= 1e-3 * here.max():
+            raise Nonconforming("The deviance must be 0 at the mean that fits a record best.")
+
+    def _least_deviance(self) -> Array:
+        """Over a fine grid of means around each response that is not on a bound."""
+        low, high = self.family.bounds
+        inner = self.response[(low < self.response.y) & (self.response.y < high)]
+        means = inner.y * np.geomspace(1 / 8, 8, _NODES)[:, None]
+        each = inner[np.tile(np.arange(len(inner)), _NODES)]
+        deviance = self.family.deviance(self.link, self.link.of(means.ravel()), each)
+        return np.asarray(np.fmin.reduce(deviance.reshape(means.shape)))
+
+    def _rise(self) -> Array:
+        return np.asarray(self._local(self.eta).kernel - self._local(self.eta[::-1]).kernel)
+
+    def _pools(self) -> None:
+        response, eta = self.response, np.full_like(self.eta, self.eta[0])
+        y, weight = np.array([response.average]), response.weight.sum(keepdims=True)
+        pooled = self._local(eta[:1], self._like(y, weight))
+        mistake = (
+            "It says that it pools, but the scores of records do not add up to that of their mean."
+        )
+        self._require([self._local(eta).score.sum()], pooled.score, mistake)
+
+    def _concave(self) -> None:
+        for factor in (0.02, 0.2, 1, 1.5, 5, 50):
+            with np.errstate(all="ignore"):
+                information = self._local(self.link.of(self.mean * factor), None, True).information
+            if (information < -1e-9 * np.abs(information).max()).any():
+                raise Nonconforming(
+                    "It says that it is concave, but it is not, so a fit could miss the maximum."
+                )
+
+    @np.errstate(all="ignore")
+    def _kernel(self) -> None:
+        here, there = (
+            self.family.log_density(self.link, eta, self.response, 1.0)
+            for eta in (self.eta, self.eta[::-1])
+        )
+        mistake = "The log density and the kernel must differ only by terms without η."
+        self._require(here - there, self._rise(), mistake)
+
+    @np.errstate(all="ignore")
+    def _distribution(self) -> None:
+        """Sums over the responses that the heaviest record could have had."""
+        row = self.response.weight.argmax()
+        weight, mean = self.response.weight[row], self.mean[row]
+        y, widths = self._responses(weight, mean)
+        response, eta = self._like(y, np.full_like(y, weight)), np.full_like(y, self.eta[row])
+        chance = widths * np.exp(self.family.log_density(self.link, eta, response, 1.0))
+        _, score, information = self._local(eta, response)
+        likely = chance > 1e-200
+        total, average, variance = (
+            chance[likely] @ each[likely] for each in (np.ones_like(y), y, score**2)
+        )
+        self._require(
+            total, 1, "Its probabilities do not add up to 1. A constant is probably lost."
+        )
+        self._require(average, mean, "The mean of its density is not the mean that the link gives.")
+        if not self.family.joint_errors:
+            mistake = "The expected information must be the variance of the score."
+            self._require(information[likely], np.full(likely.sum(), variance), mistake)
+
+    def _responses(self, weight: float, mean: float) -> tuple[Array, Array]:
+        """Points on the mean's scale, and the stretch around each; 1 where a point has a mass."""
+        if self.family.discrete:
+            most = weight if isinstance(self.records, Trials) else 10**4 + 200 * weight * mean
+            counts = np.arange(int(most) + 1)
+            return counts / weight, np.ones(len(counts))
+        steps, width = np.linspace(-25, 12, 10 * _NODES, retstep=True)
+        if self.family.bounds[0] < 0:
+            spread = 1 / np.sqrt(weight)
+            steps, width = np.linspace(-20, 20, _NODES, retstep=True)
+            return mean + spread * np.sinh(steps), spread * np.cosh(steps) * width
+        y = mean * np.exp(steps)
+        widths = y * width
+        return (y, widths) if self.family.positive else (np.append(0, y), np.append(1, widths))
+
+    def _like(self, y: Array, weight: Array) -> Response:
+        return Response(y, weight, None if self.response.rest is None else 1 - y)

@@ -1,0 +1,146 @@
+"""Seeded tables of each kind of record, to try a model on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.display import cell, suggestion
+from weightkinds.errors import InvalidModel
+from weightkinds.families import Family, Link
+from weightkinds.families.registry import FAMILIES
+from weightkinds.layouts import Amount, Binomial, Count, Layout, Measurement, Multinomial
+from weightkinds.layouts.layout import fresh_name
+from weightkinds.records import Records
+from weightkinds.validation import Dataset, validate
+
+_LAYOUTS: dict[str, Layout] = {
+    "trials": Binomial("y", trials="w"),
+    "counts": Count("y", exposure="w"),
+    "values": Measurement("y", precision="w"),
+    "known variances": Measurement("y", variance="v"),
+    "amounts": Amount("y", exposure="w"),
+    "outcomes": Multinomial(["y0", "y1", "y2"]),
+    "ordered outcomes": Multinomial(["y0", "y1", "y2"], ordered=True),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """A dataset, a formula for it, and the column of its groups."""
+
+    name: str
+    data: Dataset[Layout]
+    terms: str
+    groups: str | None
+
+    @property
+    def records(self) -> Records:
+        return self.data.layout.decode(self.data.frame)
+
+    def holding(self, frame: pd.DataFrame, **changes: Any) -> Self:
+        """The same model for other rows, or with other arguments to the layout."""
+        return replace(self, data=validate(frame, replace(self.data.layout, **changes)))
+
+    def with_copies(self) -> Self:
+        """With a frequency, if it has none and is no survey."""
+        layout, frame = self.data.layout, self.data.frame
+        if layout.frequency or layout.survey:
+            return self
+        name = fresh_name("copies", frame.columns)
+        copies = np.random.default_rng(0).integers(1, 4, len(frame))
+        return self.holding(frame.assign(**{name: copies}), frequency=name)
+
+
+def known_family(family: str | Family) -> Family:
+    """The installed family of this name, or this family itself."""
+    found = FAMILIES.get(family) if isinstance(family, str) else family
+    if not isinstance(found, Family):
+        hint = suggestion(family, FAMILIES.working(), "families")
+        raise InvalidModel(f"There is no family {cell(family)}.\n{hint}")
+    return found
+
+
+def given_tables(
+    data: Dataset[Layout] | Sequence[Dataset[Layout]] | None, terms: str | None, groups: str | None
+) -> list[Table]:
+    """An author's tables. By default the formula has every covariate but the groups."""
+    datasets = [] if data is None else data if isinstance(data, list | tuple) else [data]
+    tables = []
+    for each in datasets:
+        if not isinstance(each, Dataset):
+            raise InvalidModel("data= takes what wk.validate gives, or a list of such datasets.")
+        formula = " + ".join(["1", *(f"`{name}`" for name in each.covariates if name != groups)])
+        tables.append(Table(repr(each.layout), each, terms or formula, groups).with_copies())
+    return tables
+
+
+def small_tables(family: Family) -> list[Table]:
+    """Forty rows of each kind that the family takes.
+
+    Rows and groups differ more than chance explains, so that a parameter for that is not at 0.
+    """
+    tables = []
+    for name in _LAYOUTS:
+        random, rows = np.random.default_rng(1935), np.arange(40)
+        frame = pd.DataFrame(
+            {
+                "x": random.uniform(0, 1, len(rows)).round(3),
+                "g": np.resize(["a", "b", "c"], len(rows)),
+                "unit": rows % 5,
+                "w": random.integers(4, 14, len(rows)),
+            }
+        )
+        signal = (0.8 * frame["x"] + 0.3 * (frame["g"] == "b")).to_numpy()
+        spread = (0.7 + 0.15 * (rows % 5)) * random.uniform(0.5, 1.5, len(rows))
+        mean = (0.22 + 0.18 * signal) * spread * (1 if name == "trials" else 5)
+        data = _draw(name, frame, mean, family.positive, random)
+        table = Table(name, data, "x + g", "unit").with_copies()
+        if family.takes(table.records):
+            tables.append(table)
+    return tables
+
+
+def large_table(name: str, family: Family, link: Link) -> tuple[Table, Array]:
+    """A table of this kind and the coefficients that made it, which it shows to about 2%.
+
+    The covariates range so widely that a mild penalty hardly moves their coefficients.
+    """
+    random, rows = np.random.default_rng(1993), 4000
+    x, z = random.uniform(-10, 10, (2, rows))
+    low, high = link.of(np.array([0.08, 0.42] if name == "trials" else [1.5, 4.5]))
+    truth = np.array([(low + high) / 2, (high - low) / 40, (low - high) / 50])
+    mean = link.mean(truth[0] + truth[1] * x + truth[2] * z)
+    weight = random.integers(20, 60, rows)
+    # A quarter more variance than chance explains.
+    variance = {"trials": mean * (1 - mean), "counts": mean, "known variances": 0.05}.get(name, 0)
+    mean = mean + np.sqrt(variance / weight / 4) * random.uniform(-1, 1, rows) * np.sqrt(3)
+    frame = pd.DataFrame({"x": x, "z": z, "unit": np.arange(rows) % 400, "w": weight})
+    return Table(name, _draw(name, frame, mean, family.positive, random), "x + z", "unit"), truth
+
+
+def _draw(
+    name: str, frame: pd.DataFrame, mean: Array, positive: bool, random: np.random.Generator
+) -> Dataset[Layout]:
+    """The frame with a response of this kind, about this mean."""
+    w = frame["w"].to_numpy()
+    columns: dict[str, Any]
+    if name == "trials":
+        columns = {"y": random.binomial(w, mean)}
+    elif name == "counts":
+        columns = {"y": random.poisson(w * mean)}
+    elif name == "values":
+        columns = {"y": random.gamma(20 * w, mean / (20 * w))}
+    elif name == "known variances":
+        columns = {"y": random.normal(mean, np.sqrt(0.05 / w)), "v": 0.05 / w}
+    elif name == "amounts":
+        claims = w if positive else random.poisson(w / 4) * 4
+        columns = {"y": random.gamma(claims, mean)}
+    else:
+        odds = mean[:, None] ** np.arange(3)
+        counts = random.multinomial(w, odds / odds.sum(axis=1, keepdims=True))
+        columns = dict(zip(_LAYOUTS[name].columns, counts.T, strict=True))
+    return validate(frame.assign(**columns), _LAYOUTS[name])
