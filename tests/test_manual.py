@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from tables import LAYOUTS
 
-from weightkinds.formula.expressions import ROW_WISE
+from weightkinds.formula.functions import ROW_WISE
 from weightkinds.formula.transforms import TRANSFORMS
 
 ROOT = Path(__file__).parents[1]

@@ -179,4 +179,4 @@ def test_no_backend_is_imported_until_it_is_used():
         "print(*wk.fitters(), *{'glum', 'sklearn', 'statsmodels'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert output.split() == ["native", "firth", "glum", "sklearn", "statsmodels"]
+    assert output.split() == ["native", "firth", "glum", "meta", "mixed", "sklearn", "statsmodels"]
