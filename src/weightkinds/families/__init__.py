@@ -11,7 +11,9 @@ from weightkinds.families.gamma import Gamma
 from weightkinds.families.gaussian import Gaussian
 from weightkinds.families.inverse_gaussian import InverseGaussian
 from weightkinds.families.links import Link
+from weightkinds.families.multinomial import Multinomial
 from weightkinds.families.negative_binomial import NegativeBinomial
+from weightkinds.families.ordinal import Ordinal
 from weightkinds.families.poisson import Poisson
 from weightkinds.families.response import Response
 from weightkinds.families.tweedie import Tweedie
@@ -25,7 +27,9 @@ __all__ = [
     "InverseGaussian",
     "Link",
     "Local",
+    "Multinomial",
     "NegativeBinomial",
+    "Ordinal",
     "Parameter",
     "Poisson",
     "Response",

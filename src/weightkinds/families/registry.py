@@ -11,7 +11,9 @@ from weightkinds.families.binomial import Binomial
 from weightkinds.families.gamma import Gamma
 from weightkinds.families.gaussian import Gaussian
 from weightkinds.families.inverse_gaussian import InverseGaussian
+from weightkinds.families.multinomial import Multinomial
 from weightkinds.families.negative_binomial import NegativeBinomial
+from weightkinds.families.ordinal import Ordinal
 from weightkinds.families.poisson import Poisson
 from weightkinds.families.tweedie import Tweedie
 from weightkinds.hooks import Registry, hookimpl
@@ -30,6 +32,8 @@ def weightkinds_families() -> list[Family]:
         InverseGaussian(),
         NegativeBinomial(),
         BetaBinomial(),
+        Ordinal(),
+        Multinomial(),
     ]
 
 

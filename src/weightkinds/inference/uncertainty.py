@@ -62,3 +62,11 @@ class Uncertainty:
             lower, upper = np.sort(link.mean(ends), axis=0)
             se = se * np.abs(link.slope(centre, estimate))
         return {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
+
+    def about(self, estimate: Array, se: Array, level: float, link: Link) -> dict[str, Array]:
+        """The same from an estimate and its own error. The interval is made on the link's scale."""
+        with np.errstate(all="ignore"):
+            centre = link.of(estimate)
+            found = self.interval(centre, se / np.abs(link.slope(centre, estimate)), level, link)
+        ends = {end: np.where(se == 0, estimate, found[end]) for end in ("lower", "upper")}
+        return {"estimate": estimate, "se": se, **ends}

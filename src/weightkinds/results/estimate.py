@@ -181,6 +181,9 @@ class Estimate(Readable):
     ) -> "pd.Series[float] | pd.DataFrame":
         """The fitted probability, rate or mean of new rows, or of a fit's `data`.
 
+        For several outcomes the result is a frame with a column for each; at a level, one such
+        for each of `estimate`, `se`, `lower` and `upper`.
+
         Args:
             frame: The new rows.
             unit: "probability" or "successes"; "rate" or "count"; "mean"; or "link". Successes

@@ -60,14 +60,18 @@ class Fit(Estimate):
         trace[fresh_name("log_kernel", names)] = kernels
         return trace.rename_axis("step")
 
-    def residuals(
-        self, kind: Literal["deviance", "pearson", "response"] = "deviance"
-    ) -> "pd.Series[float]":
-        """The residual of one copy of each row of `data`; for a `Summary`, that of its mean."""
+    def residuals(self, kind: Literal["deviance", "pearson", "response"] = "deviance") -> Any:
+        """The residual of one copy of each row of `data`; for a `Summary`, that of its mean.
+
+        For several outcomes, `"response"` gives a frame with a column for each.
+        """
         self.inference.require_family("A residual")
         residuals = self.inference.residuals.whole()
+        index, outcomes = residuals.rows.frame.index, self.model.family.outcomes
+        if kind == "response" and outcomes:
+            return pd.DataFrame(residuals.raw.T, index, pd.Index(outcomes, name="outcome"))
         values = residuals.raw[0] if kind == "response" else residuals.of_rows(kind)
-        return pd.Series(values, residuals.rows.frame.index, name=kind)
+        return pd.Series(values, index, name=kind)
 
     def effective_dose(
         self,

@@ -143,8 +143,7 @@ class _Picture:
         patterns = self.residuals.rows.spread(np.arange(stack.design.rows))[rows]
         slopes = share * link.slope(eta, fitted)
         se = uncertainty.delta(stack.totals(slopes[None], bins, len(mean), patterns).toarray())
-        centre = link.of(mean)
-        found = uncertainty.interval(centre, se / np.abs(link.slope(centre, mean)), 0.95, link)
+        found = uncertainty.about(mean, se, 0.95, link)
         return np.array([found[end] for end in _BAND])
 
 

@@ -12,6 +12,7 @@ from weightkinds.design.matrix import Design
 from weightkinds.design.stack import Stack
 from weightkinds.display import cell, listing, quote, suggestion
 from weightkinds.errors import InvalidModel, NotEstimable, Unsupported
+from weightkinds.families.links import LINKS
 from weightkinds.formula.values import as_numbers
 from weightkinds.inference.uncertainty import Uncertainty
 from weightkinds.layouts import Layout
@@ -73,7 +74,7 @@ class Request:
         level: float | None,
         uncertainty: Callable[[], Uncertainty],
     ) -> Self:
-        units = (*model.units, "link")
+        units = model.units if model.family.outcomes else (*model.units, "link")
         if unit not in (None, *units):
             raise InvalidModel(f"unit= must be one of {listing(units)}, not {cell(unit)}.")
         if level is None:
@@ -82,11 +83,15 @@ class Request:
 
     def table(self, rows: Linear) -> "pd.Series[float] | pd.DataFrame":
         columns, index = self.columns(rows), rows.frame.index
+        if outcomes := self.model.family.outcomes:
+            labels = pd.Index(outcomes, name="outcome")
+            frames = {
+                name: pd.DataFrame(values.T, index, labels) for name, values in columns.items()
+            }
+            return pd.concat(frames, axis=1) if self.uncertainty else frames["estimate"]
         if self.uncertainty is None:
             return pd.Series(columns["estimate"][0], index, name=self.unit, copy=False)
-        return pd.DataFrame(
-            {name: values[0] for name, values in columns.items()}, index, copy=False
-        )
+        return pd.DataFrame({name: each[0] for name, each in columns.items()}, index, copy=False)
 
     def columns(self, rows: Linear) -> dict[str, Array]:
         """The `estimate` and, at a level, its `se`, `lower` and `upper`: a row for each outcome."""
@@ -99,12 +104,14 @@ class Request:
         size = _sizes(model.layout, rows.frame, self.unit) if sized else 1.0
         with np.errstate(all="ignore"):
             columns = {"estimate": self._possible(model.mean(rows.eta))}
-        if uncertainty is not None:
-            columns = uncertainty.interval(
-                rows.eta, rows.errors(uncertainty), self.level, model.link
-            )
-            for end in ("lower", "upper"):
-                columns[end] = columns[end].clip(*model.family.bounds)
+            if uncertainty and model.family.outcomes:
+                errors = rows.errors(uncertainty, model.slopes(rows.eta))
+                columns = uncertainty.about(columns["estimate"], errors, self.level, LINKS["logit"])
+            elif uncertainty:
+                errors = rows.errors(uncertainty)
+                columns = uncertainty.interval(rows.eta, errors, self.level, model.link)
+                for end in ("lower", "upper"):
+                    columns[end] = columns[end].clip(*model.family.bounds)
         return {name: size * values for name, values in columns.items()}
 
     def _possible(self, mean: Array) -> Array:
