@@ -25,11 +25,13 @@ class Spread:
 
     Attributes:
         design_df: A survey's degrees of freedom, before the coefficients take theirs.
+        exact: Whether part of the population was taken whole, so that an error can truly be 0.
     """
 
     matrix: Array
     description: str
     design_df: int | None = None
+    exact: bool = False
 
 
 class Recipe(ABC):

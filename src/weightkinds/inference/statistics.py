@@ -155,7 +155,9 @@ class Inference:
             return Uncertainty(self.dispersion * bread, df)
         self._require_residuals()
         usual = self._pearson_dispersion() * self.census.mean_sampling_weight * bread
-        result = Uncertainty(self.spread.matrix[own], df, 1e-14 * usual)
+        result = Uncertainty(
+            self.spread.matrix[own], df, None if self.spread.exact else 1e-14 * usual
+        )
         if np.isnan(coefficient_errors(self.model, result)).all():
             terms = listing(self.model.coefficients.names)
             raise Unsupported(

@@ -7,7 +7,7 @@ import numpy as np
 
 from weightkinds.batches import Batches, add
 from weightkinds.display import cell, quote
-from weightkinds.errors import Unsupported
+from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.inference.residuals import Residuals
 from weightkinds.inference.sandwich import ONE_CLUSTER, Recipe, Spread, score_totals, squared
 from weightkinds.model.keyed import Keyed
@@ -15,22 +15,25 @@ from weightkinds.model.specification import Specification, distinct
 
 
 class WithinStrata(Recipe):
-    """Σ over strata of G / (G − 1) × the scatter of the G units' total scores.
+    """Σ over strata of (1 − G / population) × G / (G − 1) × the scatter of the G units' scores.
 
     A unit is a cluster, or else a row. G counts all that were drawn, with a usable row or not.
     """
 
     def __init__(self, spec: Specification, drawn: Keyed) -> None:
-        """`drawn` counts the rows, and the used ones, of each stratum and cluster."""
+        """`drawn` counts the rows, and the used ones, by stratum, cluster and population."""
+        assert spec.layout.survey is not None
         self._strata, self._cluster = spec.strata, spec.cluster
+        self._population = spec.layout.survey.population
         if spec.cluster:
             named = drawn.keys[spec.cluster].notna().to_numpy()
             drawn = Keyed(drawn.keys[named], drawn.sums[named].clip(max=1))
         self._table = drawn.by(distinct(spec.strata))
         self._drawn, self._used = self._table.sums.T
-        if (lone := (self._drawn == 1) & (self._used > 0)).any():
+        left = 1 - self._drawn / self._populations(drawn)
+        if (lone := (self._drawn == 1) & (self._used > 0) & (left > 0)).any():
             raise self._lone(int(lone.argmax()))
-        self._factors = self._drawn / np.maximum(self._drawn - 1, 1)
+        self._factors = left * self._drawn / np.maximum(self._drawn - 1, 1)
 
     def work(self, residuals: Residuals) -> Any:
         """The total scores by key; and without clusters, the rows' own squares."""
@@ -57,13 +60,51 @@ class WithinStrata(Recipe):
         unit = f"each value of {quote(self._cluster)}" if self._cluster else "each row"
         where = f", in {len(strata):,} strata of {quote(self._strata)}" if self._strata else ""
         text = f"design-based; the independent unit is {unit} ({units:,} of them{where})"
-        return Spread(matrix, text, units - len(strata))
+        if self._population:
+            text += f", out of as many as {quote(self._population)} says"
+        return Spread(matrix, text, units - len(strata), exact=not self._factors[places].all())
+
+    def _populations(self, drawn: Keyed) -> Any:
+        """How many units each stratum has in all."""
+        if self._population is None:
+            return np.inf
+        pairs = drawn.by(distinct(self._strata, self._population)).keys
+        sizes, places = pairs[self._population].to_numpy(float), self._table.find(pairs)
+        name, units = quote(self._population), "clusters" if self._cluster else "rows"
+        if (several := np.bincount(places) > 1).any():
+            first, second = sizes[places == several.argmax()][:2]
+            raise InvalidLayout(
+                f"{name} is both {first:g} and {second:g} in {self._name(int(several.argmax()))}, "
+                f"but it must be one number: how many {units} that has in the population."
+            )
+        if (short := sizes < self._drawn).any():
+            place = int(short.argmax())
+            raise InvalidLayout(
+                f"{name} is {sizes[place]:g} in {self._name(place)}, from which "
+                f"{self._drawn[place]:,.0f} {units} were drawn.\nHint: population= is the number "
+                f"of {units} to draw from, and not the fraction that was drawn."
+            )
+        return sizes
+
+    def _name(self, stratum: int) -> str:
+        if self._strata is None:
+            return "the sample"
+        label = cell(self._table.keys[self._strata].tolist()[stratum])
+        return f"the stratum {label} of {quote(self._strata)}"
 
     def _lone(self, stratum: int) -> Unsupported:
         if self._strata is None:
             return Unsupported(ONE_CLUSTER)
-        label = cell(self._table.keys[self._strata].tolist()[stratum])
+        causes = [
+            "If rows were taken out of the sample, keep them all and use data.filter.",
+            "If only one was drawn, merge the stratum with a similar one.",
+        ]
+        if self._population is None:
+            causes.insert(1, "If it has no other, say so with Survey(population=).")
+        if self._cluster and (self._drawn == 1).all() and len(self._drawn) > 1:
+            causes = ["Every stratum has one, so strata and clusters may be swapped."]
+        name, advice = self._name(stratum), " ".join(causes)
         return Unsupported(
-            f"The stratum {label} of {quote(self._strata)} has only one cluster, so nothing shows "
-            "how its clusters vary.\nHint: merge it with a similar stratum."
+            f"T{name[1:]} has only one cluster, so nothing shows how its clusters vary.\n"
+            f"Hint: {advice[0].lower()}{advice[1:]}"
         )

@@ -1,0 +1,101 @@
+"""A survey's covariance from replicate weights: the fit again with each, and the spread of those."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from weightkinds.batches import Batches, add
+from weightkinds.blocks import Array, serial_blas
+from weightkinds.design.basis import Basis
+from weightkinds.display import quote
+from weightkinds.errors import NotEstimable
+from weightkinds.inference.sandwich import Spread
+from weightkinds.layouts import Survey
+from weightkinds.model.batch import Batch, Patterns
+from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.model import Model
+
+_MOST_STEPS = 200
+_UNDETERMINED = 1e-9  # The share of the full sample's information that counts as none.
+
+
+def replicated(survey: Survey, point: Evaluation, batches: Batches[Batch]) -> Spread:
+    """All replicates start from the full answer and step together, so a step is one pass."""
+    root = point.factor.root
+    assert root is not None
+    refits = {name: _Refit(np.zeros(len(root)), np.zeros(len(root))) for name in survey.replicates}
+    for _ in range(_MOST_STEPS):
+        going = {name: refit for name, refit in refits.items() if not refit.done}
+        if not going:
+            break
+        trials = {name: point.working_coef + root @ (r.shift + r.step) for name, r in going.items()}
+        sums = batches.fold(partial(_sums, point.model, trials), add)
+        with serial_blas(root.size):
+            for refit, (kernel, score, information) in zip(going.values(), sums, strict=True):
+                refit.advance(kernel, score @ root, root.T @ information @ root)
+    else:
+        raise NotEstimable(
+            f"The fit with the replicate weight {quote(min(going))} did not converge."
+        )
+    shifts = np.array([refit.shift + refit.step for refit in refits.values()]) @ root.T
+    lost = root @ np.hstack([refit.lost for refit in refits.values()])
+    method = f", {survey.method}" if survey.method else ""
+    return Spread(
+        survey.variance_scale * shifts.T @ shifts,
+        f"design-based; from {len(refits):,} replicate weights{method}",
+        design_df=len(refits) - 1,
+        undetermined=lost @ lost.T if lost.size else None,
+    )
+
+
+@dataclass
+class _Refit:
+    """One replicate's climb, on the scale on which the full sample's information is the identity.
+
+    Attributes:
+        shift: How far it has come from the full answer.
+        lost: The directions that it does not determine, as when it has no row of some level.
+    """
+
+    shift: Array
+    step: Array
+    kernel: float = -np.inf
+    lost: Any = None
+    done: bool = False
+
+    def advance(self, kernel: float, score: Array, information: Array) -> None:
+        """Take in the sums at `shift + step`."""
+        if not (kernel >= self.kernel - 1e-12 * abs(self.kernel) and np.isfinite(score).all()):
+            self.step = self.step / 2
+            return
+        before = np.linalg.norm(self.step)
+        self.shift, self.kernel = self.shift + self.step, kernel
+        sizes, directions = np.linalg.eigh(information)
+        known = sizes > _UNDETERMINED * sizes.max()
+        self.lost = directions[:, ~known]
+        self.step = directions[:, known] @ (score @ directions[:, known] / sizes[known])
+        # What is left after this step is at most about as much smaller again.
+        length, whole = np.linalg.norm(self.step), np.linalg.norm(self.shift)
+        stalled = 0 < before <= length < 1e-6 * whole
+        self.done = bool(length**2 <= 1e-8 * whole * before or stalled or 0 < before < 1e-9)
+
+
+def _sums(model: Model, trials: Mapping[str, Array], batch: Batch) -> list[Any]:
+    with np.errstate(all="ignore"):
+        return [model.sums(_reweighted(batch, name), coef) for name, coef in trials.items()]
+
+
+def _reweighted(batch: Batch, replicate: str) -> Patterns:
+    rows = batch.rows
+    weights = rows.frame[replicate].to_numpy(float)
+    response = rows.response_of(replace(rows.records, sampling=weights))
+    if rows.groups is not None:
+        # A pattern with no weight has no mean of its own, and any will do.
+        empty = response.weight == 0
+        response.y[empty] = batch.response.y[empty]
+        if response.rest is not None:
+            response.rest[empty] = 1 - response.y[empty]
+    return Patterns(batch.working, response, batch.offset, Basis())
