@@ -1,6 +1,7 @@
 """Designs with strata, clusters, finite populations and replicate weights."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,10 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 FRAME = pd.read_csv(REFERENCE / "families.csv")
 ANSWERS = json.loads((REFERENCE / "families.json").read_text())
 SITES = wk.Survey("pw", strata="stratum", cluster="site", population="sites")
+REPLICATES = wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], method="sdr")
 CASES = {
+    "survey_replicates": (REPLICATES, "x >= 0"),
+    "survey_replicates_subpopulation": (REPLICATES, "x > 0.5"),
     "survey_clusters": (SITES, "x >= 0"),
     "survey_subpopulation": (SITES, "x > 1.2"),
     "survey_rows": (wk.Survey("pw", strata="stratum", population="people"), "x >= 0"),
@@ -49,3 +53,47 @@ def test_a_stratum_taken_whole_adds_no_variance():
     wanted = 0.9 * np.sqrt((1 - 3 / 9) * np.var([1, 2, 6], ddof=1) / 3)
     assert wk.fit(data).se.item() == pytest.approx(wanted)
     assert wk.fit(table(layout, y=[1, 2, 6], w=1, s="a", n=3)).se.item() == 0
+
+
+def jackknife(frame):
+    """Each replicate leaves out one site."""
+    sites = frame.site.unique()
+    weights = {f"j{site}": frame.pw * (frame.site != site) for site in sites}
+    return frame.assign(**weights), wk.Survey("pw", replicates=list(weights), method="jk1")
+
+
+@pytest.mark.parametrize("terms", ["g", "x + g"])
+@pytest.mark.parametrize(
+    ("layout", "options"),
+    [
+        (wk.Bernoulli("hit"), {"link": "cloglog"}),
+        (wk.Measurement("v"), {}),
+        (wk.Measurement("v"), {"family": "gamma"}),
+        (wk.Amount("cost", exposure="t"), {"family": wk.families.Tweedie(power=1.5)}),
+        (wk.Count("k"), {"family": wk.families.NegativeBinomial(theta=2)}),
+        (wk.Categorical("grade", levels=["poor", "fair", "good", "top"], ordered=True), {}),
+    ],
+    ids=str,
+)
+def test_replicates_are_the_spread_of_the_refits(layout, options, terms):
+    frame, survey = jackknife(FRAME.assign(hit=1 * (FRAME.k > 4), site=FRAME.site % 6))
+    fit, *refits = (
+        wk.fit(wk.validate(frame, replace(layout, sampling=each)), terms, **options)
+        for each in (survey, *survey.replicates)
+    )
+    changes = np.array([refit.coef - fit.coef for refit in refits])
+    np.testing.assert_allclose(fit.covariance, 5 / 6 * changes.T @ changes, rtol=1e-6, atol=1e-9)
+    assert fit.df_resid == max(6 - len(fit.coef), 0)
+
+
+@pytest.mark.parametrize("layout", [wk.Count("k"), wk.Measurement("k")], ids=repr)
+def test_a_level_that_a_replicate_lacks_has_no_error(layout):
+    frame, survey = jackknife(FRAME.assign(own=1 * (FRAME.site == 3)))
+    fit = wk.fit(wk.validate(frame, replace(layout, sampling=survey)), "x + own")
+    assert fit.se.isna().tolist() == [False, False, True]
+
+
+def test_a_level_that_a_replicate_separates_has_no_error():
+    rare = FRAME.site.isin([3, 4])
+    frame, survey = jackknife(FRAME.assign(own=1 * rare, k=FRAME.k * (FRAME.site != 4)))
+    assert wk.fit(counts(survey, frame), "x + own").se.isna().tolist() == [False, False, True]

@@ -1,4 +1,4 @@
-"""A survey's covariance from replicate weights: the fit again with each, and the spread of those."""
+"""A survey's covariance from replicate weights: the spread of the fits with each of them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -37,17 +37,17 @@ def replicated(survey: Survey, point: Evaluation, batches: Batches[Batch]) -> Sp
             for refit, (kernel, score, information) in zip(going.values(), sums, strict=True):
                 refit.advance(kernel, score @ root, root.T @ information @ root)
     else:
-        raise NotEstimable(
-            f"The fit with the replicate weight {quote(min(going))} did not converge."
-        )
+        raise NotEstimable(f"The fit with the replicate {quote(min(going))} did not converge.")
     shifts = np.array([refit.shift + refit.step for refit in refits.values()]) @ root.T
     lost = root @ np.hstack([refit.lost for refit in refits.values()])
+    # Enough to swamp any real variance, and too little to magnify rounding error into one.
+    vast = 1e6 * max(refit.shift @ refit.shift for refit in refits.values())
     method = f", {survey.method}" if survey.method else ""
     return Spread(
         survey.variance_scale * shifts.T @ shifts,
         f"design-based; from {len(refits):,} replicate weights{method}",
         design_df=len(refits) - 1,
-        undetermined=lost @ lost.T if lost.size else None,
+        undetermined=vast * lost @ lost.T if lost.size else None,
     )
 
 
@@ -71,7 +71,7 @@ class _Refit:
         if not (kernel >= self.kernel - 1e-12 * abs(self.kernel) and np.isfinite(score).all()):
             self.step = self.step / 2
             return
-        before = np.linalg.norm(self.step)
+        before, earlier = np.linalg.norm(self.step), self.kernel
         self.shift, self.kernel = self.shift + self.step, kernel
         sizes, directions = np.linalg.eigh(information)
         known = sizes > _UNDETERMINED * sizes.max()
@@ -79,8 +79,10 @@ class _Refit:
         self.step = directions[:, known] @ (score @ directions[:, known] / sizes[known])
         # What is left after this step is at most about as much smaller again.
         length, whole = np.linalg.norm(self.step), np.linalg.norm(self.shift)
-        stalled = 0 < before <= length < 1e-6 * whole
-        self.done = bool(length**2 <= 1e-8 * whole * before or stalled or 0 < before < 1e-9)
+        near = length**2 <= 1e-8 * whole * before
+        # Steps that neither shrink nor raise the kernel are rounding error.
+        stalled = length >= before and kernel - earlier <= 1e-14 * abs(kernel)
+        self.done = bool(near or stalled)
 
 
 def _sums(model: Model, trials: Mapping[str, Array], batch: Batch) -> list[Any]:

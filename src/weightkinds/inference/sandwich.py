@@ -26,12 +26,14 @@ class Spread:
     Attributes:
         design_df: A survey's degrees of freedom, before the coefficients take theirs.
         exact: Whether part of the population was taken whole, so that an error can truly be 0.
+        undetermined: A vast covariance along the directions that some replicate did not determine.
     """
 
     matrix: Array
     description: str
     design_df: int | None = None
     exact: bool = False
+    undetermined: Array | None = None
 
 
 class Recipe(ABC):

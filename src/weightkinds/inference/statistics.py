@@ -18,6 +18,7 @@ from weightkinds.fitting.climbing import ascent
 from weightkinds.fitting.solving import Answer, require_maximum
 from weightkinds.inference.dispersion import at_best_dispersion
 from weightkinds.inference.goodness import GoodnessOfFit, SmallCounts
+from weightkinds.inference.replicates import replicated
 from weightkinds.inference.residuals import Residuals
 from weightkinds.inference.sandwich import BetweenClusters, BetweenRecords, Recipe, Spread
 from weightkinds.inference.surveys import WithinStrata
@@ -68,7 +69,9 @@ class Inference:
         shares = self._curved is self.point
         self._totals = Totals(self.residuals, self._wanted(recipe if shares else None))
         require_maximum(spec.fitter, self.point, self._yardstick())
-        if recipe:
+        if (survey := spec.layout.survey) and survey.replicates:
+            self.spread = replicated(survey, self._curved, prepared.batches)
+        elif recipe:
             scores = self.residuals if shares else self._residuals_at(self._curved)
             total = self._totals["meat"] if shares else scores.fold(recipe.work, recipe.merge)
             meat, bread = recipe.finish(total, scores), self._bread
@@ -155,9 +158,10 @@ class Inference:
             return Uncertainty(self.dispersion * bread, df)
         self._require_residuals()
         usual = self._pearson_dispersion() * self.census.mean_sampling_weight * bread
-        result = Uncertainty(
-            self.spread.matrix[own], df, None if self.spread.exact else 1e-14 * usual
-        )
+        floor = None if self.spread.exact else 1e-14 * usual
+        if self.spread.undetermined is not None:
+            floor = 1e-14 * usual + self.spread.undetermined[own]
+        result = Uncertainty(self.spread.matrix[own], df, floor)
         if np.isnan(coefficient_errors(self.model, result)).all():
             terms = listing(self.model.coefficients.names)
             raise Unsupported(
@@ -241,13 +245,13 @@ class Inference:
         return self.prepared.batches.map(partial(Residuals, point.model, point.working_coef))
 
     def _recipe(self) -> Recipe | None:
-        """None if the errors are model-based."""
+        """None if the errors are model-based, or come from replicates."""
         spec = self.spec
         if not (spec.sampled or spec.cluster or spec.cov != "model"):
             return None
         self._require_degrees_of_freedom("Robust errors")
-        if spec.sampled:
-            return WithinStrata(spec, self.census.drawn)
+        if survey := spec.layout.survey:
+            return None if survey.replicates else WithinStrata(spec, self.census.drawn)
         if spec.cluster:
             return BetweenClusters(spec.cluster)
         inflation = self._cells / (self._cells - self.model.rank) if spec.cov == "HC1" else 1.0

@@ -130,7 +130,7 @@ def _statistics(model: Model, values: dict[str, Any]) -> dict[str, str]:
     if blank := [t for t, se in errors.items() if se is None and t not in values["aliased"]]:
         lines["No error"] = (
             f"{listing(blank)}: the independent units do not show how these vary, as when an "
-            "effect belongs to one cluster or one record"
+            "effect belongs to one cluster or one record, or a replicate has no estimate of it"
         )
     if "deviance" in values and not model.layout.survey:
         lines["Deviance"] = f"{figure(values['deviance'])} on {values['df_resid']:,} df"
