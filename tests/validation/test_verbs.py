@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, TweedieRegressor
 from tables import table
 from validation.examples import CLUSTERED, EVERY_LAYOUT, GRADES, REPLICATED, example
 
@@ -136,7 +136,7 @@ def test_keys_of_another_type_never_pass_for_missing():
 EXACT = {"solver": "newton-cholesky", "tol": 1e-12}
 LEARNERS = {
     "trials": LogisticRegression(C=np.inf, **EXACT),
-    "counts of events": PoissonRegressor(alpha=0, **EXACT),
+    "counts of events": TweedieRegressor(power=1, alpha=0, **EXACT),
     "measured values": LinearRegression(),
 }
 
@@ -149,6 +149,14 @@ def test_a_model_fitted_through_sklearn_has_our_coefficients(layout):
     model = LEARNERS[layout.record_type.noun].fit(*data.to_sklearn())
     ours = wk.fit(data, "x").coef
     np.testing.assert_allclose([np.ravel(model.intercept_)[0], model.coef_.item()], ours, atol=1e-7)
+
+
+def test_amounts_fitted_through_sklearn_have_our_coefficients():
+    layout = wk.Amount("v", exposure="t", frequency="f")
+    data = wk.validate(example(layout, 60), layout).select("x")
+    model = TweedieRegressor(power=1.5, alpha=0, **EXACT).fit(*data.to_sklearn())
+    ours = wk.fit(data, "x", family=wk.families.Tweedie(power=1.5)).coef
+    np.testing.assert_allclose([model.intercept_, model.coef_.item()], ours, atol=1e-7)
 
 
 def test_outcomes_and_amounts_for_sklearn():
