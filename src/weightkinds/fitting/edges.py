@@ -51,7 +51,7 @@ def start_inside(prepared: Prepared) -> Array | None:
         f"{counted(report.violations[0].count, 'row')} is 0 or 1, and errors do not hold there.\n"
         f"{evidence(report)}Hint: fit the logit link, and take the risk ratio or the difference "
         "from fit.effect.",
-        rows=np.flatnonzero(~report.valid).tolist(),
+        rows=np.flatnonzero(report.broken).tolist(),
     )
 
 

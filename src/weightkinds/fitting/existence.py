@@ -33,7 +33,7 @@ def separation(prepared: Prepared) -> NotEstimable | None:
     moves *= sizes[model.coefficients.columns, None]
     moving = (moves > 1e-9 * moves.max(axis=0)).any(axis=1)
     terms = [name for name, moves in zip(model.coefficients.names, moving, strict=True) if moves]
-    rows = np.flatnonzero(~report.valid).tolist()
+    rows = np.flatnonzero(report.broken).tolist()
     hint = "merge the levels or drop the terms concerned"
     if model.family.finite_by:
         hint += f", or pass {model.family.finite_by}, whose estimates are finite"
