@@ -154,3 +154,25 @@ def test_a_diagnosis_survives_a_reading_that_cannot_be_fitted():
     frame = pd.DataFrame({"y": [1, 2, 5], "w": [2, 0, 4], "x": [1, 2, 3]})
     readings = wk.diagnose(frame, response="y", weight="w", terms="poly(x, 2)").readings
     assert {each.name for each in readings if each.coef} == {"ignored"}
+
+
+@pytest.mark.parametrize("level", [None, 0.9])
+def test_rows_that_cannot_be_predicted_can_be_left_blank(level):
+    data = table(
+        wk.Amount("y", exposure="t"), y=[1, 2, 4, 3, 9], t=1, x=[1, 2, 3, 4, 2], g=list("aaaab")
+    )
+    fit = wk.fit(data, "g * log(x)", family="gamma", link="identity")
+    new = pd.DataFrame(
+        {
+            "g": ["a", "z", None, "a", "b", "a", "a", "a", "b"],
+            "x": [2, 2, 2, 0, 3, 1e-9, np.nan, 2, 2],
+            "t": [2, 1, 1, 1, 1, 1, 1, -1, 1],
+        },
+        index=[7] * 9,
+    )
+    found = fit.predict(new, unit="amount", level=level, invalid="missing")
+    np.testing.assert_array_equal(
+        found.iloc[[0, 8]], fit.predict(new.iloc[[0, 8]], unit="amount", level=level)
+    )
+    assert found.iloc[1:8].isna().all(axis=None)
+    assert fit.predict(new[1:3], level=level, invalid="missing").isna().all(axis=None)

@@ -3,8 +3,8 @@
 from weightkinds.inference.goodness import GoodnessOfFit
 from weightkinds.results.comparison import compare
 from weightkinds.results.doses import EffectiveDose
-from weightkinds.results.estimate import Estimate
+from weightkinds.results.estimate import Estimate, load
 from weightkinds.results.fitted import Fit
 from weightkinds.results.pipeline import fit
 
-__all__ = ["EffectiveDose", "Estimate", "Fit", "GoodnessOfFit", "compare", "fit"]
+__all__ = ["EffectiveDose", "Estimate", "Fit", "GoodnessOfFit", "compare", "fit", "load"]

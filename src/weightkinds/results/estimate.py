@@ -1,11 +1,12 @@
 """`Estimate`: all of a fitted model that needs no rows."""
 
-from collections.abc import Callable
+import os
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import compress
 from math import log
-from typing import Any, overload
+from pathlib import Path
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,8 @@ from weightkinds.inference.statistics import coefficient_errors
 from weightkinds.inference.uncertainty import Uncertainty
 from weightkinds.layouts import Layout
 from weightkinds.model.model import Model
-from weightkinds.results import prediction, summary
+from weightkinds.results import prediction, storing, summary
+from weightkinds.results.facts import Facts
 from weightkinds.validation import Dataset
 from weightkinds.validation.frames import Frame, to_pandas
 
@@ -33,12 +35,12 @@ _PLAIN = (
 class Estimate(Readable):
     """A fitted model without its rows. A statistic that it does not define raises `Unsupported`.
 
-    A `Fit` is an estimate that still has its data.
+    `load` and `weightkinds.dask.fit` give one. A `Fit` is an estimate that still has its data.
     """
 
-    def __init__(self, model: Model, working_coef: Array, fact: Callable[[str], Any]) -> None:
-        # `fact` gives a statistic by its name in `Inference`, or raises Unsupported.
-        self.model, self.working_coef, self.fact = model, working_coef, fact
+    def __init__(self, model: Model, fact: Facts) -> None:
+        self.model, self.fact = model, fact
+        self.working_coef = model.change.to_working(fact("coef"))
 
     @property
     def layout(self) -> Layout:
@@ -170,14 +172,29 @@ class Estimate(Readable):
 
     @overload
     def predict(
-        self, frame: Frame | None = None, *, unit: str | None = None, level: None = None
+        self,
+        frame: Frame | None = None,
+        *,
+        unit: str | None = None,
+        level: None = None,
+        invalid: Literal["raise", "missing"] = "raise",
     ) -> "pd.Series[float]": ...
     @overload
     def predict(
-        self, frame: Frame | None = None, *, unit: str | None = None, level: float
+        self,
+        frame: Frame | None = None,
+        *,
+        unit: str | None = None,
+        level: float,
+        invalid: Literal["raise", "missing"] = "raise",
     ) -> pd.DataFrame: ...
     def predict(
-        self, frame: Frame | None = None, *, unit: str | None = None, level: float | None = None
+        self,
+        frame: Frame | None = None,
+        *,
+        unit: str | None = None,
+        level: float | None = None,
+        invalid: Literal["raise", "missing"] = "raise",
     ) -> "pd.Series[float] | pd.DataFrame":
         """The fitted probability, rate or mean of new rows, or of a fit's `data`.
 
@@ -190,17 +207,20 @@ class Estimate(Readable):
                 and counts are for one copy of the row, and need its trials or exposure.
             level: With a level such as 0.95, the result is a frame: the `estimate`, its `se`,
                 and the `lower` and `upper` ends of a confidence interval for the mean.
+            invalid: "missing" gives NaN for a row that cannot be predicted, such as one with a
+                missing value or a level that the fit never saw.
 
         >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
         >>> wk.fit(data, "dose").predict(pd.DataFrame({"dose": [1.8]}), level=0.95).round(3)
            estimate     se  lower  upper
         0     0.725  0.029  0.665  0.778
         """
-        request = prediction.Request.of(self.model, unit, level, lambda: self.uncertainty)
+        request = prediction.Request.of(self.model, unit, level, lambda: self.uncertainty, invalid)
         if frame is None:
-            return request.table(self._fitted_rows())
+            rows = self._fitted_rows()
+            return request.table(request.columns(rows), rows.frame.index)
         frame = frame.frame if isinstance(frame, Dataset) else to_pandas(frame)
-        return request.table(prediction.linear(self.model, self.working_coef, frame))
+        return request.table(request.of_frame(self.working_coef, frame), frame.index)
 
     def summary(self) -> summary.Text:
         """The fit in words and a table, leaving out what the model does not define."""
@@ -220,6 +240,22 @@ class Estimate(Readable):
         with suppress(Unsupported):
             values["goodness_of_fit"] = asdict(self.goodness_of_fit())
         return values
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, which `wk.load` opens in this and every later release.
+
+        The file holds the levels of the model's factors, but no row of the data and no code.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose").save(folder / "model.json")
+        >>> wk.load(folder / "model.json").predict(pd.DataFrame({"dose": [1.8]})).round(3).tolist()
+        [0.725]
+        """
+        from weightkinds.files.outputs import whole_or_nothing
+
+        text = storing.to_text(self.model, self.fact)
+        with whole_or_nothing(path) as draft:
+            draft.write_text(text, "ascii", newline="\n")
 
     def __str__(self) -> str:
         return str(self.summary())
@@ -244,3 +280,8 @@ class Estimate(Readable):
         wide = np.full((len(names), len(names)), np.nan)
         wide[np.ix_(estimated, estimated)] = values
         return pd.DataFrame(wide, names, names, copy=False)
+
+
+def load(path: str | os.PathLike[str]) -> Estimate:
+    """Open a model that `save` wrote. A damaged or newer file raises `UnreadableFile`."""
+    return Estimate(*storing.read(Path(path)))

@@ -30,7 +30,7 @@ class Fit(Estimate):
     """
 
     def __init__(self, inference: Inference) -> None:
-        super().__init__(inference.model, inference.point.working_coef, partial(getattr, inference))
+        super().__init__(inference.model, partial(getattr, inference))
         self.inference = inference
 
     @property

@@ -11,7 +11,7 @@ from weightkinds.blocks import Array
 from weightkinds.design.matrix import Design
 from weightkinds.design.stack import Stack
 from weightkinds.display import cell, listing, quote, suggestion
-from weightkinds.errors import InvalidModel, NotEstimable, Unsupported
+from weightkinds.errors import InvalidData, InvalidModel, NotEstimable, Unsupported
 from weightkinds.families.links import LINKS
 from weightkinds.formula.values import as_numbers
 from weightkinds.inference.uncertainty import Uncertainty
@@ -43,7 +43,7 @@ class Linear:
         return uncertainty.errors(variances)
 
 
-def linear(model: Model, working_coef: Array, frame: pd.DataFrame) -> Linear:
+def linear(model: Model, working_coef: Array, frame: pd.DataFrame, first: int = 0) -> Linear:
     """The linear predictors of new rows."""
     require_columns(frame, model.columns)
     if faults := missing_values(frame, model.columns):
@@ -52,19 +52,24 @@ def linear(model: Model, working_coef: Array, frame: pd.DataFrame) -> Linear:
         design, offset = model.encoding.design(frame), offset_of(model.offset, frame)
     except BadRows as fault:
         raise invalid_rows(frame, model.layout, [fault]) from None
-    _require_estimable(design, model.null)
+    _require_estimable(design, model.null, first)
     working = model.basis.apply(design.select(model.kept))
     return Linear(frame, model.stack(working), model.eta(working, offset, working_coef))
 
 
 @dataclass(frozen=True)
 class Request:
-    """What to predict: in which unit and, with an `uncertainty`, at which level."""
+    """What to predict: in which unit and, with an `uncertainty`, at which level.
+
+    If `lenient`, a row that cannot be predicted gets NaN. Messages number rows from `first`.
+    """
 
     model: Model
     unit: str
     level: float
     uncertainty: Uncertainty | None
+    lenient: bool = False
+    first: int = 0
 
     @classmethod
     def of(
@@ -73,16 +78,39 @@ class Request:
         unit: str | None,
         level: float | None,
         uncertainty: Callable[[], Uncertainty],
+        invalid: str = "raise",
     ) -> Self:
         units = model.units if model.family.outcomes else (*model.units, "link")
         if unit not in (None, *units):
             raise InvalidModel(f"unit= must be one of {listing(units)}, not {cell(unit)}.")
-        if level is None:
-            return cls(model, unit or units[0], np.nan, None)
-        return cls(model, unit or units[0], level, uncertainty())
+        if invalid not in ("raise", "missing"):
+            raise InvalidModel(f'invalid= must be "raise" or "missing", not {cell(invalid)}.')
+        errors = None if level is None else uncertainty()
+        return cls(model, unit or units[0], level or 0.0, errors, invalid == "missing")
 
-    def table(self, rows: Linear) -> "pd.Series[float] | pd.DataFrame":
-        columns, index = self.columns(rows), rows.frame.index
+    def of_frame(self, working_coef: Array, frame: pd.DataFrame) -> dict[str, Array]:
+        """`columns` for new rows. Each fault sets its rows aside, and the rest are tried again."""
+        good = np.arange(len(frame))
+        while True:
+            try:
+                rows = frame if len(good) == len(frame) else frame.take(good)
+                found = self.columns(linear(self.model, working_coef, rows, self.first))
+                break
+            except (InvalidData, NotEstimable) as error:
+                if not self.lenient:
+                    raise
+                if isinstance(error, InvalidData):
+                    good = good[~error.report.broken]
+                else:
+                    good = np.delete(good, np.subtract(error.rows, self.first))
+        if len(good) == len(frame):
+            return found
+        wide = {name: np.full((len(each), len(frame)), np.nan) for name, each in found.items()}
+        for name, values in wide.items():
+            values[:, good] = found[name]
+        return wide
+
+    def table(self, columns: dict[str, Array], index: Any) -> "pd.Series[float] | pd.DataFrame":
         if outcomes := self.model.family.outcomes:
             labels = pd.Index(outcomes, name="outcome")
             frames = {
@@ -103,13 +131,15 @@ class Request:
         sized = self.unit in model.units[1:]
         size = _sizes(model.layout, rows.frame, self.unit) if sized else 1.0
         with np.errstate(all="ignore"):
-            columns = {"estimate": self._possible(model.mean(rows.eta))}
+            mean = self._possible(model.mean(rows.eta))
+            columns = {"estimate": mean}
             if uncertainty and model.family.outcomes:
                 errors = rows.errors(uncertainty, model.slopes(rows.eta))
-                columns = uncertainty.about(columns["estimate"], errors, self.level, LINKS["logit"])
+                columns = uncertainty.about(mean, errors, self.level, LINKS["logit"])
             elif uncertainty:
-                errors = rows.errors(uncertainty)
-                columns = uncertainty.interval(rows.eta, errors, self.level, model.link)
+                blank = 0 * mean
+                eta, errors = rows.eta + blank, rows.errors(uncertainty) + blank
+                columns = uncertainty.interval(eta, errors, self.level, model.link)
                 for end in ("lower", "upper"):
                     columns[end] = columns[end].clip(*model.family.bounds)
         return {name: size * values for name, values in columns.items()}
@@ -119,8 +149,10 @@ class Request:
         possible = np.isfinite(mean) & (mean > low if family.positive else mean >= low)
         if (impossible := np.asarray(~(possible & (mean <= high)).all(axis=0))).any():
             row = first_rows(impossible)[0]
+            if self.lenient:
+                return np.where(impossible, np.nan, mean)
             raise Unsupported(
-                f"The {self.model.link.name} link gives row {row} the impossible mean "
+                f"The {self.model.link.name} link gives row {self.first + row} the impossible mean "
                 f"{mean[0, row]:.4g}: the model does not reach that far."
             )
         return mean
@@ -148,12 +180,12 @@ def require_columns(frame: pd.DataFrame, names: list[str], what: str = "The pred
             )
 
 
-def _require_estimable(design: Design, null: Array) -> None:
+def _require_estimable(design: Design, null: Array, first: int) -> None:
     """A row that breaks a dependency among the columns would rest on a dropped coefficient."""
     for combination in null.T:
         beyond = np.abs(design.times(combination)) > 1e-8 * design.extent.bound(combination)
         if beyond.any():
-            rows = np.flatnonzero(beyond).tolist()
+            rows = (first + np.flatnonzero(beyond)).tolist()
             raise NotEstimable(
                 f"Row {rows[0]} cannot be predicted: the data had no such combination of "
                 "covariates, so its mean depends on an aliased coefficient.",

@@ -1,6 +1,5 @@
 """A fit as a table, and in words."""
 
-from collections.abc import Callable
 from textwrap import fill
 from typing import Any
 
@@ -13,8 +12,7 @@ from weightkinds.inference.goodness import GoodnessOfFit
 from weightkinds.inference.statistics import Method
 from weightkinds.inference.uncertainty import Uncertainty
 from weightkinds.model.model import Model
-
-Facts = Callable[[str], Any]
+from weightkinds.results.facts import Facts
 
 
 class Text(str):

@@ -1,0 +1,89 @@
+"""Saved models."""
+
+import json
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import weightkinds as wk
+
+HERE = Path(__file__).parent
+FRAME = pd.read_csv(HERE.parent / "reference" / "families.csv").assign(
+    time=lambda d: 1.7e9 + 1000 * d.x,
+    day=lambda d: pd.to_datetime("2024-01-01") + pd.to_timedelta(d.site % 3, "D"),
+    name=lambda d: "private-" + d.index.astype(str),
+)
+COUNTS = wk.Count("k", exposure="t")
+GRADES = ["poor", "fair", "good", "top"]
+TERMS = [
+    *("1", "x * g", "0 + g:x", "C(g, contr.sum) + np.log1p(x)", "C(g, contr.poly) + I(x > 1)"),
+    *("center(x) + scale(m)", "poly(x, 3)", "bs(x, df=5)", "cr(x, df=3, constraints='center')"),
+    *("0 + cc(x, df=4)", "cut(x, [0, 0.5, 1, 2])", "C(day)", "time * g", "x + I(2 * x)"),
+]
+MODELS = [
+    *((COUNTS, terms, {}) for terms in TERMS),
+    (COUNTS, "x", {"family": "negative_binomial", "cluster": "site", "offset": "t"}),
+    (COUNTS, "x", {"fitter": "firth"}),
+    (wk.Count("m"), "g", {"family": wk.families.NegativeBinomial(theta=np.inf)}),
+    (wk.Binomial("s", trials="m", frequency="f"), "x", {"family": "beta_binomial"}),
+    (wk.Amount("cost", exposure="t"), "g", {"cov": "HC3"}),
+    (wk.Measurement("v"), "x", {"family": "gamma", "link": "inverse"}),
+    (wk.Measurement("v", sampling=wk.Survey("pw", strata="stratum", cluster="site")), "x", {}),
+    (wk.Categorical("grade", levels=GRADES), "x", {}),
+    (wk.Categorical("grade", levels=GRADES, ordered=True), "time + g", {}),
+]
+PREDICT = """
+import pickle, sys, weightkinds as wk
+frame, paths = pickle.load(sys.stdin.buffer)
+models = [wk.load(path) for path in paths]
+found = [(m.predict(frame, level=0.9), m.covariance, m.to_dict(), str(m)) for m in models]
+pickle.dump(found, sys.stdout.buffer)
+"""
+
+
+def test_a_saved_model_is_the_same_in_a_fresh_process(tmp_path):
+    fits = [wk.fit(wk.validate(FRAME, layout), terms, **more) for layout, terms, more in MODELS]
+    paths = [tmp_path / f"{place}.json" for place in range(len(fits))]
+    for fit, path in zip(fits, paths, strict=True):
+        fit.save(path)
+        assert "private" not in path.read_text()
+        assert path.stat().st_size < 10_000
+    command = [sys.executable, "-c", PREDICT]
+    output = subprocess.check_output(command, input=pickle.dumps((FRAME, paths)))
+    for fit, (predicted, covariance, values, text) in zip(fits, pickle.loads(output), strict=True):
+        pd.testing.assert_frame_equal(predicted, fit.predict(FRAME, level=0.9), rtol=1e-12, atol=0)
+        pd.testing.assert_frame_equal(covariance, fit.covariance, rtol=1e-12, atol=0)
+        assert (values, text) == (fit.to_dict(), str(fit))
+
+
+def test_a_loaded_model_saves_the_same_file_and_keeps_its_refusals(beetles, tmp_path):
+    first, second = tmp_path / "a.json", tmp_path / "b.json"
+    wk.fit(beetles, "dose", dispersion="pearson").save(first)
+    wk.load(first).save(second)
+    assert first.read_text() == second.read_text()
+    with pytest.raises(wk.Unsupported, match="quasi-likelihood"):
+        _ = wk.load(second).aic
+    second.write_text(json.dumps(json.loads(first.read_text()), indent=4, sort_keys=True), "utf-16")
+    assert wk.load(second).n_obs == 8
+
+
+def test_no_damage_passes(beetles, tmp_path):
+    wk.fit(beetles, "poly(dose, 2)").save(path := tmp_path / "model.json")
+    text, random = path.read_text(), np.random.default_rng(0)
+    wanted = wk.load(path).table()
+    for place in random.integers(len(text) - 3, size=150):
+        for damaged in (
+            text[:place],
+            text[:place] + random.choice(list('7"x[')) + text[place + 1 :],
+        ):
+            path.write_text(damaged)
+            try:
+                model = wk.load(path)
+            except wk.UnreadableFile:
+                continue
+            pd.testing.assert_frame_equal(model.table(), wanted, check_exact=True)
