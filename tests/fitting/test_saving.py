@@ -27,7 +27,7 @@ TERMS = [
 ]
 MODELS = [
     *((COUNTS, terms, {}) for terms in TERMS),
-    (COUNTS, "x", {"family": "negative_binomial", "cluster": "site", "offset": "t"}),
+    (COUNTS, "x", {"family": "negative_binomial", "cluster": "site", "offset": "v"}),
     (COUNTS, "x", {"fitter": "firth"}),
     (wk.Count("m"), "g", {"family": wk.families.NegativeBinomial(theta=np.inf)}),
     (wk.Binomial("s", trials="m", frequency="f"), "x", {"family": "beta_binomial"}),
