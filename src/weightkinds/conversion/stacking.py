@@ -127,7 +127,9 @@ def _decoded(column: Column) -> Column:
     stored = getattr(column.dtype, "pyarrow_dtype", None)
     if stored is None or not pa.types.is_dictionary(stored):
         return column
-    return from_arrow(pa.table({"values": pa.array(column)}))["values"].rename(column.name)
+    decoded = from_arrow(pa.table({"values": pa.array(column)}))["values"]
+    decoded.name = column.name
+    return decoded
 
 
 def _missing(like: Column, rows: int) -> Column:

@@ -1,5 +1,6 @@
 """The beta-binomial family."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -57,8 +58,9 @@ class BetaBinomial(Family):
         """The information that is not `observed` is that of the quasi-likelihood."""
         if self.rho == 0:
             return Binomial().local(link, eta, response, observed)
-        log_p, log_q, up, down = link.tails(eta)
-        successes, failures = self._sides(log_p, log_q, response)
+        tails = link.tails(eta)
+        up, down = tails[2:]
+        successes, failures = self._sides(tails, response)
         first, second = _effective(*successes), _effective(*failures)
         score = first * up - second * down
         if observed:
@@ -66,17 +68,17 @@ class BetaBinomial(Family):
             information -= score * link.curvature(eta)
         else:
             information = response.weight * up * down / self._inflation(response)
-        return Local(self._kernel(log_p, log_q, response), score, information)
+        return Local(self._kernel(tails, response), score, information)
 
     def log_density(self, link: Any, eta: Array, response: Response, dispersion: float) -> Array:
         if self.rho == 0:
             return Binomial().log_density(link, eta, response, dispersion)
-        return np.asarray(self._kernel(*link.tails(eta)[:2], response) + log_choices(response))
+        return np.asarray(self._kernel(link.tails(eta), response) + log_choices(response))
 
     def deviance(self, link: Any, eta: Array, response: Response) -> Array:
         if self.rho == 0:
             return Binomial().deviance(link, eta, response)
-        return np.asarray(2 * (self._best(response) - self._kernel(*link.tails(eta)[:2], response)))
+        return np.asarray(2 * (self._best(response) - self._kernel(link.tails(eta), response)))
 
     def pearson(self, link: Any, eta: Array, response: Response) -> Array:
         return np.asarray(Binomial().pearson(link, eta, response) / self._inflation(response))
@@ -87,17 +89,17 @@ class BetaBinomial(Family):
     def _inflation(self, response: Response) -> Array:
         return np.asarray(1 + (response.weight - 1) * self.rho)
 
-    def _sides(self, log_p: Array, log_q: Array, response: Response) -> list[tuple[Array, Array]]:
+    def _sides(self, tails: Sequence[Array], response: Response) -> list[tuple[Array, Array]]:
         """The shape a with the successes, and the shape b with the failures."""
         successes, size = np.rint(response.weight * response.y), 1 / self.rho - 1
-        shapes = (size * np.exp(np.maximum(each, -600)) for each in (log_p, log_q))
+        shapes = (size * np.exp(np.maximum(each, -600)) for each in tails[:2])
         return list(zip(shapes, (successes, response.weight - successes), strict=True))
 
-    def _kernel(self, log_p: Array, log_q: Array, response: Response) -> Array:
-        (a, successes), (b, failures) = self._sides(log_p, log_q, response)
+    def _kernel(self, tails: Sequence[Array], response: Response) -> Array:
+        (a, successes), (b, failures) = self._sides(tails, response)
         rising = _excess(a, successes) + _excess(b, failures)
         rising -= _excess(np.array([1 / self.rho - 1]), response.weight)
-        return np.asarray(successes * log_p + failures * log_q + rising)
+        return np.asarray(successes * tails[0] + failures * tails[1] + rising)
 
     def _best(self, response: Response) -> Array:
         """The kernel at each record's best mean, which is not quite its share."""
@@ -107,14 +109,14 @@ class BetaBinomial(Family):
         eta = logit(mixed.y)
         for _ in range(100):
             # The effective counts are in the ratio of the odds at the top.
-            sides = self._sides(*link.tails(eta)[:2], mixed)
+            sides = self._sides(link.tails(eta), mixed)
             (first, second), bent = [_effective(*s) for s in sides], [_bent(*s) for s in sides]
             slope = expit(-eta) * bent[0] / first + expit(eta) * bent[1] / second
             step = (np.log(first / second) - eta) / slope
             eta = eta + step.clip(-1, 1)
             if not (np.abs(step) > 1e-8).any():
                 break
-        best[inside] = self._kernel(*link.tails(eta)[:2], mixed)
+        best[inside] = self._kernel(link.tails(eta), mixed)
         return best
 
 
@@ -131,7 +133,7 @@ def _effective(a: Array, k: Array) -> Array:
 
     def beyond_log(x: Array) -> Array:
         u = 1 / (x * x)
-        return -(0.5 + (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240))) / x) / x
+        return np.asarray(-(0.5 + (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240))) / x) / x)
 
     result = a * (np.log1p(k / a) + beyond_log(a + k) - beyond_log(a))
     small = a < SERIES_FROM
@@ -145,7 +147,7 @@ def _bent(a: Array, k: Array) -> Array:
 
     def beyond_inverse(x: Array) -> Array:
         u = 1 / (x * x)
-        return u * (0.5 + (1 / 6 - u * (1 / 30 - u * (1 / 42 - u / 30))) / x)
+        return np.asarray(u * (0.5 + (1 / 6 - u * (1 / 30 - u * (1 / 42 - u / 30))) / x))
 
     result = a * (k / (a + k) + a * (beyond_inverse(a) - beyond_inverse(a + k)))
     small = a < SERIES_FROM

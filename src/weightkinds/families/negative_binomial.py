@@ -65,7 +65,7 @@ class NegativeBinomial(Family):
         def of_count(count: Array) -> Array:
             theta = self.theta
             widening = stirling(count + theta) - stirling(theta) - np.log1p(count / theta) / 2
-            return at_own_mean(count) + widening
+            return np.asarray(at_own_mean(count) + widening)
 
         return tabulated(of_count, np.rint(response.y * response.weight))
 

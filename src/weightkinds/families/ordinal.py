@@ -76,7 +76,9 @@ class Ordinal(OutcomesFamily):
     def slopes(self, link: Any, eta: Array) -> Array:
         cuts = self._cuts @ np.atleast_2d(eta)
         densities = link.slope(cuts, link.mean(cuts))
-        return np.diff(self._cuts[..., None] * densities[:, None], axis=0, prepend=0, append=0)
+        return np.asarray(
+            np.diff(self._cuts[..., None] * densities[:, None], axis=0, prepend=0, append=0)
+        )
 
     def linked(self, link: Link, mean: Array) -> Array:
         cuts = link.of(mean.T[:-1].cumsum(axis=0))

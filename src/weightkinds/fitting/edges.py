@@ -40,7 +40,7 @@ def start_inside(prepared: Prepared) -> Array | None:
             return coef
         coef = top.coef
         gaps = partial(_gaps, model, model.change.to_working(coef))
-        least = batches.map(gaps).fold(np.min, np.min)
+        least: float = batches.map(gaps).fold(np.min, np.min)
         if least > before / 2 or least == np.inf:
             return coef
         before = least

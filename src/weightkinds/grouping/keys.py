@@ -119,7 +119,7 @@ def _looked_up(values: Array, seen: Array) -> Key:
         words = bits(values[block])
         places = slots(words)
         code_at.take(places, out=codes[block], mode="wrap")
-        return block.start + np.flatnonzero(word_at.take(places) != words)
+        return np.asarray(block.start + np.flatnonzero(word_at.take(places) != words))
 
     missed = np.concatenate(list(over_blocks(look_up, len(values), CACHED_ROWS)))
     more, others = pd.factorize(bits(values[missed]))

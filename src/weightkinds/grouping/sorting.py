@@ -23,7 +23,9 @@ def first_equal_rows(columns: Sequence[Array]) -> Array:
     # Each word has a hash above and its row below, so one sort of values orders both.
     def packed(block: slice) -> Array:
         hashes = _hashes([column[block] for column in columns])
-        return (hashes & ~row_bits) | np.arange(block.start, block.stop, dtype=np.uint64)
+        return np.asarray(
+            (hashes & ~row_bits) | np.arange(block.start, block.stop, dtype=np.uint64)
+        )
 
     words = fill(packed, rows, np.uint64, CACHED_ROWS)
     words.sort()

@@ -87,7 +87,8 @@ class Estimate(Readable):
     @property
     def parameters(self) -> "pd.Series[float]":
         """The extra parameters of the family or the fitter, such as `theta`, given or estimated."""
-        return pd.Series(self.fact("parameters"), dtype=float, name="parameters")
+        values: dict[str, float] = self.fact("parameters")
+        return pd.Series(np.array([*values.values()], float), list(values), name="parameters")
 
     @property
     def aliased(self) -> tuple[str, ...]:

@@ -102,7 +102,7 @@ def _tests(df: float) -> str:
 
 
 def _coefficients(model: Model, fact: Facts, values: dict[str, Any]) -> str:
-    coef: pd.Series[float] = pd.Series(fact("coef"), model.coefficients.names)
+    coef = pd.Series(np.asarray(fact("coef"), float), model.coefficients.names)
     if "se" not in values:
         return text_table(["", "coef"], coef.items())
     uncertainty, se = fact("uncertainty"), pd.Series(values["se"], coef.index, float)
