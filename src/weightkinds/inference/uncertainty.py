@@ -38,6 +38,11 @@ class Uncertainty:
         """The errors of values with these gradients by the working coefficients, as rows."""
         return self.errors(lambda matrix: ((gradients @ matrix) * gradients).sum(axis=-1))
 
+    def joint(self, gradients: Array) -> Array:
+        """The covariance of those values. One that has no error has NaN in its row and column."""
+        blank = 0 * self.delta(gradients)
+        return np.asarray(gradients @ self.covariance @ gradients.T + blank + blank[:, None])
+
     def quantile(self, level: float) -> float:
         """How many standard errors an interval of this level reaches each way."""
         if not (isinstance(level, float) and 0 < level < 1):
