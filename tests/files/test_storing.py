@@ -160,6 +160,7 @@ def test_a_missing_extra_says_what_to_install(monkeypatch, tmp_path, beetles, mo
 
 def test_partitions_keep_their_types_and_an_unnamed_index_is_no_column(tmp_path):
     keys = {"dose": [0.5, 1.0], "code": ["1", "2"], "sick": [False, True]}
+    keys |= {"arm": pd.Categorical([2, 1]), "day": pd.to_datetime(["2020-01-01", "2021-01-01"])}
     frame = pd.DataFrame({"y": [1, 2], **keys}, index=[7, 3])
     frame.to_parquet(tmp_path / "a", partition_cols=list(keys))
     pd.testing.assert_frame_equal(wk.read_table(tmp_path / "a"), frame.reset_index(drop=True))

@@ -120,6 +120,7 @@ def test_compressed_files(save, tmp_path):
         (CLEAN + "\nsite,area\nKöln,405\n", 6, {"skip_lines": [range(6, 8), "2-3"]}, 1),
         (EUROPEAN.replace("1590", "1.590"), 2, {"decimal": ","}, 3),
         ("x\tg\tn\tkilled\n1.250\t1,2\t5\t1\n", 2, {"decimal": ".", "text": ["g"]}, 1),
+        ("x;z;n;killed\n0,5;1.250;5;1\n1;1,250;5;1\n", 3, {"decimal": ","}, 2),
         ("g,dead,n\na,1,5\ng,killed,n\nc,1,5\n", 1, {"header": 3}, 1),
         ("g,n,killed\nShell,5,1\nTotal,6,2\nBP,7,3\n", 3, {"keep_totals": True}, 3),
         ("g,n,killed\nTotal,5,1\nHDL,6,2\nTotal,7,3\n", 2, {"keep_totals": True}, 3),
@@ -413,6 +414,8 @@ def test_a_formula_with_a_placeholder_for_its_result(tmp_path):
             new.writestr(name, re.sub(rb"<v ?/>|<v></v>", b"<v>0</v>", old.read(name)))
     with pytest.raises(wk.InvalidData, match="never calculated"):
         wk.read(tmp_path / "b.xlsx", wk.Count("y"))
+    with pytest.raises(wk.UnreadableFile, match="never calculated"):
+        wk.read_table(workbook(tmp_path / "c.xlsx", a=[["x", "y"], ["=2*B2", 1]]))
 
 
 def open_document(path, cell, row=""):

@@ -84,7 +84,7 @@ class Cells:
         match, present = self.matching, ~self._absent
         point, comma = match(_number(".", ",")) & present, match(_number(",", ".")) & present
         stored = mask(pc.ends_with(self._encoded.dictionary, STORED))
-        number, marked = point | comma, match("[.,]") & ~stored
+        number, marked, dotted = point | comma, match("[.,]") & ~stored, match("[.]")
         marker = mask(pc.is_in(self.values, pa.array(_MARKERS))) & present
         boolean = match("^(true|false)$") & present
         percent, long = number & match("%"), number & match(r"^[-+]?\d{19,}$")
@@ -98,7 +98,8 @@ class Cells:
             "foreign": number & match(f"[,{_SPACES}]\\d"),
             ".": marked & point & ~comma,
             ",": marked & comma & ~point,
-            "either": marked & point & comma,
+            "either.": marked & point & comma & dotted,
+            "either,": marked & point & comma & ~dotted,
             "percent": percent,
             "no percent": number & ~percent & match("[1-9]"),
             "fraction.": long | (number & match(r"[.en%]|(\d\D?){19}")),

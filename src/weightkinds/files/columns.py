@@ -120,19 +120,20 @@ class Column:
                 f"has {self._at(',')}, but {'also ' * ('.' in own)}{other_cell}",
                 f"correct one of them, or pass {self._as_text}",
             )
-        if given or own or "either" not in self:
+        either = [mark for mark in ".," if f"either{mark}" in self]
+        if given or own or not either:
             return given or next(iter(own), None)
-        # The cell is like 1.250. Other columns can make its mark a decimal one, and no more.
-        mark = "." if "." in self.first["either"][0] else ","
+        # The cells are like 1.250. Other columns can make that a decimal, but never thousands.
         counts = self._role is not None and self._role.domain == "count"
-        if set(marks) == {mark} and mark != delimiter and not counts:
-            return mark
+        if len(either) == 1 and set(either) == set(marks) != {delimiter} and not counts:
+            return either[0]
         # Commas between fields imply a decimal point, unless that makes 2.000 of a count, or a
         # spreadsheet has put quotes around decimal commas.
-        if delimiter == "," and "," not in marks and (mark == ".") != counts:
+        if delimiter == "," and "," not in marks and either == ["," if counts else "."]:
             return "."
         raise self._doubt(
-            f"has {self._at('either')}, whose mark could be a decimal one or separate thousands",
+            f"has {self._at(f'either{either[-1]}')}, whose mark could be a decimal one or separate "
+            "thousands",
             f"pass {option('decimal', '.')} or {option('decimal', ',')}",
         )
 

@@ -17,6 +17,9 @@ from weightkinds.errors import InvalidOption, UnreadableFile
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = PathLike | Sequence[PathLike]
 
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+_TYPES = {None: "string", "date": "date32", "datetime": "timestamp[us]"}
 # These keep old versions of their rows in their folders, and only their logs say which.
 _TABLE_FORMATS = {
     "_delta_log": "a Delta",
@@ -100,22 +103,19 @@ def partition_keys(
     pairs = [{unquote(key): unquote(value) for key, sign, value in each if sign} for each in parted]
     keys = {}
     for name in dict.fromkeys(name for each in pairs for name in each):
-        texts = [each.get(name) for each in pairs]
-        keys[name] = text = pa.array(
-            [None if t == "__HIVE_DEFAULT_PARTITION__" else t for t in texts], pa.string()
-        )
-        stated = types.get(name, "categorical")
-        kinds = {"bool": "bool", "date": "date32", "datetime": "timestamp[us]"}
-        numeric = stated.startswith(("int", "uint", "float"))
-        with suppress(pa.ArrowInvalid):
-            if numeric or stated in kinds:
-                keys[name] = text.cast(kinds.get(stated, stated))
-            elif stated == "categorical" and all(
-                map(_NUMBER.fullmatch, text.drop_null().to_pylist())
-            ):
-                numbers = text.cast("float64" if any("." in (t or "") for t in texts) else "int64")
-                keys[name] = numbers if len(numbers.unique()) == len(text.unique()) else text
+        texts = [None if each.get(name) == _NO_VALUE else each.get(name) for each in pairs]
+        keys[name] = _typed(pa.array(texts, pa.string()), types.get(name))
     return keys
 
 
-_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
+def _typed(texts: pa.Array, stated: str | None) -> pa.Array:
+    if stated == "categorical":
+        return _typed(texts, None).dictionary_encode()
+    given = texts.drop_null().to_pylist()
+    if stated is None and all(map(_NUMBER.fullmatch, given)):
+        stated = "float64" if "." in "".join(given) else "int64"
+    with suppress(ValueError):  # Text stays as it is, with any type that Arrow cannot parse.
+        values = texts.cast(_TYPES.get(stated, stated))
+        if len(values.unique()) == len(texts.unique()):
+            return values
+    return texts

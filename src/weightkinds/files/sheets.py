@@ -26,11 +26,16 @@ from weightkinds.files.source import Wanted, fold, reading
 _MOST_BYTES, _MOST_CELLS, _MOST_EMPTY_CELLS = 10**9, 20_000_000, 5_000_000
 _FILLED = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>/]*>')
 _FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>([^<]*)</f>)(?:%s)?</c>'
+_EXTENT_IN_XLSB = re.compile(rb"(?s)\x94\x01\x10(.{16})")
 _LOST_FROM_ODS = {
     "merged cells": rb'number-rows-spanned="(?!1")',
     "an error cell": rb'value-type="error"',
     "a formula that was never calculated": rb"<table:table-cell(?![^>]*value-type)[^>]*:formula=",
 }
+
+
+class _Uncalculated(str):
+    """A formula with no result."""
 
 
 class SheetFile(GridFile):
@@ -42,17 +47,13 @@ class SheetFile(GridFile):
             book = _Workbook(path)
             name = book.choose(wanted, options.get("sheet"))
             values, merged = book.values(name)
-        texts = [[str(cell) for cell in row] for row in values[:HEAD_ROWS]]
-        roles = {
-            p
-            for row in texts
-            for p, cell in enumerate(row)
-            if Wanted(others=wanted.numbers).found_in([cell])
-        }
+        numbers = Wanted(others=wanted.numbers)
+        tops = enumerate(zip(*values[:HEAD_ROWS], strict=True))
+        roles = {place for place, cells in tops if numbers.found_in(cells)}
         for (top, left), (bottom, _) in merged:
             # A merged label holds for each of its rows. A merged count would be counted twice.
-            for row in values[top + 1 : bottom + 1] if left < len(values[0]) else ():
-                if left not in roles or isinstance(values[top][left], str):
+            for row in values[top + 1 : bottom + 1]:
+                if left < len(row) and (left not in roles or type(values[top][left]) is str):
                     row[left] = values[top][left]
         lines = np.arange(1, len(values) + 1)
         lines = lines[unskipped(lines, options)]
@@ -68,8 +69,14 @@ class SheetFile(GridFile):
         rows = [values[line - 1] for line in self._lines]
         columns = dict(zip(names, list(zip(*rows, strict=True)) or [()] * len(names), strict=True))
         kinds = {n: {type(cell) for cell in column if cell != ""} for n, column in columns.items()}
-        numbers = any(each & {int, float} for each in kinds.values())
-        text = {name for name, each in kinds.items() if numbers and each == {str}}
+        for each in wanted.needed(names):  # In a role column, it breaks a rule in its own row.
+            if _Uncalculated in kinds[each] and each not in wanted.numbers:
+                raise UnreadableFile(
+                    f"The column {quote(each)} has formulas that were never calculated.\n"
+                    "Hint: open the workbook in a spreadsheet program, and save it."
+                )
+        typed = any(each & {int, float} for each in kinds.values())
+        text = {name for name, each in kinds.items() if typed and each == {str}}
         self._columns = {n: pa.array(map(_as_text, c), pa.string()) for n, c in columns.items()}
         super().__init__(path, names, unnamed, text, columns[names[0]][:1] in ((0,), (1,)))
 
@@ -104,10 +111,8 @@ class _Workbook:
             width = max(_repeated(row, b"cell", b"columns") for row in rows)
             _require_room(path.name, _repeated(sheet, b"row", b"rows"), width, _MOST_CELLS)
         for part, content in self._parts.items():
-            if part.endswith(".bin") and (
-                ends := re.search(rb"(?s)\x94\x01\x10(.{16})", content[:999])
-            ):
-                _, bottom, _, right = struct.unpack("<4I", ends[1])  # The extent of an .xlsb sheet.
+            if "worksheets/" in part and (ends := _EXTENT_IN_XLSB.search(content, 0, 999)):
+                _, bottom, _, right = struct.unpack("<4I", ends[1])
                 _require_room(part, bottom + 1, right + 1, _MOST_CELLS)
         with path.open("rb") as stream:
             self._book = calamine.CalamineWorkbook.from_filelike(stream)
@@ -145,7 +150,9 @@ class _Workbook:
         if b"</f>" in xml and most is None and (formulas := re.findall(formula, xml)):
             values = [[*row, *[""] * width][:width] for row in (values + [[]] * height)[:height]]
             for letter, row, text in formulas:
-                values[int(row) - 1][_column(letter) - 1] = f"={text.decode()} (never calculated)"
+                values[int(row) - 1][_column(letter) - 1] = _Uncalculated(
+                    f"={text.decode()} (never calculated)"
+                )
         return values, [] if self._ods else sheet.merged_cell_ranges
 
     def show_percentages(self, name: str, values: list[list[Any]], column: int) -> None:
