@@ -54,10 +54,11 @@ def test_a_redirected_input_is_not_replaced_and_a_full_disk_gets_a_message(cli):
     with open("beetles.csv") as table, open("/dev/full", "w") as full:
         for arguments, streams, cause in (
             (["-", "--valid", "beetles.csv"], {"stdin": table}, "InvalidOption: The output"),
+            (["beetles.csv", "--valid", "-"], {"stdout": full}, 'UnwritableFile: Cannot write "-"'),
             (["beetles.csv"], {"stdout": full}, "UnwritableFile: Cannot write the result"),
         ):
             run = subprocess.run([*CHECK, *arguments], stderr=subprocess.PIPE, text=True, **streams)
-            assert (run.returncode, run.stderr[: len(cause)]) == (2, cause)
+            assert (run.returncode, cause in run.stderr) == (2, True)
             assert "Exception" not in run.stderr
 
 

@@ -1,6 +1,7 @@
 """The command line. Modules here import the library only inside functions, to start quickly."""
 
 import gc
+import os
 import signal
 import sys
 
@@ -21,3 +22,7 @@ def main() -> None:
         app(prog_name="weightkinds", windows_expand_args=False)
     finally:
         gc.freeze()
+        try:
+            sys.stdout.flush()
+        except OSError:  # It has been reported, and would be again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -35,8 +35,6 @@ def say(text: object, *, error: bool = False) -> None:
     except BrokenPipeError:
         raise
     except OSError as failure:
-        # What is left in the buffer would fail again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         say(f"UnwritableFile: Cannot write the result: {failure.strerror}.", error=True)
         raise typer.Exit(MISUSED) from None
 
@@ -106,9 +104,8 @@ def require_apart(source: str, as_json: bool, *outputs: str | None) -> None:
         if output is not None and not is_stream(output):
             path = Path(os.path.realpath(output))
             nested = (path.is_relative_to(other) or other.is_relative_to(path) for other in taken)
-            if any(nested) or any(
-                _same_file(path, each) for each in [*taken, *[sys.stdin] * (source == "-")]
-            ):
+            redirected = source == "-" and _same_file(path, sys.stdin)
+            if redirected or any(nested) or any(_same_file(path, other) for other in taken):
                 raise InvalidOption(
                     f"The output {quote(output)} would replace or change a file that this "
                     "command reads or writes.\nHint: choose another name."
@@ -118,7 +115,6 @@ def require_apart(source: str, as_json: bool, *outputs: str | None) -> None:
 
 def _same_file(path: Path, other: Path | TextIO) -> bool:
     with suppress(OSError):
-        return os.path.samestat(
-            path.stat(), os.stat(other if isinstance(other, Path) else other.fileno())
-        )
+        status = other.stat() if isinstance(other, Path) else os.fstat(other.fileno())
+        return os.path.samestat(path.stat(), status)
     return False

@@ -83,8 +83,10 @@ def _publish(drafts: list[_Draft]) -> None:
                 if target.is_file() and draft is not moves[-1][0]:
                     cleanup.callback(_remove, old := target.replace(_beside(target)))
                     undo.callback(old.replace, target)
+                is_new = not target.exists()
                 draft.path.replace(target)
-                undo.callback(target.replace, draft.path) if draft is not moves[-1][0] else None
+                if is_new:
+                    undo.callback(_remove, target)
         undo.pop_all()
 
 

@@ -1,5 +1,6 @@
 """Check, select and convert a file block by block, in bounded memory."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -102,6 +103,7 @@ def check_file(
     """Check every row, and write the bad ones, the good ones, or both.
 
     A fault of the whole table, such as an absent column, raises and leaves the outputs alone.
+    So does a row whose place in a survey's design is unknown.
     """
     layout = layout_of(source)
 
@@ -110,20 +112,26 @@ def check_file(
 
     def job() -> Report:
         reports: list[Report] = []
+        mended = True
         with together(), ExitStack() as stack:
             reject, keep = (stack.enter_context(writer(p)) if p else None for p in (rejects, valid))
             for block, report in selection.map(source, examine):
-                if reject and not _copied(block, report.broken, reject, not reports):
+                first, broken = not reports, report.broken
+                reports.append(report)
+                if reject and not _copied(block, broken, reject, first):
                     reject(_rejected(block, report))
                 # A survey's bad rows stay, with a weight of 0, so they cannot be copied as typed.
-                if keep and (
-                    layout.survey or not _copied(block, ~report.broken, keep, not reports)
-                ):
-                    keep(_kept(block, report))
-                reports.append(report)
+                if keep and (layout.survey or not _copied(block, ~broken, keep, first)):
+                    data = check_block(report.set_aside(block.frame), layout)[1]
+                    mended = mended and data is not None
+                    if data is not None:
+                        keep(data)
             report = Report.merge(reports)
-            if (reject or keep) and not all(each.rows for each in report.violations):
-                report.require()
+            if (reject or keep) and not (mended and all(each.rows for each in report.violations)):
+                warnings.warn(
+                    "Nothing was written: setting rows aside cannot mend this.", stacklevel=1
+                )
+                raise InvalidData(report)
         return report
 
     return source.run(job)
@@ -142,14 +150,6 @@ def _rejected(block: Block, report: Report) -> pd.DataFrame:
     roles = [name for name in report.layout.number_columns if name in block.frame]
     mixed = [name for name in roles if block.frame[name].dtype == "object"]
     return block.frame[report.broken].astype(dict.fromkeys(mixed, "str"))
-
-
-def _kept(block: Block, report: Report) -> Dataset[Layout] | pd.DataFrame:
-    good = report.set_aside(block.frame)
-    again, data = check_block(good, report.layout)
-    if data is None and all(each.rows for each in report.violations):
-        again.require()  # A row whose place in a survey's design is unknown cannot be set aside.
-    return good if data is None else data
 
 
 def pool_file(

@@ -10,7 +10,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -31,6 +30,7 @@ from weightkinds.validation.dataset import require_dataset, unpack
 
 __all__ = ["whole_or_nothing", "write", "write_parts", "writer"]
 
+_ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  # A sheet would read _x0041_ as A.
 _BARE = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LETTERS = 1_048_575, 16_384, 32_767
 
@@ -143,15 +143,12 @@ class _Parquet(Sink):
                 for field in table.schema
             ]
             # pandas cannot read back its own name for the type of a list or a struct.
-            about, nested = (
-                table.schema.pandas_metadata,
-                [f.name for f in fields if f.type.num_fields],
-            )
+            about = table.schema.pandas_metadata
+            nested = [field.name for field in fields if field.type.num_fields]
             about["columns"] = [each for each in about["columns"] if each["name"] not in nested]
             metadata = {b"pandas": json.dumps(about), KEY: Stored(layout, categories).to_bytes()}
-            parquet = pq.ParquetWriter(
-                self.stream, pa.schema(fields, metadata), write_page_checksum=True
-            )
+            schema = pa.schema(fields, metadata)
+            parquet = pq.ParquetWriter(self.stream, schema, write_page_checksum=True)
             self.writer = self.stack.enter_context(parquet)
         self.writer.write_table(table.cast(self.writer.schema))
 
@@ -220,17 +217,14 @@ class _Excel(Sink):
         if isinstance(value, datetime.date) and value.year > 1900 and not finer:
             return value
         whole = pd.api.types.is_integer(value) and abs(int(value)) <= 2**53
-        number = whole or (
-            isinstance(value, float | np.floating | Decimal) and math.isfinite(value)
-        )
+        short = isinstance(value, Decimal) and len(value.normalize().as_tuple().digits) <= 15
+        number = whole or ((short or pd.api.types.is_float(value)) and math.isfinite(value))
         text = str(value)
         illegal = self._openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text)
         if illegal or len(text) > _CELL_LETTERS:
             raise Unsupported(f"A sheet cannot hold the text {quote(text)}.\nHint: write Parquet.")
         # Saying the type keeps a leading = from making a formula, and keeps a float's 17th digit.
-        cell = self._openpyxl.cell.WriteOnlyCell(
-            self.writer, re.sub("_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text)
-        )
+        cell = self._openpyxl.cell.WriteOnlyCell(self.writer, _ESCAPE.sub("_x005F_", text))
         cell.data_type = "n" if number else "s"
         return cell
 
