@@ -14,7 +14,7 @@ from weightkinds.records import Amounts, Trials
 from weightkinds.results import Fit, fit
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
 from weightkinds.testing.laws import fitting_laws
-from weightkinds.testing.tables import Table, given_tables, known_family, small_tables
+from weightkinds.testing.tables import Table, given_tables, held_fixed, known_family, small_tables
 from weightkinds.validation import Dataset
 
 _ROWS = 40
@@ -73,8 +73,7 @@ class _Records:
 
     def __init__(self, family: Family, link: str, table: Table, rtol: float) -> None:
         self.records = records = table.records.take(table.records.informative())
-        starts = {name: np.median(family.extra[name].starts) for name in family.free}
-        self.family = family.at(**starts).for_records(records)
+        self.family = held_fixed(family).for_records(records)
         self.link, self.rtol = family.link(link), rtol
         self.response = replace(Response.of_records(records), copies=None)[:_ROWS]
         self.mean = self.response.average * np.linspace(0.6, 1, len(self.response))

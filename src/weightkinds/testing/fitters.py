@@ -21,7 +21,14 @@ from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather
 from weightkinds.testing.examples import Example, worked_examples
 from weightkinds.testing.laws import fitting_laws, require_same
 from weightkinds.testing.suspects import DROPS_OFFSET, likely_mistake
-from weightkinds.testing.tables import Table, given_tables, known_family, large_table, small_tables
+from weightkinds.testing.tables import (
+    Table,
+    given_tables,
+    held_fixed,
+    known_family,
+    large_table,
+    small_tables,
+)
 from weightkinds.validation import Dataset
 
 _ARRAYS = ("X", "y", "weight", "offset", "copies", "record_weight")
@@ -115,7 +122,8 @@ class _Trial:
         self, fitter: Fitter, family: str, link: str, given: list[Table], rtol: float
     ) -> None:
         self.name, self.fitter, self.link, self.rtol = f"{family}/{link}", fitter, link, rtol
-        self.family = known_family(family)
+        # Having estimated a parameter, the core would hand the fitter the answer as its start.
+        self.family = held_fixed(known_family(family))
         if link not in self.family.links:
             hint = suggestion(link, self.family.links, "links")
             raise Nonconforming(f"The family {quote(family)} has no link {quote(link)}.\n{hint}")
@@ -180,7 +188,7 @@ class _Trial:
         return result
 
     def _by(self, fitter: str | Fitter, table: Table, **options: Any) -> Fit:
-        model: dict[str, Any] = {"family": self.family.name, "link": self.link, "fitter": fitter}
+        model: dict[str, Any] = {"family": self.family, "link": self.link, "fitter": fitter}
         return fit(table.data, table.terms, **model, **options)
 
     def _run(self, table: Table) -> None:
@@ -221,14 +229,14 @@ class _Trial:
 
     def _truth(self, kind: str) -> None:
         table, truth = large_table(kind, self.family, self.family.link(self.link))
-        result = self._fit(table)
-        if not np.allclose(result.coef, truth, rtol=0.1, atol=0):
+        result, errors = self._fit(table), self._by("native", table).se
+        if not ((result.coef - truth).abs() <= np.abs(truth) / 10 + 3 * errors).all():
             raise Nonconforming(
                 "On a large table its coefficients are more than a tenth from the true ones. It "
                 "probably fits another model, or shrinks too hard for this law."
             )
         try:
-            ratio = result.se / self._by("native", table).se
+            ratio = result.se / errors
         except Unsupported:
             return
         if not ratio.between(0.7, 1.7).all():

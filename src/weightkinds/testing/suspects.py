@@ -14,7 +14,6 @@ DROPS_OFFSET = "It probably drops problem.offset. Use it, or declare Support(off
 def likely_mistake(problem: Problem, family: Family, coef: Array) -> str:
     """What a maximum-likelihood fitter probably did, if it answered `problem` with `coef`."""
     if problem.y.ndim == 1:
-        family = family.at(**problem.parameters)
         for mistake, weight, copies, offset in _mistakes(problem, family.pools):
             if _is_maximum(problem, family, problem.times(coef) + offset, weight, copies):
                 return mistake

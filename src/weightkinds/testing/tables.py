@@ -64,6 +64,11 @@ def known_family(family: str | Family) -> Family:
     return found
 
 
+def held_fixed(family: Family) -> Family:
+    """The family with each free parameter at its first start."""
+    return family.at(**{name: family.extra[name].starts[0] for name in family.free})
+
+
 def given_tables(
     data: Dataset[Layout] | Sequence[Dataset[Layout]] | None, terms: str | None, groups: str | None
 ) -> list[Table]:
@@ -105,7 +110,7 @@ def small_tables(family: Family) -> list[Table]:
 
 
 def large_table(name: str, family: Family, link: Link) -> tuple[Table, Array]:
-    """A table of this kind and the coefficients that made it, which it shows to about 2%.
+    """A table of this kind and the coefficients that made it.
 
     The covariates range so widely that a mild penalty hardly moves their coefficients.
     """
