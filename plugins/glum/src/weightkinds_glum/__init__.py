@@ -11,11 +11,16 @@ _FAMILIES = {"gaussian": "normal", "inverse_gaussian": "inverse.gaussian"}
 _MODELS = {
     ("binomial", "logit"),
     ("binomial", "cloglog"),
+    ("binomial", "log"),
+    ("binomial", "identity"),
     ("poisson", "log"),
+    ("negative_binomial", "log"),
+    ("tweedie", "log"),
     ("gaussian", "identity"),
     ("gaussian", "log"),
     ("gamma", "log"),
     ("inverse_gaussian", "log"),
+    ("inverse_gaussian", "inverse_squared"),
 }
 
 
@@ -49,7 +54,7 @@ class GlumFitter:
         return wk.Support(models=_MODELS, estimator=penalised if self.alpha else "ml")
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
-        from glum import GeneralizedLinearRegressor
+        from glum import GeneralizedLinearRegressor, TweedieLink
 
         if self.alpha and problem.aliased:
             raise wk.Unsupported(
@@ -57,6 +62,10 @@ class GlumFitter:
                 "are dropped before a fitter sees them.\nHint: leave them out of the formula."
             )
         X, y, weight, offset = problem.X, problem.y, problem.weight, problem.offset
+        if problem.family == "negative_binomial":
+            # θ belongs to one record's count, so only copies multiply the likelihood.
+            exposure = problem.record_weight
+            y, weight, offset = y * exposure, problem.copies, offset + np.log(exposure)
         if (y == y[0]).all():
             # glum refuses a constant response. Two halves of a row, set apart, have its likelihood.
             gap = (min(y[0], 1 - y[0]) if problem.family == "binomial" else y[0] or 1) / 2
@@ -66,16 +75,18 @@ class GlumFitter:
         own_intercept = problem.intercept == 0 and len(problem.terms) > 1
         penalised = np.arange(len(problem.terms))[own_intercept:] != problem.intercept
         start = problem.guess() if problem.start is None else problem.start
+        # glum starts a single column at 0, where a mean may be impossible. So without a penalty
+        # the start goes into the offset, and glum finds what to add to it.
+        origin = 0 * start if self.alpha else start
         model = GeneralizedLinearRegressor(
-            family=_FAMILIES.get(problem.family, problem.family),
-            link=problem.link,
+            family=_family(problem),
+            link=TweedieLink(3) if problem.link == "inverse_squared" else problem.link,
             alpha=self.alpha,
             l1_ratio=self.l1_ratio,
             P1=penalised.astype(float),
             P2=penalised.astype(float),
             fit_intercept=own_intercept,
-            # Its warm start fails on a single column.
-            start_params=np.array(start) if len(penalised) > 1 else None,
+            start_params=start - origin if len(penalised) > 1 else None,
             # The default tolerance stops whole standard errors short on large tables.
             gradient_tol=1e-13,
             step_size_tol=1e-12,
@@ -88,13 +99,25 @@ class GlumFitter:
                 np.array(X[:, own_intercept:]),
                 np.array(y),
                 sample_weight=np.array(weight),
-                offset=np.array(offset),
+                offset=offset + X @ origin,
             )
         # The core cannot check a penalised answer, so that has to have converged.
         if self.alpha and model.n_iter_ >= model.max_iter:
             reason = caught[-1].message if caught else "too many steps"
             raise wk.NotEstimable(f"glum did not converge: {reason}")
-        return wk.Solution(np.append([model.intercept_] * own_intercept, model.coef_))
+        return wk.Solution(origin + np.append([model.intercept_] * own_intercept, model.coef_))
+
+
+def _family(problem: wk.Problem) -> object:
+    from glum import NegativeBinomialDistribution, TweedieDistribution
+
+    if problem.family == "tweedie":
+        return TweedieDistribution(problem.parameters["power"])
+    if problem.family == "negative_binomial":
+        # glum's theta is the reciprocal of ours, and cannot be 0.
+        spread = 1 / problem.parameters["theta"]
+        return NegativeBinomialDistribution(spread) if spread else "poisson"
+    return _FAMILIES.get(problem.family, problem.family)
 
 
 @wk.hookimpl
