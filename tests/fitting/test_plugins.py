@@ -114,6 +114,26 @@ def test_another_estimator_gets_its_own_rows_and_no_borrowed_inference(beetles):
             wk.fit(beetles, "dose", fitter=fitter, **options)
 
 
+@pytest.mark.parametrize("fitter", ["glum", "statsmodels"])
+@pytest.mark.parametrize(
+    ("layout", "family", "y"),
+    [
+        (wk.Count, "negative_binomial", [0, 9, 1, 30, 2, 4, 55, 3]),
+        (wk.Count, "negative_binomial", [2, 4, 2, 7, 3, 6, 3, 9]),
+        (wk.Amount, "tweedie", [0, 90.5, 0, 300, 20, 0, 55, 3]),
+        (wk.Amount, "poisson", [0, 90.5, 0, 300, 20, 0, 55, 3]),
+        (wk.Amount, "gamma", [7, 90.5, 11, 300, 20, 64, 55, 30]),
+    ],
+    ids=["theta", "theta at its limit", "power", "quasi-Poisson", "gamma"],
+)
+def test_a_backend_agrees_on_counts_and_amounts(fitter, layout, family, y):
+    columns = {"y": y, "x": range(8), "t": [1, 2, 1, 3] * 2, "f": [1, 3] * 4}
+    data = table(layout("y", exposure="t", frequency="f"), **columns)
+    ours, native = (wk.fit(data, "x", family=family, fitter=name) for name in (fitter, "native"))
+    for name in ("coef", "se", "parameters", "deviance"):
+        np.testing.assert_allclose(getattr(ours, name), getattr(native, name), rtol=1e-6)
+
+
 def test_the_problem_describes_pooled_rows():
     seen, native = [], wk.fitters()["native"].fitter
     data = table(wk.Binomial("y", trials="n"), y=[1, 0, 2, 1], n=[2, 0, 3, 4], x=[5, 6, 7, 5])

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 import weightkinds as wk
 
 _FAMILIES = {
-    "binomial": ("Binomial", ("logit", "probit", "cloglog")),
+    "binomial": ("Binomial", ("logit", "probit", "cloglog", "log", "identity")),
     "poisson": ("Poisson", ("log",)),
+    "negative_binomial": ("NegativeBinomial", ("log",)),
+    "tweedie": ("Tweedie", ("log",)),
     "gaussian": ("Gaussian", ("identity", "log", "inverse")),
     "gamma": ("Gamma", ("identity", "log", "inverse")),
-    "inverse_gaussian": ("InverseGaussian", ("identity", "log", "inverse")),
+    "inverse_gaussian": ("InverseGaussian", ("identity", "log", "inverse", "inverse_squared")),
 }
 _LINKS = {
     "logit": "Logit",
@@ -21,11 +23,12 @@ _LINKS = {
     "log": "Log",
     "identity": "Identity",
     "inverse": "InversePower",
+    "inverse_squared": "InverseSquared",
 }
 
 
 class StatsmodelsFitter:
-    """Every family and link, by statsmodels' iteratively reweighted least squares."""
+    """Generalised linear models, by statsmodels' iteratively reweighted least squares."""
 
     name = "statsmodels"
     supports = wk.Support(
@@ -33,22 +36,19 @@ class StatsmodelsFitter:
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
-        from statsmodels.genmod import families
         from statsmodels.genmod.generalized_linear_model import GLM
 
+        y, weight, offset = problem.y, problem.weight, problem.offset
+        if problem.family == "negative_binomial":
+            # θ belongs to one record's count, so only copies multiply the likelihood.
+            exposure = problem.record_weight
+            y, weight, offset = y * exposure, problem.copies, offset + np.log(exposure)
         # statsmodels tests convergence on the coefficients, so give them one scale.
         scale = np.abs(problem.X).max(axis=0)
         start = _near_start(problem)
         # Its warnings are about its own inference, which is not used; the core checks the answer.
         with warnings.catch_warnings(action="ignore"):
-            link = getattr(families.links, _LINKS[problem.link])()
-            model = GLM(
-                problem.y,
-                problem.X / scale,
-                family=getattr(families, _FAMILIES[problem.family][0])(link),
-                offset=problem.offset,
-                var_weights=problem.weight,
-            )
+            model = GLM(y, problem.X / scale, _family(problem), offset=offset, var_weights=weight)
             result = model.fit(
                 start_params=start * scale,
                 scale=1.0,
@@ -59,6 +59,18 @@ class StatsmodelsFitter:
                 wls_method="qr",
             )
         return wk.Solution(result.params / scale)
+
+
+def _family(problem: wk.Problem) -> object:
+    from statsmodels.genmod import families
+
+    link = getattr(families.links, _LINKS[problem.link])()
+    if problem.family == "tweedie":
+        return families.Tweedie(link, var_power=problem.parameters["power"])
+    if problem.family == "negative_binomial":
+        alpha = 1 / problem.parameters["theta"]
+        return families.NegativeBinomial(link, alpha) if alpha else families.Poisson(link)
+    return getattr(families, _FAMILIES[problem.family][0])(link)
 
 
 def _near_start(problem: wk.Problem) -> NDArray[np.float64]:
