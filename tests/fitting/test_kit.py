@@ -247,6 +247,18 @@ def test_a_wrong_layout_fails(mistake, law):
     assert law in failed(wk.testing.layout_checks(wrong))
 
 
+def test_a_layout_that_loses_an_exposure_fails():
+    @dataclass(frozen=True, repr=False)
+    class Careless(wk.Count):
+        kind = "careless"
+
+        def to_columns(self, records):
+            return {"count": records.count}
+
+    data = table(Careless("y"), y=[1, 4])
+    assert failed(wk.testing.layout_checks(data)) == {"refuses records that it cannot hold"}
+
+
 def test_a_layout_without_a_kind_of_its_own_fails():
     @dataclass(frozen=True, repr=False)
     class Nameless(wk.Count):

@@ -35,7 +35,8 @@ def family_checks(
     poisson/log: the score is the kernel's slope
     """
     found = known_family(family)
-    tables = given_tables(data, terms, None) or small_tables(found)
+    own = (table for table in small_tables(found.positive) if found.takes(table.records))
+    tables = given_tables(data, terms, None) or list(own)
     if not tables or not all(found.takes(table.records) for table in tables):
         raise Nonconforming(
             f"The family {quote(found.name)} needs data= with records that it takes."

@@ -128,7 +128,7 @@ class _Trial:
             hint = suggestion(link, self.family.links, "links")
             raise Nonconforming(f"The family {quote(family)} has no link {quote(link)}.\n{hint}")
         self.maximises = fitter.supports.estimator == "ml"
-        self.own = list(filter(self._takes, small_tables(self.family)))
+        self.own = list(filter(self._takes, small_tables(self.family.positive)))
         self.tables = list(filter(self._takes, given)) or self.own
         if not self.tables:
             raise Nonconforming(

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from weightkinds.conversion import aggregate, equivalent, expand
+from weightkinds.conversion import aggregate, convert, equivalent, expand
 from weightkinds.display import quote
 from weightkinds.errors import InexactConversion
 from weightkinds.files import read, write
 from weightkinds.layouts import Layout
 from weightkinds.records import Amounts, Events, Records, or_ones
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
-from weightkinds.testing.tables import given_tables
+from weightkinds.testing.tables import given_tables, small_tables
 from weightkinds.validation import Dataset, check, validate
 
 _AWKWARD = (-1.0, 0.0, 0.5, 1.0, 2.0, 1e6, np.nan, np.inf)
@@ -51,6 +51,7 @@ def _laws(data: Dataset[Layout], rtol: float) -> Laws:
     yield "its rules stop impossible records", partial(_rules, data)
     if not data.layout.survey:
         yield "expands and aggregates exactly, if at all", partial(_conversions, data)
+        yield "refuses records that it cannot hold", partial(_holds, data.layout)
 
 
 def _stored(data: Dataset[Layout]) -> None:
@@ -117,6 +118,17 @@ def _conversions(data: Dataset[Layout]) -> None:
         with suppress(InexactConversion):
             if not equivalent(data, form(data)):
                 raise Nonconforming(f"{form.__name__} changes what the table says.")
+
+
+def _holds(layout: Layout) -> None:
+    for table in small_tables():
+        source = table.holding(table.data.frame[list(table.data.layout.columns)]).data
+        with suppress(InexactConversion):
+            if not equivalent(source, convert(source, layout)):
+                raise Nonconforming(
+                    f"Converting {source.layout!r} to it changes what the table says. to_columns "
+                    "must raise weightkinds.records.refuse(...) for what it has no column for."
+                )
 
 
 def _same(a: Records, b: Records, rtol: float) -> bool:

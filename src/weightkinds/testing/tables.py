@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -83,8 +84,9 @@ def given_tables(
     return tables
 
 
-def small_tables(family: Family) -> list[Table]:
-    """Forty rows of each kind that the family takes.
+@cache
+def small_tables(positive: bool = False) -> list[Table]:
+    """Forty rows of each kind. With `positive`, no amount is 0.
 
     Rows and groups differ more than chance explains, so that a parameter for that is not at 0.
     """
@@ -102,10 +104,8 @@ def small_tables(family: Family) -> list[Table]:
         signal = (0.8 * frame["x"] + 0.3 * (frame["g"] == "b")).to_numpy()
         spread = (0.7 + 0.15 * (rows % 5)) * random.uniform(0.5, 1.5, len(rows))
         mean = (0.22 + 0.18 * signal) * spread * (1 if name == "trials" else 5)
-        data = _draw(name, frame, mean, family.positive, random)
-        table = Table(name, data, "x + g", "unit").with_copies()
-        if family.takes(table.records):
-            tables.append(table)
+        data = _draw(name, frame, mean, positive, random)
+        tables.append(Table(name, data, "x + g", "unit").with_copies())
     return tables
 
 
