@@ -4,6 +4,7 @@ import doctest
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +24,13 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
+def commands(page, language):
+    """Each command's arguments, and what it prints."""
+    examples = "".join(blocks(page, language)).split("$ weightkinds ")[1:]
+    assert examples
+    return [example.split("\n", 1) for example in examples]
+
+
 def pages_with(language):
     pages = [page for page in PAGES if blocks(page, language)]
     return pytest.mark.parametrize("page", pages, ids=lambda page: str(page.relative_to(ROOT)))
@@ -39,8 +47,7 @@ def test_python_examples(page, cli):
 
 @pages_with("console")
 def test_command_line_examples(page, cli):
-    for example in "".join(blocks(page, "console")).split("$ weightkinds ")[1:]:
-        line, _, printed = example.partition("\n")
+    for line, printed in commands(page, "console"):
         assert cli(line).output == printed
 
 
@@ -50,18 +57,28 @@ def test_the_readmes_first_command(cli, monkeypatch):
     assert cli(line).stdout in (ROOT / "README.md").read_text()
 
 
-def test_the_plugin_of_the_tutorial_installs_and_passes(tmp_path):
-    page = (ROOT / "docs" / "how-to" / "plugin.md").read_text()
-    (project := tmp_path / "project").mkdir()
-    for name, code in re.findall(r'title="(.*?)"\n(.*?)```', page, re.DOTALL):
-        (project / name).write_text(code)
-    offline = ["--no-deps", "--no-build-isolation", "--no-index", "--target", tmp_path / "site"]
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", *offline, project], check=True)
-    (project / "weightkinds_irls.py").unlink()
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    command = [sys.executable, "-m", "pytest", "-q"]
-    result = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True)
-    assert "23 passed" in result.stdout, result.stdout
+def test_the_plugin_of_the_how_to_installs_passes_and_serves_the_command_line(tmp_path):
+    page, package = ROOT / "docs" / "how-to" / "plugin.md", tmp_path / "weightkinds_demo"
+    package.mkdir()
+    for name, code in re.findall(r'title="(\S*?)"\n(.*?)```', page.read_text(), re.DOTALL):
+        (tmp_path / name).write_text(code)
+
+    def run(*words):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+        options = {"cwd": tmp_path, "env": environment, "text": True, "timeout": 120}
+        command = [sys.executable, "-m", *words]
+        result = subprocess.run(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **options
+        )
+        assert result.returncode == 0, result.stdout
+        return result.stdout
+
+    run("pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target=site", ".")
+    shutil.rmtree(package)
+    assert "38 passed" in run("pytest", "-q", "test_demo.py")
+    for line, printed in commands(page, 'console title="With the plugin installed"'):
+        output = run("weightkinds", *line.split())
+        assert doctest.OutputChecker().check_output(printed, output, doctest.ELLIPSIS), output
 
 
 def test_the_figures_given_for_r_are_rs():
