@@ -43,7 +43,10 @@ class Batches(ABC, Generic[Item]):
 
     def whole(self) -> Item:
         """The only batch, for a result that has a value for each row."""
-        raise Unsupported("This needs every row at once, and the rows are not in memory.")
+        raise Unsupported(
+            "This needs every row at once, and the rows are too many to be held in memory.\n"
+            'Hint: the fitter "native" works in passes, and so does all that it gives but a plot.'
+        )
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,10 @@ from weightkinds.validation.dataset import require_layout
 if TYPE_CHECKING:
     from dask.dataframe import DataFrame
 
-__all__ = ["aggregate", "check", "compress", "convert", "expand"]
+    from weightkinds.model.streaming import Examine
+    from weightkinds.results import Estimate, Fit
+
+__all__ = ["aggregate", "check", "compress", "convert", "expand", "fit"]
 
 _dask = require("dask", "dask", "weightkinds.dask")
 _frames = require("dask.dataframe", "dask", "weightkinds.dask")
@@ -35,6 +38,8 @@ _frames = require("dask.dataframe", "dask", "weightkinds.dask")
 _FAN_IN = 8
 _MOST_LOCAL_ROWS = 5_000_000
 _MOST_ROWS_MADE = 10**11
+# The cells that a fit may send to the caller: by choice, and for what needs every row at once.
+_MOST_SENT, _MOST_GATHERED = 1 << 21, 1 << 27
 
 
 def check(frame: "DataFrame", layout: Layout) -> Report:
@@ -108,6 +113,49 @@ def convert(
         parts += [_dask.delayed(_rows)(prepared, *each) for each in place(extent)]
     report = place.report()
     return _lazy(parts if report.ok else [_dask.delayed(report.require)()], meta)
+
+
+def fit(frame: "DataFrame", layout: Layout, terms: str = "1", **options: Any) -> "Estimate":
+    """`wk.fit` of the whole frame, with the same options, as an estimate that holds no rows.
+
+    Each step of the fit is one pass over the partitions, and only sums leave the workers.
+
+    >>> import dask.dataframe as dd
+    >>> frame = dd.from_pandas(wk.datasets.beetles(), npartitions=2)
+    >>> wk.dask.fit(frame, wk.Binomial("killed", trials="n"), "dose").se.round(4).tolist()
+    [5.1807, 2.9121]
+    """
+    from weightkinds.fitting.options import COLUMN_OPTIONS
+    from weightkinds.formula.encoding import Lesson
+    from weightkinds.formula.parsing import named_columns, parse
+    from weightkinds.results import Estimate
+    from weightkinds.results.facts import Recorded
+
+    _require_frame(frame)
+    require_layout(layout)
+    if isinstance(terms, str):
+        # What a small trial can fit, the whole frame can too: so knots at quantiles never pass.
+        Lesson(parse(terms, ("x",)))
+        named, has_dot = named_columns(terms)
+        needed = {*layout.columns, *named}
+        needed |= {str(options[each]) for each in COLUMN_OPTIONS if options.get(each) is not None}
+        if not has_dot and needed <= set(frame.columns):
+            frame = frame[[name for name in frame.columns if name in needed]]
+    all_rows = options.get("fitter", "native") != "native"
+    live = fit_partitions(frame, partial(check_block, layout=layout), terms, all_rows, **options)
+    return Estimate(live.model, Recorded.of(live.fact))
+
+
+def fit_partitions(
+    frame: "DataFrame", examine: "Examine", terms: str, all_rows: bool, **options: Any
+) -> "Fit":
+    """A fit whose later sums are passes too. With `all_rows`, they are gathered if they can be."""
+    from weightkinds.model.streaming import Streamed
+    from weightkinds.results.pipeline import fit_batches
+
+    batches: Any = Streamed(lambda each: fold_partitions(frame, each.of_block, each.merge), examine)
+    most_cells = _MOST_GATHERED if all_rows else _MOST_SENT
+    return fit_batches(batches, batches.head(frame._meta), terms, most_cells, **options)
 
 
 def fold_partitions(

@@ -17,6 +17,7 @@ from weightkinds.model.specification import Specification, distinct
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import unpack
 
+COLUMN_OPTIONS = ("offset", "cluster", "strata", "groups")
 _COVARIANCES = ("model", "HC0", "HC1", "HC2", "HC3")
 
 
@@ -41,7 +42,7 @@ def specify(
     link = _one_of("link", link or chosen.links[0], chosen.links, f" for the {chosen.name} family")
     _one_of("cov", cov, _COVARIANCES)
     _one_of("missing", missing, ("raise", "drop"))
-    named = {"offset": offset, "cluster": cluster, "strata": strata, "groups": groups}
+    named = dict(zip(COLUMN_OPTIONS, (offset, cluster, strata, groups), strict=True))
     formula = _formula(data, terms, named)
     require_support(
         fitter, chosen.name, link, offset is not None, groups=groups is not None, records=records

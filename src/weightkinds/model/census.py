@@ -31,7 +31,7 @@ class Census:
         }
         if spec.sampled:
             totals |= {"sampling": (_sampling, add), "drawn": (_drawn, Keyed.merge)}
-        self._sampled = spec.sampled
+        self.rows, self._sampled = rows, spec.sampled
         self.totals = Totals(rows, totals | dict(others))
 
     @property

@@ -1,20 +1,22 @@
 """From validated rows to batches, and the model that they teach."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from weightkinds.batches import Batches, Held, add
+from weightkinds.batches import Batches, Held, Total, add
 from weightkinds.blocks import Array
 from weightkinds.design.basis import Basis, Cholesky, full_rank
 from weightkinds.design.matrix import Design
-from weightkinds.errors import InvalidModel, Unsupported
-from weightkinds.formula.encoding import Encoding, encode
+from weightkinds.errors import InvalidData, InvalidModel, Unsupported
+from weightkinds.formula.encoding import Encoding, Lesson, Notes, encode, merge_notes
 from weightkinds.layouts import Layout
 from weightkinds.model.batch import Batch, Patterns
 from weightkinds.model.census import Census
+from weightkinds.model.keeping import Keeping
 from weightkinds.model.likelihood import Likelihood
 from weightkinds.model.model import Model, offset_of
 from weightkinds.model.rows import Rows
@@ -47,13 +49,33 @@ class Prepared:
         return replace(self, likelihood=Likelihood(model, self.batches, self.likelihood.sampled))
 
 
-def prepare(datasets: Batches[Dataset[Layout]], spec: Specification) -> Prepared:
-    rows = datasets.map(partial(Rows.select, spec))
-    census = Census(rows, spec, {})
+def look(datasets: Batches[Dataset[Layout]], spec: Specification, most_cells: int = 0) -> Census:
+    """The first pass. Of streamed rows it also keeps some, and starts to learn the encoding."""
+    others: dict[str, Total] = {}
+    if not datasets.held:
+        keeping = Keeping(most_cells)
+        others["kept"] = (keeping.of_batch, keeping.merge)
+        # A term that batches cannot teach is refused later, unless the rows prove to be few.
+        with suppress(Unsupported):
+            others["notes"] = (partial(_observe, Lesson(spec.formula)), merge_notes)
+    census = Census(datasets.map(partial(Rows.select, spec)), spec, others)
     if not census.n_rows:
         _refuse_all(datasets, spec)
     _check_response(spec, census)
-    encoding, batches, sample = _in_memory(rows.whole())
+    return census
+
+
+def kept_whole(census: Census, spec: Specification) -> Batches[Rows] | None:
+    """Streamed rows in memory, if the first pass could keep them all."""
+    if census.rows.held or (kept := census.totals["kept"]).share < 1:
+        return None
+    return Held(Rows.select(spec, kept.data))
+
+
+def prepare(rows: Batches[Rows], spec: Specification, census: Census) -> Prepared:
+    encoding, batches, sample = (
+        _in_memory(rows.whole()) if rows.held else _in_passes(rows.nonempty(), spec, census)
+    )
     columns = len(encoding.names)
     model = Model(
         *(spec.layout, encoding, spec.offset, spec.family.provisional(), spec.link),
@@ -78,6 +100,34 @@ def _in_memory(rows: Rows) -> tuple[Encoding, Batches[Batch], Patterns | None]:
         encoding, design = encode(rows.spec.formula, rows.patterns, rows.counts)
     batch = _batch(rows, design)
     return encoding, Held(batch), batch.sample()
+
+
+def _in_passes(
+    rows: Batches[Rows], spec: Specification, census: Census
+) -> tuple[Encoding, Batches[Batch], Patterns | None]:
+    lesson = Lesson(spec.formula).after(census.totals["notes"])
+    while not lesson.done:
+        lesson = lesson.after(rows.fold(partial(_observe, lesson), merge_notes))
+    encoded = partial(_encoded, lesson.encoding)
+    try:
+        sample = encoded(Rows.select(spec, census.totals["kept"].data))
+    except InvalidData:
+        rows.map(encoded).fold(bool, any)  # The same error, with the source's own row numbers.
+        raise
+    return lesson.encoding, rows.map(encoded), sample
+
+
+def _observe(lesson: Lesson, rows: Rows) -> Notes:
+    if not len(rows):
+        return Notes()
+    with rows.blaming_patterns():
+        return lesson.observe(rows.patterns, rows.counts)
+
+
+def _encoded(encoding: Encoding, rows: Rows) -> Batch:
+    with rows.blaming_patterns():
+        design = encoding.design(rows.patterns)
+    return _batch(rows, design)
 
 
 def _batch(rows: Rows, design: Design) -> Batch:

@@ -1,10 +1,12 @@
 """`fit`: from a dataset to a fitted model, in four steps."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from numpy.typing import ArrayLike
 
-from weightkinds.batches import Held
+from weightkinds.batches import Batches, Held
+from weightkinds.errors import InvalidData, NotEstimable, Unsupported, WeightKindsError
 from weightkinds.families import Family
 from weightkinds.fitting.contract import Fitter
 from weightkinds.fitting.options import specify
@@ -12,7 +14,8 @@ from weightkinds.fitting.registry import find
 from weightkinds.fitting.solving import solve
 from weightkinds.inference.statistics import Inference
 from weightkinds.layouts import Layout
-from weightkinds.model.preparing import prepare
+from weightkinds.model.preparing import kept_whole, look, prepare
+from weightkinds.model.rows import Rows
 from weightkinds.results.fitted import Fit
 from weightkinds.validation import Dataset
 
@@ -38,10 +41,10 @@ def fit(
     Args:
         data: A validated dataset.
         terms: The right-hand side of a formula. A left side must be the layout's response.
-        family: It follows from the layout. Only a `Measurement` has a choice: "gaussian",
-            "gamma" or "inverse_gaussian".
-        link: "logit", "probit" or "cloglog" for trials; "log" for counts; "identity", "log" or
-            "inverse" for measurements. The default is logit, identity for the Gaussian, else log.
+        family: A name, or an object from `wk.families` that fixes an extra parameter. The
+            default follows from the layout.
+        link: One of the family's links. The default is logit for trials and outcomes, identity
+            for the Gaussian, and otherwise log.
         offset: A column that is added to the linear predictor.
         dispersion: "auto", "pearson", "ml" or a known number.
         cov: "model", or "HC0" to "HC3" for errors that are robust between records.
@@ -56,9 +59,8 @@ def fit(
     >>> wk.fit(data, "dose").goodness_of_fit()
     deviance 11.2322 on 6 df, p = 0.0815
     """
-    solver = find(fitter)
-    spec = specify(
-        *(data, terms, solver),
+    return fit_batches(
+        *(Held(data), data, terms),
         family=family,
         link=link,
         offset=offset,
@@ -68,5 +70,39 @@ def fit(
         strata=strata,
         groups=groups,
         missing=missing,
+        start=start,
+        fitter=fitter,
     )
-    return Fit(Inference(solve(solver, prepare(Held(data), spec), start)))
+
+
+def fit_batches(
+    datasets: Batches[Dataset[Layout]],
+    head: Dataset[Layout],
+    terms: str,
+    most_cells: int = 0,
+    *,
+    start: Any = None,
+    fitter: str | Fitter = "native",
+    **options: Any,
+) -> Fit:
+    """`fit`, wherever the rows are. `head` has their columns.
+
+    Streamed rows that compress to at most `most_cells` are fitted in memory, after one pass.
+    """
+    solver = find(fitter)
+    spec = specify(head, terms, solver, **options)
+    census = look(datasets, spec, most_cells)
+
+    def of(rows: Batches[Rows]) -> Fit:
+        return Fit(Inference(solve(solver, prepare(rows, spec, census), start)))
+
+    if (kept := kept_whole(census, spec)) is None:
+        return of(census.rows)
+    try:
+        return of(kept)
+    except (InvalidData, NotEstimable, Unsupported) as refusal:
+        # It may cite the compressed rows. The stream meets it too, and cites the source's.
+        try:
+            return of(census.rows)
+        except WeightKindsError as again:
+            raise (again if type(again) is type(refusal) else refusal) from None
