@@ -1,0 +1,156 @@
+"""A fit in passes, over a file or a Dask frame, is the fit in memory."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client
+from tables import ATTRIBUTES, assert_same
+
+import weightkinds as wk
+import weightkinds.dask
+
+# Sorted, so that most partitions lack some levels, strata and clusters.
+FRAME = (
+    pd.read_csv(Path(__file__).parents[1] / "reference" / "families.csv")
+    .assign(
+        time=lambda d: 1.7e9 + 100 * d.x,
+        hit=lambda d: 1 * (d.k > 4),
+        gap=lambda d: d.x.where(d.g != "a"),
+    )
+    .sort_values(["g", "x"], ignore_index=True)
+)
+COUNTS, GROUPS = wk.Count("k", exposure="t", frequency="f"), wk.Binomial("s", trials="m")
+GRADES = wk.Categorical("grade", levels=["poor", "fair", "good", "top"])
+SITES = wk.Survey("pw", strata="stratum", cluster="site", population="sites")
+REPLICATES = wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], method="brr")
+MODELS = [
+    (COUNTS, "g * scale(x) + poly(m, 2)", {}),
+    (COUNTS, "time + g + I(2 * time)", {"cov": "HC3", "offset": "v"}),
+    (COUNTS, "gap", {"missing": "drop", "family": "negative_binomial", "cluster": "site"}),
+    (GROUPS, "center(x) + g", {"family": "beta_binomial", "cov": "HC1"}),
+    (GROUPS, "0 + g + x", {"link": "log"}),
+    (wk.Amount("cost", exposure="t"), "x", {}),
+    (wk.Measurement("v", precision="t"), "x + g", {"family": "gamma", "link": "inverse"}),
+    (wk.Measurement("v"), "x", {"family": "inverse_gaussian", "dispersion": "ml"}),
+    (wk.Summary("v", n="m", sd="t"), "x + g", {"cov": "HC2"}),
+    (wk.Bernoulli("hit", sampling=SITES), "gap", {"missing": "drop"}),
+    (wk.Bernoulli("hit", sampling=wk.Survey("pw", strata="g")), "x", {}),
+    (wk.Count("k", sampling=REPLICATES), "x + g", {}),
+    (GRADES, "x", {"cluster": "site"}),
+    (replace(GRADES, ordered=True), "x + g", {"link": "probit"}),
+]
+SHARED = [name for name in ATTRIBUTES if name not in ("score", "information")]
+
+
+def partitions(frame):
+    parts = [frame[:0], frame[:20], frame[20:21], frame[:0], frame[21:70], frame[70:]]
+    return dd.from_delayed([dask.delayed(part) for part in parts], meta=frame[:0])
+
+
+@pytest.fixture
+def streaming(monkeypatch):
+    """No rows are few enough to be kept, and a sample is a fraction of them."""
+    monkeypatch.setattr("weightkinds.dask._MOST_SENT", 0)
+    monkeypatch.setattr("weightkinds.cli.fitted._MOST_CELLS_HELD", 0)
+    monkeypatch.setattr("weightkinds.model.keeping._SAMPLE_ROWS", 40)
+    monkeypatch.setattr("weightkinds.files.parquet._CELLS_IN_A_BLOCK", 100)
+    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 500)
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+def assert_agrees(layout, terms, options):
+    wanted = wk.fit(wk.validate(FRAME, layout), terms, **options)
+    found = wk.dask.fit(partitions(FRAME), layout, terms, **options)
+    assert_same(found, wanted, [*SHARED, "n_dropped"])
+    new = FRAME.dropna()
+    np.testing.assert_allclose(found.predict(new, level=0.9), wanted.predict(new, level=0.9), 1e-8)
+    assert str(found).split("\n\n")[1] == str(wanted).split("\n\n")[1]
+
+
+@pytest.mark.parametrize(("layout", "terms", "options"), MODELS, ids=str)
+def test_passes_agree_with_memory(layout, terms, options, streaming):
+    assert_agrees(layout, terms, options)
+
+
+@pytest.mark.parametrize(
+    ("layout", "terms", "options"), [*MODELS[::3], (GROUPS, "g", {"fitter": "firth"})], ids=str
+)
+def test_rows_that_are_few_are_fitted_after_one_pass(layout, terms, options):
+    assert_agrees(layout, terms, options)
+
+
+def test_a_cluster_of_two_processes_agrees(streaming):
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with Client(host="127.0.0.1", **options):
+        for model in (MODELS[0], MODELS[1], MODELS[9], MODELS[12]):
+            assert_agrees(*model)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_the_command_streams_a_file(name, cli, streaming):
+    wk.write(data := wk.validate(FRAME, COUNTS), name)
+    line = f"fit {name} --count k --exposure t --frequency f --terms 'g + scale(x)' --cluster site"
+    found = json.loads(cli(f"{line} --where 'm > 5' --save model.json --json").stdout)
+    wanted = wk.fit(data.filter("m > 5"), "g + scale(x)", cluster="site")
+    assert found["se"] == pytest.approx(wanted.se.to_dict(), rel=1e-8)
+    assert_same(wk.load("model.json"), wanted, SHARED)
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize(
+    ("changes", "terms", "options"),
+    [
+        ({"k": -1}, "x", {}),
+        ({"x": np.nan}, "x", {}),
+        ({"x": -5}, "log1p(x)", {}),
+        ({"x": -5}, "scale(log1p(x))", {}),
+        ({"k": 0, "g": "z"}, "g", {}),
+        ({"f": 1, "g": ["y", "z"]}, "g", {"cov": "HC3"}),
+    ],
+    ids=str,
+)
+def test_a_refusal_cites_the_rows_of_the_source(changes, terms, options, streams, request):
+    if streams:
+        request.getfixturevalue("streaming")
+    frame = FRAME.assign(x=FRAME.x.round())
+    for name, value in changes.items():
+        frame.loc[[33, 85], name] = value
+    with pytest.raises(wk.WeightKindsError, match="33") as wanted:
+        wk.fit(wk.validate(frame, COUNTS), terms, **options)
+    with pytest.raises(wanted.type) as found:
+        wk.dask.fit(partitions(frame), COUNTS, terms, **options)
+    assert str(found.value) == str(wanted.value)
+
+
+def test_rows_are_cited_as_the_file_has_them_whatever_is_left_out(cli):
+    FRAME.assign(x=FRAME.x.where(FRAME.index != 80)).to_parquet("t.parquet")
+    assert "row 80:" in cli("fit t.parquet --count k --terms x --where 'g != \"a\"'").stderr
+
+
+def test_knots_at_quantiles_are_refused_with_what_to_pass(streaming):
+    with pytest.raises(wk.Unsupported, match="knots="):
+        wk.dask.fit(partitions(FRAME), COUNTS, "bs(x, df=5)")
+    assert_agrees(COUNTS, "bs(x, knots=[0.7, 1.3])", {})
+
+
+def test_a_large_fit_takes_at_most_six_passes(monkeypatch):
+    monkeypatch.setattr("weightkinds.dask._MOST_SENT", 0)
+    random, reads = np.random.default_rng(0), []
+    frame = pd.DataFrame(random.normal(size=(400_000, 3)), columns=["a", "b", "c"])
+    frame["y"] = random.binomial(1, 1 / (1 + np.exp(-frame.a)))
+
+    def read(start):
+        reads.append(start)
+        return frame[start : start + 100_000]
+
+    lazy = dd.from_map(read, range(0, len(frame), 100_000), meta=frame[:0])
+    with dask.config.set(scheduler="synchronous"):
+        str(wk.dask.fit(lazy, wk.Bernoulli("y"), "a + b + c"))
+    assert reads.count(0) <= 6
