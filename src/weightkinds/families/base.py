@@ -10,7 +10,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell
-from weightkinds.errors import InvalidModel
+from weightkinds.errors import InvalidModel, Unsupported
 from weightkinds.families.links import LINKS, Link
 from weightkinds.families.response import Response
 from weightkinds.records import Records
@@ -237,3 +237,9 @@ class Family(ABC):
     def slopes(self, link: Any, eta: Array) -> Array:
         """The derivative of each outcome's mean by each predictor, in each row."""
         return np.asarray(link.slope(eta, link.mean(eta)))
+
+    def bend(self, link: Any, eta: Array, along: Array) -> Array:
+        """The derivative of `slopes` as the predictors move `along` this, which is shaped as η."""
+        if type(self).slopes is not Family.slopes:
+            raise Unsupported(f"The {self.name} family has slopes of its own, and so needs bend.")
+        return np.asarray(self.slopes(link, eta) * link.curvature(eta) * along)

@@ -49,6 +49,13 @@ class Multinomial(OutcomesFamily):
     def slopes(self, link: Any, eta: Array) -> Array:
         return _covariance(np.exp(self.log_shares(link, eta)))[:, 1:]
 
+    def bend(self, link: Any, eta: Array, along: Array) -> Array:
+        shares, moves = np.exp(self.log_shares(link, eta)), np.vstack([0 * along[0], along])
+        moves -= (shares * moves).sum(axis=0)
+        return np.asarray(
+            _covariance(shares)[:, 1:] * moves[:, None] - shares[:, None] * (shares * moves)[1:]
+        )
+
     def linked(self, link: Link, mean: Array) -> Array:
         return np.asarray(np.log(mean.T[1:] / mean.T[0]))
 

@@ -75,10 +75,16 @@ class Ordinal(OutcomesFamily):
 
     def slopes(self, link: Any, eta: Array) -> Array:
         cuts = self._cuts @ np.atleast_2d(eta)
+        return self._between(link.slope(cuts, link.mean(cuts)))
+
+    def bend(self, link: Any, eta: Array, along: Array) -> Array:
+        cuts = self._cuts @ np.atleast_2d(eta)
         densities = link.slope(cuts, link.mean(cuts))
-        return np.asarray(
-            np.diff(self._cuts[..., None] * densities[:, None], axis=0, prepend=0, append=0)
-        )
+        return self._between(densities * link.curvature(cuts) * (self._cuts @ along))
+
+    def _between(self, by_cuts: Array) -> Array:
+        """Each outcome's derivatives by η, from that of each P(Y ≤ k) by its own cut."""
+        return np.diff(self._cuts[..., None] * by_cuts[:, None], axis=0, prepend=0, append=0)
 
     def linked(self, link: Link, mean: Array) -> Array:
         cuts = link.of(mean.T[:-1].cumsum(axis=0))
