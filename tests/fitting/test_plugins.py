@@ -165,6 +165,8 @@ def test_the_registry_survives_strangers(tmp_path, monkeypatch, beetles, cli):
     plugins = {
         "crashes": "raise ImportError('no backend')",
         "misspelt": PROVIDES.format(name="misspelt", hook="weightkinds_fiters"),
+        "only_families": PROVIDES.format(name="", hook="weightkinds_families"),
+        "thief": PROVIDES.format(name="native", hook="weightkinds_fitters"),
         "twin_a": PROVIDES.format(name="twin", hook="weightkinds_fitters"),
         "twin_b": PROVIDES.format(name="twin", hook="weightkinds_fitters"),
         "works": PROVIDES.format(name="works", hook="weightkinds_fitters"),
@@ -182,6 +184,8 @@ def test_the_registry_survives_strangers(tmp_path, monkeypatch, beetles, cli):
         assert "no backend" in listed["crashes"]["error"]
         assert "weightkinds_fiters" in listed["misspelt"]["error"]
         assert listed["works"]["supports"]["models"] == [["poisson", "log"]]
+        assert "only" not in listed
+        assert "a built-in fitter has this name" in listed["native (thief)"]["error"]
         assert "no backend" in cli("fitters").stdout
         assert wk.fit(beetles, "dose").n_obs == 8
         with pytest.raises(wk.FitterError, match="twin_a and twin_b"):
@@ -191,6 +195,16 @@ def test_the_registry_survives_strangers(tmp_path, monkeypatch, beetles, cli):
         with pytest.raises(wk.Unsupported, match='these can: "native"'):
             wk.fit(beetles, fitter="works")
     assert "works" not in wk.fitters()
+
+
+def test_a_built_in_name_loads_no_plugin_and_the_marker_no_fitter():
+    code = (
+        "import sys, weightkinds as wk\n"
+        "assert wk.hookimpl and 'numpy' not in sys.modules\n"
+        "wk.fit(wk.validate(wk.datasets.beetles(), wk.Count('n')), family='poisson')\n"
+        "assert not [name for name in sys.modules if name.startswith('weightkinds_')]"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_no_backend_is_imported_until_it_is_used():
