@@ -70,6 +70,12 @@ def test_huge_groups_show_their_intercepts_exactly(size):
     np.testing.assert_allclose(found, [logs.mean(), logs.std(), logs.std() / 2], rtol=1e-4)
 
 
+def test_a_wild_start_does_no_harm():
+    frame = {"unit": list("aabb"), "y": [1, 2, 13, 14], "w": 1}
+    usual, wild = (mixed(frame, link="log", start=start) for start in (None, [40]))
+    np.testing.assert_allclose(wild.table(), usual.table(), rtol=1e-7)
+
+
 def test_a_unix_time():
     frame = pd.DataFrame(CASES[0]["table"])
     near, far = (mixed(frame.assign(x=100 * frame.x + origin), "x") for origin in (0, 1.7e9))
@@ -83,6 +89,7 @@ def test_a_unix_time():
         ({"y": [0, 0, 1, 1, 0, 0]}, "both a success and a failure"),
         ({"y": [0, 0, 0, 1, 1, 1]}, "separation"),
         ({"y": 0}, "separation"),
+        ({"x": list("aabbcc"), "y": [0, 1] * 3}, "intercept of its own"),
     ],
 )
 def test_no_finite_estimate(columns, cause):

@@ -19,10 +19,16 @@ def maximise(problem: wk.Problem) -> wk.Solution:
     share = problem.weight / problem.weight.sum()
     triangle = np.linalg.qr(problem.X * np.sqrt(share)[:, None], mode="r")
     back = np.linalg.inv(triangle)
-    marginal = Marginal(problem, problem.X @ back)
-    start = triangle @ (plain.coef if problem.start is None else problem.start)
+    X = problem.X @ back
+    marginal = Marginal(problem, X)
+    explained = (marginal.sum(X * share[:, None]) ** 2).sum(axis=1) / marginal.sum(share)
+    if explained.min() > 1 - 1e-9:
+        raise wk.NotEstimable(
+            "The terms already give each group an intercept of its own, so none is left to vary.\n"
+            "Hint: leave the groups out of the formula."
+        )
     with np.errstate(all="ignore"):
-        best = _refine(marginal, np.append(start, 1.0))
+        best = _refine(marginal, np.append(triangle @ plain.coef, 1.0))
         constant = marginal.constant(plain.linear_predictor)
     if best.kernel <= plain.log_kernel + _rounding(best):
         return wk.Solution(
