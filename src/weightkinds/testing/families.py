@@ -127,9 +127,9 @@ class _Records:
             raise Nonconforming("The deviance must be 0 at the mean that fits a record best.")
 
     def _least_deviance(self) -> Array:
-        """Over a fine grid of means around each response that is not on a bound."""
+        """Over a fine grid of means around a few responses that are not on a bound."""
         low, high = self.family.bounds
-        inner = self.response[(low < self.response.y) & (self.response.y < high)]
+        inner = self.response[(low < self.response.y) & (self.response.y < high)][:8]
         means = inner.y * np.geomspace(1 / 8, 8, _NODES)[:, None]
         each = inner[np.tile(np.arange(len(inner)), _NODES)]
         deviance = self.family.deviance(self.link, self.link.of(means.ravel()), each)
