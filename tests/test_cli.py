@@ -212,7 +212,7 @@ def test_long_work_shows_progress_on_a_terminal():
     ours, theirs = pty.openpty()
     code = (
         "import time\nfrom weightkinds.cli.terminal import progress\n"
-        "with progress(lambda: 0.5): time.sleep(1.4)"
+        "with progress(lambda: 0.5, lambda: 3): time.sleep(1.4)"
     )
     subprocess.run(
         [sys.executable, "-c", code],
@@ -220,7 +220,9 @@ def test_long_work_shows_progress_on_a_terminal():
         check=True,
         env=os.environ | {"TERM": "xterm", "PYTHONUTF8": "1"},
     )
-    assert "━" in os.read(ours, 65536).decode()
+    shown = os.read(ours, 65536).decode()
+    assert "━" in shown
+    assert "pass 3" in shown
 
 
 def test_columns_that_parquet_only_implies_survive_a_stream(cli, monkeypatch):

@@ -112,7 +112,7 @@ def test_types_that_change_late_cost_a_few_passes_and_then_hold(tmp_path, monkey
 
         first = source.run(job)
         assert len(passes) < 8 < len(first)
-        assert job() == first
+        assert (source.run(job), source.pass_number) == (first, 2)
 
 
 @pytest.mark.parametrize("name", ["t.csv.gz", "t.zip", "t.parquet", "t.xlsx", "t.sav", "t.dta"])

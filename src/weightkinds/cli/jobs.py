@@ -17,7 +17,7 @@ from weightkinds.files.source import Source, Wanted
 from weightkinds.files.streaming import SelectedSource, Selection
 from weightkinds.files.writing import writer
 from weightkinds.layouts import Layout
-from weightkinds.validation import Dataset, Report
+from weightkinds.validation import Report
 from weightkinds.validation.report import dropped_text
 
 if TYPE_CHECKING:
@@ -54,8 +54,12 @@ def _selection(context: typer.Context) -> Selection:
 
 
 @contextmanager
-def _opened(context: typer.Context, path: str, wanted: Wanted) -> Iterator[Source]:
-    with opened(path, wanted, read_options(context)) as source, progress(lambda: source.done):
+def watched(context: typer.Context, path: str, wanted: Wanted) -> Iterator[Source]:
+    """The open file, with a progress bar."""
+    with (
+        opened(path, wanted, read_options(context)) as source,
+        progress(lambda: source.done, lambda: source.pass_number),
+    ):
         yield source
 
 
@@ -70,7 +74,7 @@ def source_of(
 
         others = [*others, *condition_columns(selection.where)]
     wanted = Wanted(layout_from(context), others, only and selection.columns is None)
-    with _opened(context, path, wanted) as source:
+    with watched(context, path, wanted) as source:
         if selection == Selection():
             yield source
             return
@@ -83,7 +87,7 @@ def check(
     context: typer.Context, path: str, rejects: str | None, valid: str | None, scheduler: str | None
 ) -> Report:
     selection = _selection(context)
-    with _opened(context, path, Wanted(layout_from(context))) as source:
+    with watched(context, path, Wanted(layout_from(context))) as source:
         return worker(scheduler).check(source, selection, rejects, valid)
 
 
@@ -105,14 +109,8 @@ def convert(
         if to not in POOLED:
             return worker(scheduler).convert(source, output, chooser(to), id)
         with writer(output) as append:
-            append(data := pooled(source, POOLED[to], by, scheduler))
+            append(data := worker(scheduler).pool(source, POOLED[to], by))
         return data.layout, len(data)
-
-
-def pooled(
-    source: Source, verb: Any, by: list[str] | None, scheduler: str | None
-) -> Dataset[Layout]:
-    return worker(scheduler).pool(source, verb, by)
 
 
 def diagnose(context: typer.Context, path: str, options: dict[str, Any]) -> "Diagnosis":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 
 from weightkinds.cli.flags import layout_in
 from weightkinds.conversion.converting import expanded_layout
@@ -11,7 +12,10 @@ from weightkinds.layouts import Bernoulli, Binomial, Categorical, Layout, Multin
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.validation import Dataset
 
-POOLED = {"aggregated": "aggregate", "compressed": "compress"}
+POOLED: dict[str, Literal["aggregate", "compress"]] = {
+    "aggregated": "aggregate",
+    "compressed": "compress",
+}
 
 
 def _name(data: Dataset[Layout], *roles: str, otherwise: str) -> str:

@@ -69,7 +69,9 @@ def exit_statuses(as_json: bool) -> Iterator[None]:
 
 
 @contextmanager
-def progress(done: Callable[[], float]) -> Iterator[None]:
+def progress(
+    done: Callable[[], float], pass_number: Callable[[], int] = lambda: 1
+) -> Iterator[None]:
     """On a terminal, a bar that appears once the work has taken a second."""
     if not sys.stderr.isatty():
         yield
@@ -79,13 +81,17 @@ def progress(done: Callable[[], float]) -> Iterator[None]:
     from rich.console import Console
     from rich.live import Live
     from rich.progress_bar import ProgressBar
+    from rich.table import Table
 
     start = monotonic()
 
     def bar() -> Any:
         if monotonic() - start < 1:
             return ""
-        return ProgressBar(total=1, completed=done(), width=40, pulse=not 0 < done() < 1)
+        line = Table.grid(padding=(0, 1))
+        shown = ProgressBar(total=1, completed=done(), width=40, pulse=not 0 < done() < 1)
+        line.add_row(shown, f"pass {pass_number()}" if pass_number() > 1 else "")
+        return line
 
     console = Console(stderr=True)
     with Live(get_renderable=bar, console=console, transient=True, redirect_stdout=False):

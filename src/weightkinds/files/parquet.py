@@ -91,8 +91,8 @@ class _File:
         types = {f.name: f.type.value_type if f.name in unordered else f.type for f in self.schema}
         return [name for name, kind in types.items() if kind in (pa.string(), pa.large_string())]
 
-    def tables(self) -> Iterator[tuple[pa.Table, int, int]]:
-        """Blocks that are bounded in cells and in bytes, each with its first row and the total."""
+    def tables(self) -> Iterator[tuple[pa.Table, int, float]]:
+        """Blocks that are bounded in cells and in bytes, with their first row and the share read."""
         names, start = self.schema.names, 0
         options = {"buffer_size": 1 << 20, "pre_buffer": False, "read_dictionary": self.text}
         with reading(self.path, "Parquet"), self.open(**options) as parquet:
@@ -107,7 +107,7 @@ class _File:
             for batch in parquet.iter_batches(max(rows, 1), columns=names):
                 step = len(batch) * _BYTES_IN_A_BLOCK // max(_text_bytes(batch, self.text), 1)
                 for part in pa.Table.from_batches([batch]).to_batches(max(step, 1)):
-                    yield pa.Table.from_batches([part]), start, about.num_rows
+                    yield pa.Table.from_batches([part]), start, (start + len(part)) / about.num_rows
                     start += len(part)
 
 
@@ -174,8 +174,8 @@ class ParquetSource(Source):
 
     def _frames(self) -> Generator[Callable[[], pd.DataFrame]]:
         for place, file in enumerate(self._files):
-            for table, start, total in file.tables():
-                self.done = (place + start / total) / len(self._files)
+            for table, start, share in file.tables():
+                self.done = (place + share) / len(self._files)
                 yield partial(file.frame, table, start)
 
     def whole(self) -> Block:

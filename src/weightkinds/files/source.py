@@ -99,7 +99,7 @@ class Source(ABC):
     """
 
     def __init__(self, layout: Layout | None) -> None:
-        self.layout, self.done = layout, 0.0
+        self.layout, self.done, self.pass_number = layout, 0.0, 1
         self.passes = ExitStack()  # Closes the files that a failed job has left open.
 
     @abstractmethod
@@ -118,6 +118,8 @@ class Source(ABC):
 
     def run(self, job: Callable[[], Result]) -> Result:
         """Run a job that maps over the blocks, again if a late row changes a column's type."""
+        self.pass_number += self.done == 1
+        self.done = 0
         while True:
             try:
                 return job()
