@@ -200,7 +200,7 @@ def test_markup_and_escapes_are_printed_as_text(cli):
 
 
 def test_help_has_examples_and_imports_no_heavy_library(cli):
-    for command in ("check", "convert", "fit", "diagnose", "fitters"):
+    for command in ("check", "convert", "fit", "predict", "diagnose", "fitters"):
         assert (
             f"  weightkinds {command} " in cli(f"{command} --help").stdout.partition("Example")[2]
         )

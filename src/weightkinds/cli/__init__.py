@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 
-from weightkinds.cli import commands, fitting  # Each adds its commands to the program.
+from weightkinds.cli import commands, fitting, predicting  # Each adds its commands.
 from weightkinds.cli.root import app
 
-__all__ = ["app", "commands", "fitting", "main"]
+__all__ = ["app", "commands", "fitting", "main", "predicting"]
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
@@ -98,14 +98,17 @@ def progress(
         yield
 
 
-def require_apart(source: str, as_json: bool, *outputs: str | None) -> None:
-    """No output may replace the input, lie in its folder of parts, or be another output."""
+def require_apart(
+    source: str, as_json: bool, *outputs: str | None, reads: Sequence[str] = ()
+) -> None:
+    """No output may replace the input or what else it `reads`, lie in its folder, or be another."""
     from weightkinds.files.folders import named_files
     from weightkinds.files.outputs import is_stream
 
     if outputs.count("-") + as_json > 1:
         raise InvalidOption("Standard output can hold one table or the JSON, and no more.")
-    taken = [Path(os.path.realpath(each)) for each in named_files(source) if source != "-"]
+    inputs: list[Any] = [*reads, *(named_files(source) if source != "-" else ())]
+    taken = [Path(os.path.realpath(each)) for each in inputs]
     for output in outputs:
         if output is not None and not is_stream(output):
             path = Path(os.path.realpath(output))

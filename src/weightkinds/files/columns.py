@@ -26,11 +26,14 @@ class Column:
         self, name: str, wanted: Wanted, options: ReadOptions, stored_as_text: bool
     ) -> None:
         self.name, layout = name, wanted.layout
-        self._role = layout.role(name) if layout and name in wanted.numbers else None
-        self._numbers = bool(self._role) or fold(name) in map(fold, options.get("numbers", ()))
+        self._checked = name in wanted.numbers
+        self._counts = bool(
+            layout and name in layout.columns and layout.role(name).domain == "count"
+        )
+        self._numbers = self._checked or fold(name) in map(fold, options.get("numbers", ()))
         self._percent = 0 if layout and layout.in_percent and name == layout.response else -2
         self._decimal = options.get("decimal")
-        labels = [*options.get("text", ()), *(layout.text_columns if layout else ())]
+        labels = [*options.get("text", ()), *wanted.text, *(layout.text_columns if layout else ())]
         self.type = CellType("text" if fold(name) in map(fold, labels) else "blank")
         self._stored_as_text = stored_as_text and not self._numbers
         self.first: dict[str, tuple[str, str]] = {}
@@ -79,17 +82,17 @@ class Column:
             if self.type.kind == "text" or self._stored_as_text:
                 return CellType("text")
             if "word" in self or "number" in self:
-                return CellType("mixed" if self._role else "text")
+                return CellType("mixed" if self._checked else "text")
             if "boolean" in self:
                 return CellType("boolean")
-            return CellType("blank" if not self.first else "float" if self._role else "unknown")
+            return CellType("blank" if not self.first else "float" if self._checked else "unknown")
         if self._stored_as_text and not self._decimal:
             raise self._doubt(
                 f"is stored as text, but looks like numbers, as does {self._at('foreign')}",
                 f"pass {option('numbers', [self.name])}, or {self._as_text}",
             )
         word = next((shape for shape in ("word", "boolean") if shape in self), None)
-        if word and not self._role:
+        if word and not self._checked:
             raise self._doubt(
                 f"holds numbers, but also {self._at(word)}",
                 f"correct that cell; or pass {option('na', [self.first[word][0]])} if it means "
@@ -124,12 +127,11 @@ class Column:
         if given or own or not either:
             return given or next(iter(own), None)
         # The cells are like 1.250. Other columns can make that a decimal, but never thousands.
-        counts = self._role is not None and self._role.domain == "count"
-        if len(either) == 1 and set(either) == set(marks) != {delimiter} and not counts:
+        if len(either) == 1 and set(either) == set(marks) != {delimiter} and not self._counts:
             return either[0]
         # Commas between fields imply a decimal point, unless that makes 2.000 of a count, or a
         # spreadsheet has put quotes around decimal commas.
-        if delimiter == "," and "," not in marks and either == ["," if counts else "."]:
+        if delimiter == "," and "," not in marks and either == ["," if self._counts else "."]:
             return "."
         raise self._doubt(
             f"has {self._at(f'either{either[-1]}')}, whose mark could be a decimal one or separate "

@@ -23,6 +23,7 @@ from weightkinds.files.source import (
     Restart,
     Result,
     Source,
+    Typed,
     Wanted,
     fold,
     require_same_columns,
@@ -38,6 +39,7 @@ class GridFile(ABC):
         unnamed: The columns whose names are made up.
         text: The columns that it stores as text, while it stores others as numbers.
         indexed: Whether its first column starts as the row index of R or pandas does.
+        decimal: The decimal mark that its numbers have shown.
         cited: What follows a line's number in a message, where several files are read.
         total: The sums that gave its last row away as a total, once that is to be left out.
     """
@@ -48,6 +50,7 @@ class GridFile(ABC):
     text: set[str]
     indexed: bool
     delimiter: str | None = None
+    decimal: str = "."
     cited: str = ""
     total: Sums | None = None
 
@@ -63,7 +66,7 @@ class Grid:
     file: GridFile
     columns: dict[str, Cells]
     lines: Array
-    typed: Callable[[Array, str, bool], bytes] | None = None
+    typed: Typed | None = None
     dropped: Counter[str] = field(default_factory=Counter)
 
     def where(self, row: int) -> str:
@@ -86,6 +89,8 @@ class GridSource(Source):
                 raise UnreadableFile(f"The file has no column {quote(name)}.\n{hint}")
         text = set().union(*(file.text for file in files))
         self._columns = {name: Column(name, wanted, options, name in text) for name in first.names}
+        if wanted.as_typed and len(files) == 1 and first.delimiter:
+            wanted = replace(wanted, only=True)
         self._needed = {name: self._columns[name] for name in wanted.needed(first.names)}
         self._unasked = first.unnamed - {*wanted.names, *declared}
         self.dropped: Counter[str] = Counter()
@@ -166,6 +171,7 @@ class GridSource(Source):
         for column in surprised:
             column.learn(grid.columns[column.name], grid.where)
         marks = {m for each in self._columns.values() if each.numeric for m in ".," if m in each}
+        grid.file.decimal = self._options.get("decimal", "," if marks == {","} else ".")
         changed = any("decorated" in each and each.type.kind == "integer" for each in surprised)
         for column in self._needed.values():
             decided = column.decide(marks, grid.file.delimiter)

@@ -92,7 +92,7 @@ class _File:
         return [name for name, kind in types.items() if kind in (pa.string(), pa.large_string())]
 
     def tables(self) -> Iterator[tuple[pa.Table, int, float]]:
-        """Blocks that are bounded in cells and in bytes, with their first row and the share read."""
+        """Blocks that are bounded in cells and in bytes, with their start and the share read."""
         names, start = self.schema.names, 0
         options = {"buffer_size": 1 << 20, "pre_buffer": False, "read_dictionary": self.text}
         with reading(self.path, "Parquet"), self.open(**options) as parquet:

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Unpack, overload
@@ -163,7 +164,7 @@ def opened(path: Paths, wanted: Wanted, options: ReadOptions) -> Iterator[Source
         else:
             files: list[GridFile] = []
             for each in paths:  # The first file's spelling of the names holds for the others.
-                spelling = Wanted(wanted.layout, files[0].names if files else wanted.others)
+                spelling = replace(wanted, others=files[0].names) if files else wanted
                 reader = SheetFile if each.suffix.lower() in _WORKBOOKS else TextFile
                 files.append(reader(each, spelling, options))
             source = GridSource(files, wanted, options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from weightkinds.blocks import Array
 from weightkinds.errors import OversizedFile, UnreadableFile
@@ -66,6 +67,12 @@ class Dialect:
     def row(self, fields: Iterable[str]) -> bytes:
         quoted = (f'"{field}"' if self._needs_quotes.match(field) else field for field in fields)
         return f"{self.delimiter.join(quoted)}\n".encode()
+
+    def extended(self, rows: pa.Array, columns: list[pa.Array]) -> pa.Array:
+        """The rows with more fields, none of which needs quotes."""
+        mark, end, nothing = (pa.scalar(s, pa.large_binary()) for s in (self.delimiter, "\n", ""))
+        fields = [pc.binary_slice(rows, 0, -1), *(each.cast(pa.large_binary()) for each in columns)]
+        return pc.binary_join_element_wise(pc.binary_join_element_wise(*fields, mark), end, nothing)
 
     def pieces(self, texts: Iterable[tuple[bytes, float]]) -> Iterator[Piece]:
         rest, line = b"", 1

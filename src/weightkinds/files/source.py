@@ -1,11 +1,11 @@
 """What every reader provides: files as blocks of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 from unicodedata import normalize
 
 import numpy as np
@@ -25,12 +25,19 @@ Result = TypeVar("Result")
 class Wanted:
     """What the caller knows of a table: its layout, and other columns that it will name.
 
-    With `only`, the columns that it does not name are not needed.
+    Attributes:
+        only: The columns that it does not name are not needed.
+        as_typed: Nor are they if the rows can be had as they were typed.
+        text: Those of the others that hold text.
+        checked: Those that hold numbers, among which the caller will deal with any word.
     """
 
     layout: Layout | None = None
     others: Sequence[str] = ()
     only: bool = False
+    as_typed: bool = False
+    text: Sequence[str] = ()
+    checked: Sequence[str] = ()
 
     @property
     def names(self) -> list[str]:
@@ -38,8 +45,7 @@ class Wanted:
 
     @property
     def numbers(self) -> Sequence[str]:
-        """The role columns that hold numbers."""
-        return self.layout.number_columns if self.layout else ()
+        return [*self.checked, *(self.layout.number_columns if self.layout else ())]
 
     def found_in(self, cells: Sequence[str]) -> int:
         return len(set(map(fold, self.names)).intersection(map(fold, cells)))
@@ -69,19 +75,25 @@ def fold(name: Any) -> str:
     return " ".join(normalize("NFC", str(name)).casefold().split())
 
 
+class Typed(Protocol):
+    def __call__(
+        self, lines: Array, delimiter: str, header: bool, more: Mapping[str, Array]
+    ) -> bytes:
+        """The rows on these lines, for an output with this delimiter, with `more` numbers added."""
+
+
 @dataclass(frozen=True)
 class Block:
     """Some rows. Their text may be dictionary-encoded: see `decoded`.
 
     Attributes:
         lines: Where they stand in their file, if it has lines.
-        typed: For text, gives the rows on some lines as they were typed, for an output with
-            the delimiter that is passed, and with or without the header.
+        typed: For one text file, gives rows as they were typed.
     """
 
     frame: pd.DataFrame
     lines: Array | None = None
-    typed: Callable[[Array, str, bool], bytes] | None = None
+    typed: Typed | None = None
 
 
 class UnlikeFiles(UnreadableFile):

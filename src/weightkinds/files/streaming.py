@@ -80,7 +80,7 @@ class SelectedSource(Source):
         def select(block: Block) -> tuple[Report, list[Result]]:
             report, frame = self.selection.of_block(block.frame, layout_of(self))
             if frame is None:
-                return _located(report, block), []
+                return located(report, block), []
             lines = None if block.lines is None else block.lines[frame.index]
             return report, [work(Block(frame.reset_index(drop=True), lines))]
 
@@ -93,7 +93,7 @@ class SelectedSource(Source):
         self.n_dropped = report.n_dropped
 
 
-def _located(report: Report, block: Block) -> Report:
+def located(report: Report, block: Block) -> Report:
     return report if block.lines is None else report.with_lines(block.lines)
 
 
@@ -108,7 +108,7 @@ def check_file(
     layout = layout_of(source)
 
     def examine(block: Block) -> tuple[Block, Report]:
-        return block, _located(selection.check(block.frame, layout), block)
+        return block, located(selection.check(block.frame, layout), block)
 
     def job() -> Report:
         reports: list[Report] = []
@@ -118,10 +118,10 @@ def check_file(
             for block, report in selection.map(source, examine):
                 first, broken = not reports, report.broken
                 reports.append(report)
-                if reject and not _copied(block, broken, reject, first):
-                    reject(_rejected(block, report))
+                if reject:
+                    reject_rows(block, broken, reject, first, layout.number_columns)
                 # A survey's bad rows stay, with a weight of 0, so they cannot be copied as typed.
-                if keep and (layout.survey or not _copied(block, ~broken, keep, first)):
+                if keep and (layout.survey or not copy_rows(block, ~broken, keep, first)):
                     data = check_block(report.set_aside(block.frame), layout)[1]
                     mended = mended and data is not None
                     if data is not None:
@@ -137,19 +137,19 @@ def check_file(
     return source.run(job)
 
 
-def _copied(block: Block, rows: Array, sink: Sink, first: bool) -> bool:
+def copy_rows(block: Block, rows: Array, sink: Sink, first: bool, /, **more: Array) -> bool:
     """From text to text, write the rows as they were typed. Say whether that could be done."""
     if block.typed is None or block.lines is None or sink.delimiter is None:
         return False
-    sink.stream.write(block.typed(block.lines[rows], sink.delimiter, first))
+    sink.stream.write(block.typed(block.lines[rows], sink.delimiter, first, more))
     return True
 
 
-def _rejected(block: Block, report: Report) -> pd.DataFrame:
-    """A role column with words among its numbers becomes text. The others keep their types."""
-    roles = [name for name in report.layout.number_columns if name in block.frame]
-    mixed = [name for name in roles if block.frame[name].dtype == "object"]
-    return block.frame[report.broken].astype(dict.fromkeys(mixed, "str"))
+def reject_rows(block: Block, rows: Array, sink: Sink, first: bool, numbers: Sequence[str]) -> None:
+    """A column of `numbers` with words among them becomes text. The others keep their types."""
+    if not copy_rows(block, rows, sink, first):
+        mixed = [n for n in numbers if n in block.frame and block.frame[n].dtype == "object"]
+        sink(block.frame[rows].astype(dict.fromkeys(mixed, "str")))
 
 
 def pool_file(
@@ -159,7 +159,7 @@ def pool_file(
 
     def pool(block: Block) -> Partial:
         partial = pooling.of_block(block.frame)
-        return replace(partial, report=_located(partial.report, block))
+        return replace(partial, report=located(partial.report, block))
 
     data = source.run(lambda: pooling.fold(source.map(pool))).finish()
     return trusted(decoded(data.frame), data.layout)
@@ -176,6 +176,6 @@ def convert_file(
 
     def examine(block: Block) -> tuple[Report, Any]:
         report, conversion = converting.of_block(decoded(block.frame))
-        return _located(report, block), conversion
+        return located(report, block), conversion
 
     return source.run(lambda: write_parts(converting.stream(source.map(examine)), path))

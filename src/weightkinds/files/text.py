@@ -6,7 +6,7 @@ import lzma
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
@@ -160,14 +160,14 @@ class TextFile(GridFile):
         size = max(1 << 20, 2 * int(lengths.max(initial=0)), self._fields << 12)
         columns = self._parsed(joined(piece.rows), self._fields, size, piece.multiline)
         spilt = (pc.any(pc.not_equal(extra, "")).as_py() for extra in columns[len(self.names) :])
-        if not columns or any(spilt):
+        if uneven := not columns or any(spilt):
             text = b"".join(map(self._fitted, piece.lines, piece.rows.to_pylist()))
             columns = self._parsed(text, len(self.names), size, piece.multiline)
         if len(self.names) == 1:  # Empty lines are gone, so this was "": a missing value.
             columns = [pc.if_else(pc.equal(columns[0], ""), None, columns[0])]
         na = self._options.get("na", ())
         cells = {name: Cells(raw, na) for name, raw in zip(self.names, columns, strict=False)}
-        return Grid(self, cells, piece.lines, partial(self._typed, piece))
+        return Grid(self, cells, piece.lines, partial(self._typed, piece, uneven))
 
     def _parsed(self, text: Any, width: int, size: int, multiline: bool) -> list[pa.ChunkedArray]:
         """No columns, if some row has another width."""
@@ -207,13 +207,32 @@ class TextFile(GridFile):
             )
         return self._dialect.row([*fields, *[""] * width][:width])
 
-    def _typed(self, piece: Piece, lines: Array, delimiter: str, with_header: bool) -> bytes:
+    def _typed(
+        self,
+        piece: Piece,
+        uneven: bool,
+        lines: Array,
+        delimiter: str,
+        header: bool,
+        more: Mapping[str, Array],
+    ) -> bytes:
         """Semicolons stay in a CSV, because its decimal commas may need them."""
+        delimiter = ";" if (self.delimiter, delimiter) == (";", ",") else delimiter
         rows = piece.rows.take(np.searchsorted(piece.lines, lines))
-        if self.delimiter == delimiter or (self.delimiter, delimiter) == (";", ","):
-            return self._header * with_header + bytes(joined(rows))
-        fields = map(self._dialect.fields, [self._header] * with_header + rows.to_pylist())
-        return b"".join(map(Dialect(delimiter).row, fields))
+        texts = (pa.array(numbers).cast(pa.large_string()) for numbers in more.values())
+        added = [pc.replace_substring(text, ".", self.decimal) for text in texts]
+        even = not uneven and self._fields == self._header_width and self.decimal != delimiter
+        if self.delimiter == delimiter and not more:
+            return self._header * header + bytes(joined(rows))
+        out, width = Dialect(delimiter), len(self.names)
+        names = self._dialect.fields(self._header)[:width]
+        names = ['""'] * (width - len(names)) + names  # The column of R's row names gets its place.
+        start = out.row([*names, *('"{}"'.format(n.replace('"', '""')) for n in more)]) * header
+        if self.delimiter == delimiter and even:
+            return start + bytes(joined(out.extended(rows, added)))
+        fitted = map(self._dialect.fields, map(self._fitted, lines, rows.to_pylist()))
+        ends = zip(fitted, *(text.to_pylist() for text in added), strict=True)
+        return start + b"".join(out.row([*fields, *end]) for fields, *end in ends)
 
 
 def _unpacked(path: Path, file: pa.NativeFile, stack: ExitStack) -> IO[bytes]:

@@ -28,7 +28,7 @@ from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import require_dataset, unpack
 
-__all__ = ["whole_or_nothing", "write", "write_parts", "writer"]
+__all__ = ["Sink", "whole_or_nothing", "write", "write_parts", "writer", "writes_text"]
 
 _ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  # A sheet would read _x0041_ as A.
 _BARE = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -58,12 +58,22 @@ def write_parts(parts: Iterable[Dataset[Layout]], path: PathLike) -> tuple[Layou
     return layout, rows
 
 
+def _format(path: PathLike) -> tuple[type["Sink"] | None, str | None]:
+    *_, inner, suffix = ["", "", *Path(path).suffixes]
+    codec = CODECS.get(suffix.lower())
+    return _SINKS.get(
+        (inner if codec else suffix).lower(), _Csv if is_stream(path) else None
+    ), codec
+
+
+def writes_text(path: PathLike) -> bool:
+    return _format(path)[0] in (_Csv, _Tsv)
+
+
 @contextmanager
 def writer(path: PathLike) -> Iterator["Sink"]:
     """A function that appends rows to the file. It has to be called at least once."""
-    *_, inner, suffix = ["", "", *Path(path).suffixes]
-    codec = CODECS.get(suffix.lower())
-    kind = _SINKS.get((inner if codec else suffix).lower(), _Csv if is_stream(path) else None)
+    kind, codec = _format(path)
     if kind is None or (codec and not kind.delimiter):
         raise UnwritableFile(
             f"The name {quote(path)} does not say what to write.\n"

@@ -1,0 +1,133 @@
+"""Predict the rows of a file, block by block."""
+
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import typer
+
+from weightkinds.blocks import Array
+from weightkinds.cli.jobs import watched
+from weightkinds.display import quote
+from weightkinds.errors import InvalidData
+from weightkinds.files.grids import GridSource
+from weightkinds.files.source import Block, Wanted, decoded
+from weightkinds.files.streaming import copy_rows, located, reject_rows
+from weightkinds.files.writing import writer, writes_text
+from weightkinds.layouts.layout import fresh_name
+from weightkinds.results import load
+from weightkinds.results.prediction import Request
+from weightkinds.rules.numbers import read_numbers
+from weightkinds.rules.violation import BadRows
+from weightkinds.validation import Report
+from weightkinds.validation.report import invalid_rows
+
+
+@dataclass(frozen=True)
+class _Predicted:
+    """`frame` has the block's `words` as missing numbers, and `good` marks the rows with values."""
+
+    block: Block
+    frame: pd.DataFrame
+    words: list[BadRows]
+    values: dict[str, Array]
+    good: Array
+
+
+def predict_file(
+    context: typer.Context,
+    model: str,
+    path: str,
+    output: str,
+    rejects: str | None,
+    unit: str | None,
+    level: float | None,
+) -> tuple[list[str], int, int]:
+    """Give the names of the new columns, and the numbers of rows written and rejected."""
+    estimate = load(model)
+    request = Request.of(estimate.model, unit, level, lambda: estimate.uncertainty, "missing")
+    wanted = _wanted(request, as_typed=all(map(writes_text, filter(None, [output, rejects]))))
+
+    def work(block: Block) -> _Predicted:
+        frame, words = _as_numbers(decoded(block.frame), wanted.checked)
+        values = request.of_frame(estimate.working_coef, frame)
+        good = np.asarray(~np.isnan(values["estimate"]).any(axis=0))
+        return _Predicted(block, frame, words, values, good)
+
+    def report(each: _Predicted, first: int) -> Report:
+        """Why some rows have no prediction. A cause that is no fault of the data raises."""
+        try:
+            if each.words:
+                raise invalid_rows(each.block.frame, estimate.layout, each.words)
+            if not each.good.all():
+                strict = replace(request, lenient=False, first=first)
+                strict.of_frame(estimate.working_coef, each.frame)
+        except InvalidData as error:
+            return located(error.report, each.block)
+        return Report.of(estimate.layout, len(each.frame), [], [])
+
+    def job() -> tuple[list[str], int, int]:
+        reports, rows, written = [], 0, 0
+        header = source.files[0].names if isinstance(source, GridSource) else []
+        with ExitStack() as stack:
+            keep = stack.enter_context(writer(output))
+            reject = stack.enter_context(writer(rejects)) if rejects else None
+            for place, each in enumerate(source.map(work)):
+                columns = _named(request, each, {*header, *each.frame.columns})
+                if not copy_rows(each.block, each.good, keep, not place, **columns):
+                    added = pd.DataFrame(columns, each.frame.index[each.good])
+                    keep(pd.concat([each.frame[each.good], added], axis=1))
+                if reject:
+                    reject_rows(each.block, ~each.good, reject, not place, wanted.checked)
+                else:
+                    reports.append(report(each, rows))
+                rows, written = rows + len(each.frame), written + int(each.good.sum())
+            if reports:
+                Report.merge(reports).require()
+        return list(columns), written, rows - written
+
+    with watched(context, path, wanted) as source:
+        return source.run(job)
+
+
+def _wanted(request: Request, as_typed: bool) -> Wanted:
+    """Each column is read as what it was in the fit, whatever its cells here look like."""
+    model, text = request.model, []
+    sizes = model.layout.size_columns if request.unit in model.units[1:] else ()
+    kinds = model.encoding.kinds
+    for name, kind in kinds.items():
+        levels = kind if isinstance(kind, tuple) else model.encoding.levels_of(name) or ()
+        if kind != "numbers" and all(isinstance(level, str) for level in levels):
+            text.append(name)
+    names = [*model.columns, *sizes]
+    numbers = [name for name in names if kinds.get(name, "numbers") == "numbers"]
+    return Wanted(others=names, as_typed=as_typed, text=text, checked=numbers)
+
+
+def _as_numbers(frame: pd.DataFrame, names: Collection[str]) -> tuple[pd.DataFrame, list[BadRows]]:
+    words = []
+    for name in (
+        name for name in names if name in frame and frame[name].dtype in ("object", "str")
+    ):
+        numbers = read_numbers(frame[name], booleans=True)
+        if numbers.foreign is not None and numbers.foreign.any():
+            words.append(
+                BadRows("numeric", [name], f"{quote(name)} must hold numbers", numbers.foreign)
+            )
+        frame[name] = numbers.values
+    return frame, words
+
+
+def _named(request: Request, each: _Predicted, taken: set[str]) -> dict[str, Array]:
+    """The good rows' values, under the names that `predict` gives them unless those are taken."""
+    columns: dict[str, Array] = {}
+    for part, values in each.values.items():
+        for outcome, row in zip(request.model.family.outcomes or [None], values, strict=True):
+            if request.uncertainty is None:
+                name = request.unit if outcome is None else str(outcome)
+            else:
+                name = part if outcome is None else f"{part}_{outcome}"
+            columns[fresh_name(name, taken | set(columns))] = row[each.good]
+    return columns

@@ -1,0 +1,50 @@
+"""The command that predicts from a saved model."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from weightkinds.cli.flags import ReadsFile
+from weightkinds.cli.root import AsJson, Input, app, text_flag
+from weightkinds.cli.terminal import exit_statuses, require_apart, say, show
+from weightkinds.display import counted, listing
+
+
+@app.command(cls=ReadsFile)
+def predict(
+    context: typer.Context,
+    model: Annotated[str, Argument(metavar="MODEL", help="What `fit --save` wrote.")],
+    file: Input,
+    output: Annotated[
+        str, Argument(metavar="OUTPUT", help="A .parquet, .csv, .tsv or .xlsx file, or -.")
+    ],
+    rejects: Annotated[
+        str | None, text_flag("FILE", "Write here the rows that cannot be predicted, and go on.")
+    ] = None,
+    unit: Annotated[
+        str | None, text_flag("NAME", "Such as probability, successes, rate, count or link.")
+    ] = None,
+    level: Annotated[
+        float | None, Option(metavar="NUMBER", help="Add errors and intervals, as for 0.95.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a table again, with a saved model's predictions.
+
+    \b
+    Example:
+      weightkinds predict model.json doses.csv predicted.csv --level 0.95 --rejects bad.csv
+    """
+    with exit_statuses(as_json):
+        from weightkinds.cli.predicted import predict_file
+
+        require_apart(file, as_json, output, rejects, reads=[model])
+        columns, rows, rejected = predict_file(context, model, file, output, rejects, unit, level)
+    text = f"Wrote {counted(rows, 'row')} with {listing(columns)} to {output}."
+    text += f"\nSet aside {counted(rejected, 'row')} in {rejects}." if rejects else ""
+    if "-" not in (output, rejects):
+        values = {"path": output, "n_rows": rows, "columns": columns, "n_rejected": rejected}
+        show(as_json, lambda: values, text)
+    elif rejects:
+        say(text, error=True)
