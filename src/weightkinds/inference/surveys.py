@@ -1,11 +1,13 @@
 """Design-based covariances, by linearisation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from weightkinds.batches import Batches, add
+from weightkinds.blocks import Array
 from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.inference.residuals import Residuals
@@ -14,55 +16,54 @@ from weightkinds.model.keyed import Keyed
 from weightkinds.model.specification import Specification, distinct
 
 
-class WithinStrata(Recipe):
-    """Σ over strata of (1 − G / population) × G / (G − 1) × the scatter of the G units' scores.
+class Strata:
+    """Σ over strata of (1 − G / population) × G / (G − 1) × the scatter of the G units' totals.
 
     A unit is a cluster, or else a row. G counts all that were drawn, with a usable row or not.
     """
 
-    def __init__(self, spec: Specification, drawn: Keyed) -> None:
+    def __init__(
+        self, strata: str | None, cluster: str | None, population: str | None, drawn: Keyed
+    ) -> None:
         """`drawn` counts the rows, and the used ones, by stratum, cluster and population."""
-        assert spec.layout.survey is not None
-        self._strata, self._cluster = spec.strata, spec.cluster
-        self._population = spec.layout.survey.population
-        if spec.cluster:
-            named = drawn.keys[spec.cluster].notna().to_numpy()
+        self._strata, self._cluster = strata, cluster
+        self._population = population
+        self.keys = distinct(self._strata, self._cluster)
+        if self._cluster:
+            named = drawn.keys[self._cluster].notna().to_numpy()
             drawn = Keyed(drawn.keys[named], drawn.sums[named].clip(max=1))
-        self._table = drawn.by(distinct(spec.strata))
+        self._table = drawn.by(distinct(self._strata))
         self._drawn, self._used = self._table.sums.T
         left = 1 - self._drawn / self._populations(drawn)
         if (lone := (self._drawn == 1) & (self._used > 0) & (left > 0)).any():
             raise self._lone(int(lone.argmax()))
         self._factors = left * self._drawn / np.maximum(self._drawn - 1, 1)
 
-    def work(self, residuals: Residuals) -> Any:
-        """The total scores by key; and without clusters, the rows' own squares."""
-        totals = score_totals(residuals, distinct(self._strata, self._cluster))
-        if self._cluster:
-            return totals, 0.0
-        rows = residuals.rows
-        score = rows.each.counted(residuals.score)
-        squares = self._factors[self._table.find(rows.frame)] * score[:, None] * score
-        return totals, residuals.stack.gram(rows.pool(squares))
+    def factors(self, frame: pd.DataFrame) -> Array:
+        """What multiplies the scatter in each row's stratum."""
+        return np.asarray(self._factors[self._table.find(frame)])
 
-    def merge(self, results: Sequence[Any]) -> Any:
-        totals, squares = zip(*results, strict=True)
-        return Keyed.merge(totals), add(squares)
+    def variance(self, totals: Keyed, own: Any, square: Callable[[Any, Array], Array]) -> Array:
+        """The variance of the sum of `totals`, which are by `keys`.
 
-    def finish(self, total: Any, batches: Batches[Residuals]) -> Spread:
-        totals, matrix = total
+        `square` adds up the squares of a matrix's rows, each times a factor. Without clusters,
+        `own` is that sum for the rows themselves, with their `factors`.
+        """
         if self._cluster:
-            matrix = squared(totals.sums, self._factors[self._table.find(totals.keys)])
+            own = square(totals.sums, self.factors(totals.keys))
         strata = totals.by(distinct(self._strata))
         places = self._table.find(strata.keys)
-        matrix = matrix - squared(strata.sums, self._factors[places] / self._drawn[places])
-        units = int(self._used.sum())
+        return np.asarray(own - square(strata.sums, (self._factors / self._drawn)[places]))
+
+    def spread(self, matrix: Array) -> Spread:
+        """A variance, with the design's degrees of freedom and its story."""
+        units, factors = int(self._used.sum()), self._factors[self._used > 0]
         unit = f"each value of {quote(self._cluster)}" if self._cluster else "each row"
-        where = f", in {len(strata):,} strata of {quote(self._strata)}" if self._strata else ""
+        where = f", in {len(factors):,} strata of {quote(self._strata)}" if self._strata else ""
         text = f"design-based; the independent unit is {unit} ({units:,} of them{where})"
         if self._population:
             text += f", out of as many as {quote(self._population)} says"
-        return Spread(matrix, text, units - len(strata), exact=not self._factors[places].all())
+        return Spread(matrix, text, units - len(factors), exact=not factors.all())
 
     def _populations(self, drawn: Keyed) -> Any:
         """How many units each stratum has in all."""
@@ -108,3 +109,30 @@ class WithinStrata(Recipe):
             f"T{name[1:]} has only one cluster, so nothing shows how its clusters vary.\n"
             f"Hint: {advice[0].lower()}{advice[1:]}"
         )
+
+
+class WithinStrata(Recipe):
+    """The design's variance of the total score."""
+
+    def __init__(self, spec: Specification, drawn: Keyed) -> None:
+        assert spec.layout.survey is not None
+        self._cluster = spec.cluster
+        self._design = Strata(spec.strata, spec.cluster, spec.layout.survey.population, drawn)
+
+    def work(self, residuals: Residuals) -> Any:
+        """The total scores by key; and without clusters, the rows' own squares."""
+        totals = score_totals(residuals, self._design.keys)
+        if self._cluster:
+            return totals, 0.0
+        rows = residuals.rows
+        score = rows.each.counted(residuals.score)
+        squares = self._design.factors(rows.frame) * score[:, None] * score
+        return totals, residuals.stack.gram(rows.pool(squares))
+
+    def merge(self, results: Sequence[Any]) -> Any:
+        totals, squares = zip(*results, strict=True)
+        return Keyed.merge(totals), add(squares)
+
+    def finish(self, total: Any, batches: Batches[Residuals]) -> Spread:
+        totals, own = total
+        return self._design.spread(self._design.variance(totals, own, squared))
