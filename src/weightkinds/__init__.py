@@ -21,6 +21,7 @@ _LAYERS = (
     "fitting",
     "results",
     "diagnosis",
+    "description",
 )
 _MODULES = ("datasets", "families", "records", "testing")
 
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from weightkinds import records as records
     from weightkinds import testing as testing
     from weightkinds.conversion import *  # noqa: F403
+    from weightkinds.description import *  # noqa: F403
     from weightkinds.diagnosis import *  # noqa: F403
     from weightkinds.errors import *  # noqa: F403
     from weightkinds.files import *  # noqa: F403

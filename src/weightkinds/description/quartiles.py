@@ -1,0 +1,66 @@
+"""Each group's weighted quartiles, sorting only the rows that lie near them."""
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import CACHED_ROWS, Array, fill
+from weightkinds.grouping.groups import Groups, group, worth_pooling
+
+_SHARES = np.array([[0.25], [0.5], [0.75]])
+_BINS = 1024
+
+
+def quartiles(
+    values: Array, groups: Groups, weight: Array | None, total: Array, counted: bool
+) -> Array:
+    """Three rows, with a column for each group. `total` is each group's weight.
+
+    If the weights are `counted`, these are NumPy's quartiles of the repeated values. Other weights
+    have no "next value" to interpolate to, so each is the least value that reaches its share.
+    """
+    codes = groups.codes
+    if worth_pooling(pd.DataFrame({0: values}, copy=False), [0]):
+        cells = group(pd.DataFrame({0: codes, 1: values}, copy=False), [0, 1])
+        values, codes, weight = values[cells.first], codes[cells.first], cells.sum(weight)
+    if not counted:
+        # A share that is reached exactly must not depend on the rounding of the weights' sum.
+        return _reaching(_SHARES * total * (1 - 1e-11), values, codes, weight)
+    places = _SHARES * (total - 1)
+    ranks = np.vstack([np.floor(places), np.ceil(places)]) + 1
+    below, above = np.split(_reaching(ranks, values, codes, weight), 2)
+    return np.asarray(below + (above - below) * (places % 1))
+
+
+def _reaching(targets: Array, values: Array, codes: Array, weight: Array | None) -> Array:
+    """For each row of targets, each group's least value with that much weight at or below it."""
+    count = targets.shape[1]
+    bins = int(np.clip(len(values) // (8 * count), 1, _BINS))
+    cells = _cells(values, codes, bins)
+    inside = np.bincount(cells, weight, count * bins).reshape(count, bins)
+    through = inside.cumsum(axis=1)
+    wanted = np.zeros((count, bins), bool)
+    for target in targets:
+        wanted[np.arange(count), (through >= target[:, None]).argmax(axis=1)] = True
+
+    rows = np.flatnonzero(wanted.ravel().take(cells))
+    if not len(rows):
+        return np.full(targets.shape, np.nan)
+    rows = rows[np.lexsort((values[rows], codes[rows]))]
+    cells, codes = cells[rows], codes[rows]
+    within = pd.Series(1 if weight is None else weight[rows], range(len(rows))).groupby(cells)
+    reached = (through - inside).ravel()[cells] + within.cumsum().to_numpy()
+    starts = np.searchsorted(codes, np.arange(count))
+    short = np.array([np.bincount(codes, reached < target[codes], count) for target in targets])
+    return np.asarray(values[rows].take(starts + short.astype(int), mode="clip"))
+
+
+def _cells(values: Array, codes: Array, bins: int) -> Array:
+    """Each row's group and bin, as one number. The bins span the middle of a sample."""
+    low, high = np.quantile(values[:: len(values) // 4096 + 1], [0.05, 0.95])
+    scale = min(bins / (high - low), 1e300) if high > low else 1.0
+
+    def numbered(block: slice) -> Array:
+        places = ((values[block] - low) * scale).clip(0, bins - 1).astype(np.intp)
+        return np.asarray(places + bins * codes[block])
+
+    return fill(numbered, len(values), np.intp, CACHED_ROWS)
