@@ -124,11 +124,11 @@ class Units:
     def share(self, sums: Array, count: Array | None) -> Line:
         """The share of the units that have these `sums`. A survey needs each row's `count` too."""
         (_, weight, squares), (_, total, all_squares) = sums, self.sums
-        mean, rest = weight / total, (total - weight) / total
+        mean, rest = weight / total, (total - weight).clip(0) / total
         if self.design:
             gaps = product(count, self.each) - self.groups.spread(mean) * self.weight
             return self._sizes(sums) | self._spread(mean, weight * rest, gaps=gaps)
-        noise = squares * rest**2 + (all_squares - squares) * mean**2
+        noise = squares * rest**2 + (all_squares - squares).clip(0) * mean**2
         return self._sizes(sums) | self._spread(mean, weight * rest, noise)
 
     def outcome(self, records: Records, counts: Array) -> Line:
