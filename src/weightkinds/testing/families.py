@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from weightkinds.testing.laws import fitting_laws
 from weightkinds.testing.tables import Table, given_tables, held_fixed, known_family, small_tables
 from weightkinds.validation import Dataset
 
-_ROWS = 40
 _NODES = 4001
 
 
@@ -32,23 +32,24 @@ def family_checks(
     """Every check for each link of a family. The options are as in `fitter_checks`.
 
     >>> print(wk.testing.family_checks("poisson")[0])
-    poisson/log: the score is the kernel's slope
+    poisson/log, counts: the score is the kernel's slope
     """
     found = known_family(family)
-    own = (table for table in small_tables(found.positive) if found.takes(table.records))
-    tables = given_tables(data, terms, None) or list(own)
+    own = [table for table in small_tables(found.positive) if found.takes(table.records)]
+    tables = given_tables(data, terms, None) or own
     if not tables or not all(found.takes(table.records) for table in tables):
         raise Nonconforming(
             f"The family {quote(found.name)} needs data= with records that it takes."
         )
-    subjects = [
-        (
-            f"{found.name}/{link}{f' for {table.name}' if place else ''}",
-            _laws(found, link, table, rtol),
-        )
-        for link in found.links
-        for place, table in enumerate(tables)
-    ]
+    subjects = []
+    for link in found.links:
+        for table in own:
+            if not table.several_outcomes:
+                name = f"{found.name}/{link}, {table.name}"
+                subjects.append((name, _Records(found, link, table, rtol).laws()))
+        for table in tables:
+            laws = fitting_laws(partial(_fit, found, link), table, rtol, "It may read the copies.")
+            subjects.append((f"{found.name}/{link}, {table.name}", laws))
     return gather(subjects, waive)
 
 
@@ -60,23 +61,18 @@ def check_family(family: str | Family, **options: Any) -> None:
     run_all(f"The family {quote(known_family(family).name)}", family_checks(family, **options))
 
 
-def _laws(family: Family, link: str, table: Table, rtol: float) -> Laws:
-    def fitted(each: Table) -> Fit:
-        return fit(each.data, each.terms, family=family, link=link)
-
-    if not table.data.layout.outcomes[2:]:
-        yield from _Records(family, link, table, rtol).laws()
-    yield from fitting_laws(fitted, table, rtol, "It probably reads response.copies.")
+def _fit(family: Family, link: str, table: Table) -> Fit:
+    return fit(table.data, table.terms, family=family, link=link)
 
 
 class _Records:
-    """Some of a table's records, each at an η of its own, with extra parameters at a start."""
+    """A table's records, each at an η of its own, with extra parameters at a start."""
 
     def __init__(self, family: Family, link: str, table: Table, rtol: float) -> None:
-        self.records = records = table.records.take(table.records.informative())
+        self.records = records = table.records
         self.family = held_fixed(family).for_records(records)
         self.link, self.rtol = family.link(link), rtol
-        self.response = replace(Response.of_records(records), copies=None)[:_ROWS]
+        self.response = replace(Response.of_records(records), copies=None)
         self.mean = self.response.average * np.linspace(0.6, 1, len(self.response))
         self.eta = self.link.of(self.mean)
 
@@ -172,14 +168,17 @@ class _Records:
         weight, mean = self.response.weight[row], self.mean[row]
         y, widths = self._responses(weight, mean)
         response, eta = self._like(y, np.full_like(y, weight)), np.full_like(y, self.eta[row])
-        chance = widths * np.exp(self.family.log_density(self.link, eta, response, 1.0))
+        dispersion = 1.0 if self.family.discrete else 0.5
+        chance = widths * np.exp(self.family.log_density(self.link, eta, response, dispersion))
         _, score, information = self._local(eta, response)
         likely = chance > 1e-200
         total, average, variance = (
-            chance[likely] @ each[likely] for each in (np.ones_like(y), y, score**2)
+            chance[likely] @ each[likely] for each in (np.ones_like(y), y, score**2 / dispersion)
         )
         self._require(
-            total, 1, "Its probabilities do not add up to 1. A constant is probably lost."
+            total,
+            1,
+            "Its probabilities do not add up to 1. It may lose a constant or the dispersion.",
         )
         self._require(average, mean, "The mean of its density is not the mean that the link gives.")
         if not self.family.joint_errors:
@@ -192,14 +191,13 @@ class _Records:
             most = weight if isinstance(self.records, Trials) else 10**4 + 200 * weight * mean
             counts = np.arange(int(most) + 1)
             return counts / weight, np.ones(len(counts))
-        steps, width = np.linspace(-25, 12, 10 * _NODES, retstep=True)
         if self.family.bounds[0] < 0:
             spread = 1 / np.sqrt(weight)
             steps, width = np.linspace(-20, 20, _NODES, retstep=True)
             return mean + spread * np.sinh(steps), spread * np.cosh(steps) * width
+        steps, width = np.linspace(-25, 12, _NODES, retstep=True)
         y = mean * np.exp(steps)
-        widths = y * width
-        return (y, widths) if self.family.positive else (np.append(0, y), np.append(1, widths))
+        return (y, y * width) if self.family.positive else (np.r_[0, y], np.r_[1, y * width])
 
     def _like(self, y: Array, weight: Array) -> Response:
         return Response(y, weight, None if self.response.rest is None else 1 - y)

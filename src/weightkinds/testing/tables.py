@@ -42,6 +42,10 @@ class Table:
     def records(self) -> Records:
         return self.data.layout.decode(self.data.frame)
 
+    @property
+    def several_outcomes(self) -> bool:
+        return len(self.data.layout.outcomes) > 2
+
     def holding(self, frame: pd.DataFrame, **changes: Any) -> Self:
         """The same model for other rows, or with other arguments to the layout."""
         return replace(self, data=validate(frame, replace(self.data.layout, **changes)))
