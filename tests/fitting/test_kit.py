@@ -63,9 +63,17 @@ def negative_binomial(problem, lumped=False):
 
 
 def test_a_negative_binomial_passes_if_it_keeps_copies_apart():
-    wk.testing.check_fitter(estimator(negative_binomial, records={"events"}))
-    lumping = estimator(lambda problem: negative_binomial(problem, True), records={"events"})
+    wk.testing.check_fitter(estimator(negative_binomial))
+    lumping = estimator(lambda problem: negative_binomial(problem, True))
     assert failed(wk.testing.fitter_checks(lumping)) == {"frequency equals repetition"}
+
+
+def test_an_estimator_for_counts_gets_amounts_only_if_it_asks():
+    amounts = table(wk.Amount("y"), y=[0, 900.5, 30])
+    with pytest.raises(wk.Unsupported, match="takes amounts"):
+        wk.fit(amounts, family="poisson", fitter="firth")
+    willing = estimator(FIRTH.solve, records={"amounts"})
+    assert wk.fit(amounts, family="poisson", fitter=willing).predict()[0] == pytest.approx(931 / 3)
 
 
 def test_a_fit_never_shows_the_deviance_of_another_model():
@@ -191,6 +199,20 @@ def test_a_wrong_family_fails(mistake, law):
 
 def test_a_right_family_passes():
     wk.testing.check_family(Geometric())
+
+
+def test_a_density_that_ignores_the_dispersion_fails():
+    class Rigid(wk.families.Gaussian):
+        def saturated(self, response, dispersion):
+            return super().saturated(response, 1.0)
+
+    assert "the density is that of a distribution" in failed(wk.testing.family_checks(Rigid()))
+
+
+def test_a_family_passes_on_an_authors_data_of_any_scale():
+    y = [3e9, 1e9, 4e9, 9e9, 2e9, 8e9]
+    data = table(wk.Count("y", exposure="t"), y=y, t=1e7, x=[1, 2, 3, 4, 5, 6])
+    wk.testing.check_family("poisson", data=data)
 
 
 def test_a_false_claim_of_concavity_fails():

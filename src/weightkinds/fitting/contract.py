@@ -21,7 +21,8 @@ class Support:
         estimator: "ml" for maximum likelihood, or else a name for what it computes.
         groups: Whether it needs `problem.groups`. Without this, `groups=` is refused.
         records: The kinds of record that it takes, if not all that its families take: "trials",
-            "events", "amounts", "outcomes", "values", or values of "known_variance".
+            "events", "amounts", "outcomes", "values", or values of "known_variance". An
+            estimator other than "ml" gets amounts in a Poisson model only if it names them.
         summary: Whether the mean, n and sd of a `Summary` will do in place of the values.
 
     >>> wk.Support(models={("poisson", "log")}, offset=False).covers("poisson", "log", offset=True)

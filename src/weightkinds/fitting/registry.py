@@ -6,11 +6,11 @@ from typing import Any
 
 from weightkinds.display import Readable, kind_of, listing, printable, quote
 from weightkinds.errors import FitterError, InvalidModel, Unsupported
+from weightkinds.families.registry import FAMILIES
 from weightkinds.fitting import native
 from weightkinds.fitting.contract import Fitter, Support
 from weightkinds.hooks import Registry
-from weightkinds.records import Values
-from weightkinds.records.base import Records
+from weightkinds.records import Amounts, Records, Values
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,8 +129,10 @@ def require_support(
             return f"cannot fit a {model}{' and an offset' if offset else ''}"
         if groups and not supports.groups:
             return "has no model for groups=; for errors that allow for groups, pass cluster="
-        if records is not None and not takes(supports, records):
-            kinds = " or ".join(map(_in_words, sorted(supports.records or ())))
+        if records is not None and not takes(supports, family, records):
+            if supports.records is None:
+                return "fits this model to counts, and does not say that it takes amounts"
+            kinds = " or ".join(map(_in_words, sorted(supports.records)))
             return f"takes only {kinds}, and these are {_in_words(_kind(records))}"
         if records is not None and records.scatter is not None and not supports.summary:
             return "needs each value, and a Summary has only their mean, n and sd"
@@ -151,9 +153,14 @@ def require_support(
         )
 
 
-def takes(supports: Support, records: Records) -> bool:
+def takes(supports: Support, family: str, records: Records) -> bool:
     """Whether a fitter takes records of this kind."""
-    return supports.records is None or _kind(records) in supports.records
+    if supports.records is not None:
+        return _kind(records) in supports.records
+    if supports.estimator == "ml" or not isinstance(records, Amounts):
+        return True
+    # Errors that a fitter worked out for counts would be far too small for amounts of money.
+    return not getattr(FAMILIES.get(family), "discrete", False)
 
 
 def _kind(records: Records) -> str:

@@ -143,7 +143,7 @@ class _Trial:
             yield "fits only an intercept", partial(self._run, replace(table, terms="1"))
         for own in self.own[:1]:
             yield from self._maximum_laws(own) if self.maximises else self._estimator_laws(own)
-        if supports.offset and not table.data.layout.outcomes[2:]:
+        if supports.offset and not table.several_outcomes:
             yield "heeds the offset", partial(self._offset, table)
         yield from fitting_laws(self._fit, table, self.rtol, _ON_COPIES)
         if self.family.pools and isinstance(table.records, Trials) and not table.data.layout.survey:
@@ -152,7 +152,7 @@ class _Trial:
             yield f"takes {other.name}", partial(self._run, other)
 
     def _maximum_laws(self, own: Table) -> Laws:
-        if not own.data.layout.outcomes[2:]:
+        if not own.several_outcomes:
             yield "fits without an intercept", partial(self._run, replace(own, terms="0 + g + x"))
         link = self.family.link(self.link)
         if own.name in ("trials", "counts") and link.bounds[0] == 0:
@@ -163,14 +163,14 @@ class _Trial:
                 yield example.name, partial(self._example, example, table)
 
     def _estimator_laws(self, own: Table) -> Laws:
-        if not own.data.layout.outcomes[2:]:
+        if not own.several_outcomes:
             yield "recovers a known truth", partial(self._truth, own.name)
         if own.name == "values" and self.fitter.supports.summary and self.family.name == "gaussian":
             yield "a Summary equals its values", partial(self._summary, own)
 
     def _takes(self, table: Table) -> bool:
-        records = table.records
-        return self.family.takes(records) and takes(self.fitter.supports, records)
+        family, records = self.family, table.records
+        return family.takes(records) and takes(self.fitter.supports, family.name, records)
 
     def _fit(self, table: Table, **options: Any) -> Fit:
         """Any maximum-likelihood answer is also held to the native one."""

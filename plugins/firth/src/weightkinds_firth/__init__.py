@@ -36,7 +36,6 @@ class FirthFitter:
             ("poisson", "log"),
         },
         estimator="firth",
-        records={"trials", "events"},
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:

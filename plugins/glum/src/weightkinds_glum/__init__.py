@@ -50,8 +50,13 @@ class GlumFitter:
 
     @property
     def supports(self) -> wk.Support:
-        penalised = "elastic net" if self.l1_ratio else "ridge"
-        return wk.Support(models=_MODELS, estimator=penalised if self.alpha else "ml")
+        if not self.alpha:
+            return wk.Support(models=_MODELS)
+        return wk.Support(
+            models=_MODELS,
+            estimator="elastic net" if self.l1_ratio else "ridge",
+            records={"trials", "events", "amounts", "values", "known_variance"},
+        )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
         from glum import GeneralizedLinearRegressor, TweedieLink

@@ -22,7 +22,6 @@ class MixedFitter:
         },
         estimator="marginal likelihood",
         groups=True,
-        records={"trials", "events"},
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
