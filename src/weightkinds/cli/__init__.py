@@ -5,10 +5,10 @@ import os
 import signal
 import sys
 
-from weightkinds.cli import commands, fitting, predicting  # Each adds its commands.
+from weightkinds.cli import commands, describing, fitting, predicting  # Each adds its commands.
 from weightkinds.cli.root import app
 
-__all__ = ["app", "commands", "fitting", "main", "predicting"]
+__all__ = ["app", "commands", "describing", "fitting", "main", "predicting"]
 
 
 def main() -> None:
