@@ -1,0 +1,1 @@
+"""After the fit: averages, tests, profiles and influence, under the fit's own errors."""

@@ -1,0 +1,87 @@
+"""Tables that say what they hold, and why a cell is blank."""
+
+from collections.abc import Iterable
+from textwrap import fill
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.display import html_table, html_text, printable, text_table
+from weightkinds.effects.drawing import draw_estimates
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Table(pd.DataFrame):
+    """A frame that prints with its `title`, and with its column `note` beneath it.
+
+    Whatever is made from it, such as a slice, is a plain frame.
+
+    >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    >>> wk.fit(data, "dose").anova().title
+    'Each term, after all that do not contain it'
+    """
+
+    _metadata: ClassVar = ["title", "notes", "baseline"]
+    title = ""
+    notes: tuple[str, ...] = ()
+    baseline: float | None = None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, title: str, notes: Iterable[str] = ()) -> Self:
+        table = cls(frame)
+        table.title, table.notes = title, tuple(notes)
+        return table
+
+    def plain(self) -> dict[str, Any]:
+        """The table as plain values, for JSON. Each row has the labels of its index under `at`."""
+        rows = [
+            {"at": dict(zip(self.index.names, map(_plain, labels), strict=True))}
+            | dict(zip(self.columns, map(_plain, values), strict=True))
+            for labels, values in self._rows(list(self.columns))
+        ]
+        return {"title": self.title, "rows": rows, "notes": list(self.notes)}
+
+    def __repr__(self) -> str:
+        lines = [fill(printable(line), 100) for line in (self.title, *self._footnotes())]
+        return "\n".join([lines[0], text_table(*self._cells(), self.index.nlevels), *lines[1:]])
+
+    def _repr_html_(self) -> str:
+        lines = [html_text(fill(printable(line), 100)) for line in (self.title, *self._footnotes())]
+        return "".join([lines[0], html_table(*self._cells()), *lines[1:]])
+
+    def _rows(self, columns: list[str]) -> Iterable[tuple[Any, Any]]:
+        labels = self.index if isinstance(self.index, pd.MultiIndex) else zip(self.index)
+        return zip(labels, self[columns].to_numpy(object), strict=True)
+
+    def _cells(self) -> tuple[list[Any], list[list[Any]]]:
+        columns = [name for name in self.columns if name != "note"]
+        rows = [[*map(_label, labels), *values] for labels, values in self._rows(columns)]
+        return [*self.index.names, *columns], rows
+
+    def _footnotes(self) -> list[str]:
+        notes = self["note"].items() if "note" in self else ()
+        return [*self.notes, *(f"{label}: {note}" for label, note in notes if note)]
+
+
+class Averages(Table):
+    """What `margins` and `effect` give: a `Table` of `estimate`, `se`, `lower` and `upper`."""
+
+    def plot(self) -> "Figure":  # type: ignore[override]
+        """Each estimate with its interval. It needs the extra `plot`.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose").margins("dose", at=[1.7, 1.8]).plot().savefig(folder / "a.png")
+        """
+        return draw_estimates(self, self.title, self.baseline)
+
+
+def _plain(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    return None if pd.isna(value) or value in (np.inf, -np.inf) else value
+
+
+def _label(value: Any) -> str:
+    return "(missing)" if pd.isna(value) else str(value)
