@@ -77,10 +77,10 @@ def test_compare_tests_only_nested_models(beetles):
     for other in (
         wk.fit(beetles, "np.log(dose) + I(dose > 1.8)"),
         wk.fit(beetles, "poly(dose, 2)", link="probit"),
-        wk.fit(beetles, "poly(dose, 2)", cov="HC0"),
     ):
         row = wk.compare(line, other).iloc[1]
         assert (row["aic"], pd.isna(row["p_value"])) == (other.aic, True)
+        assert row["note"].startswith("No test.")
 
 
 def test_compare_refuses_other_rows(beetles):

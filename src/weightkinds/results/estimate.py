@@ -1,6 +1,7 @@
 """`Estimate`: all of a fitted model that needs no rows."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import compress
@@ -13,8 +14,9 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
-from weightkinds.display import Readable
-from weightkinds.errors import Unsupported
+from weightkinds.display import Readable, cell
+from weightkinds.effects import wald
+from weightkinds.errors import InvalidModel, Unsupported
 from weightkinds.inference.goodness import GoodnessOfFit
 from weightkinds.inference.statistics import coefficient_errors
 from weightkinds.inference.uncertainty import Uncertainty
@@ -167,9 +169,29 @@ class Estimate(Readable):
         """
         return summary.coefficient_table(self.model, self.uncertainty, self.coef, self.se, level)
 
-    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
-        """Wald intervals, as the columns `lower` and `upper`."""
-        return self.table(level)[["lower", "upper"]]
+    def conf_int(
+        self, level: float = 0.95, *, method: Literal["wald", "profile"] = "wald"
+    ) -> pd.DataFrame:
+        """Intervals, as the columns `lower` and `upper`. A profile needs a `Fit`.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose").conf_int(method="profile").loc["dose"].round(2).tolist()
+        [28.85, 40.3]
+        """
+        if method not in ("wald", "profile"):
+            raise InvalidModel(f'method= must be "wald" or "profile", not {cell(method)}.')
+        return self.table(level)[["lower", "upper"]] if method == "wald" else self._profile(level)
+
+    def test(self, hypothesis: str | Sequence[str]) -> wald.HypothesisTest:
+        """A Wald test of a term, such as "a:b", or of linear constraints, such as "x = 2 * z".
+
+        A list is tested jointly. The test is χ² where the fit has z tests, and F where it has t.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "poly(dose, 2)").test("poly(dose, 2)").df
+        2
+        """
+        return wald.test(self.model, self.fact("coef"), self.uncertainty, hypothesis)
 
     @overload
     def predict(
@@ -263,6 +285,9 @@ class Estimate(Readable):
 
     def _fitted_rows(self) -> prediction.Linear:
         raise Unsupported("This model holds no rows, so predict needs a frame.")
+
+    def _profile(self, level: float) -> pd.DataFrame:
+        raise Unsupported("This model holds no rows, and a profile needs them.")
 
     @cached_property
     def _errors(self) -> Array:

@@ -1,12 +1,14 @@
 """`Fit`: an estimate with its data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from weightkinds.display import quote
+from weightkinds.effects import averages, influence, nesting, profiles
+from weightkinds.effects.tables import Averages, Table
 from weightkinds.errors import Unsupported
 from weightkinds.inference.statistics import Inference
 from weightkinds.layouts import Layout
@@ -73,6 +75,78 @@ class Fit(Estimate):
         values = residuals.raw[0] if kind == "response" else residuals.of_rows(kind)
         return pd.Series(values, index, name=kind)
 
+    def margins(
+        self,
+        variable: str | None = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        level: float = 0.95,
+    ) -> Averages:
+        """The average prediction, with a column set to each of its levels in every row.
+
+        The average is over the units that the rows stand for, such as trials or years of exposure.
+
+        Args:
+            variable: The column. Without one, the rows stay as they are.
+            by: Columns within each of whose values to average.
+            at: Maps columns to the values to set them to. A bare list is for `variable`.
+            level: The level of the intervals.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose").margins("dose", at=[1.7, 1.8])["estimate"].round(3).to_dict()
+        {1.7: 0.079, 1.8: 0.725}
+        """
+        return averages.margins(self.inference, variable, by, at, level)
+
+    def effect(
+        self,
+        variable: str,
+        *,
+        scale: Literal["difference", "ratio"] = "difference",
+        by: str | Sequence[str] | None = None,
+        at: Any = None,
+        between: Any = None,
+        level: float = 0.95,
+    ) -> Averages:
+        """Each level's margin against that of the reference; for a number, the average slope.
+
+        A column of booleans, or of only 0 and 1, has two levels.
+
+        Args:
+            variable: The column.
+            scale: "difference", or "ratio", whose interval is made on the log scale.
+            by: As in `margins`.
+            at: As in `margins`.
+            between: Values of the variable, each to be compared with the first.
+            level: The level of the intervals.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose").effect("dose", between=[1.7, 1.8])["estimate"].round(3).to_dict()
+        {1.8: 0.646}
+        """
+        return averages.effect(self.inference, variable, scale, by, at, between, level)
+
+    def anova(self) -> Table:
+        """A test of each term, after all the terms that do not contain it.
+
+        It is the test that `compare` would make: a likelihood ratio or F, or else Wald's.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose").anova()["statistic"].round(2).to_dict()
+        {'dose': 272.97}
+        """
+        return nesting.anova(self.inference)
+
+    def influence(self) -> pd.DataFrame:
+        """`leverage`, `std_deviance`, `std_pearson` and `cooks_distance` of one record a row.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose").influence()["leverage"].sum().round(6).item()
+        2.0
+        """
+        return influence.influence(self.inference)
+
     def effective_dose(
         self,
         p: float = 0.5,
@@ -103,6 +177,9 @@ class Fit(Estimate):
         It needs the extra `plot`. Save the figure with its `savefig`.
         """
         return plotting.plot(self.inference, x)
+
+    def _profile(self, level: float) -> pd.DataFrame:
+        return profiles.profile_intervals(self.inference, level)
 
     def _fitted_rows(self) -> Linear:
         residuals = self.inference.residuals.whole()
