@@ -7,8 +7,8 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import listing, printable
+from weightkinds.effects.drawing import BAND, canvas, dodge, name_places
 from weightkinds.errors import InvalidModel, WeightKindsError
-from weightkinds.extras import require
 from weightkinds.formula.values import as_numbers
 from weightkinds.grouping.groups import group
 from weightkinds.inference.statistics import Inference
@@ -21,11 +21,9 @@ if TYPE_CHECKING:
 _MOST_POINTS = 40
 _MOST_CURVES = 6
 _MOST_RESIDUALS = 5000
-_BAND = ("estimate", "lower", "upper")
 
 
 def plot(inference: Inference, x: str | None) -> "Figure":
-    matplotlib = require("matplotlib", "plot", "A plot")
     columns, numeric = (
         inference.spec.formula.columns,
         list(inference.model.encoding.numeric_columns),
@@ -33,11 +31,7 @@ def plot(inference: Inference, x: str | None) -> "Figure":
     x = next(iter(numeric + columns), None) if x is None else x
     if x is not None and x not in columns:
         raise InvalidModel(f"x= must be a column of the formula: {listing(columns)}.")
-    # Dollar signs in a user's names are text, not mathematics.
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
-        figure: Figure = require("matplotlib.figure", "plot", "A plot").Figure(
-            figsize=(11, 4.4), layout="constrained"
-        )
+    with canvas(11) as figure:
         left, right = figure.subplots(1, 2, width_ratios=(3, 2))
         _Picture(inference, x, x in numeric).draw(left)
         _draw_residuals(inference, right)
@@ -45,7 +39,10 @@ def plot(inference: Inference, x: str | None) -> "Figure":
 
 
 class _Picture:
-    """One colour for each combination of the other covariates, if there are few enough."""
+    """One colour for each combination of the other covariates, if there are few enough.
+
+    With several outcomes, one colour for each of those.
+    """
 
     def __init__(self, inference: Inference, x: str | None, numeric: bool) -> None:
         self.inference, self.x, self.numeric = inference, x, numeric
@@ -53,6 +50,8 @@ class _Picture:
         self.frame, self.each = self.residuals.rows.frame, self.residuals.rows.each
         self.others = [name for name in inference.spec.predictors if name != x]
         self.curves = group(self.frame, self.others)
+        self.outcomes = inference.model.family.outcomes
+        self.separate = len(self.curves) <= (1 if self.outcomes else _MOST_CURVES)
         self.weight = self.each.total_weight
         self.labels: list[Any] = []
         if numeric:
@@ -63,35 +62,43 @@ class _Picture:
             self.place, self.labels = levels.codes.astype(float), levels.categories.tolist()
 
     def draw(self, axes: Any) -> None:
-        separate = len(self.curves) <= _MOST_CURVES
-        curves = self.curves.codes if separate else np.zeros(len(self.frame), int)
-        members = [np.flatnonzero(curves == curve) for curve in range(curves.max() + 1)]
-        points = [self._pool(rows) for rows in members]
+        series = self._series()
+        points = [self._pool(rows, outcome) for _, rows, outcome in series]
         heaviest = max(each["weight"].max() for each in points)
-        for curve, (rows, pooled) in enumerate(zip(members, points, strict=True)):
-            colour = f"C{curve}"
-            shift = 0 if self.numeric else 0.6 * ((curve + 0.5) / len(members) - 0.5)
-            row = self.frame[self.others].take(rows[:1])
-            label = ", ".join(printable(f"{name} = {row[name].iloc[0]}") for name in self.others)
+        for number, ((label, rows, outcome), pooled) in enumerate(zip(series, points, strict=True)):
+            colour, shift = f"C{number}", 0 if self.numeric else dodge(number, len(series))
             axes.scatter(
                 *(pooled["x"] + shift, pooled["y"], 8 + 160 * pooled["weight"] / heaviest),
                 color=colour,
                 alpha=0.6,
                 linewidths=0,
-                label=label if separate and label else None,
+                label=printable(label) or None,
             )
-            self._draw_fit(axes, row, rows, colour, shift, separate)
-        if separate and self.others:
+            self._draw_fit(axes, rows, outcome, pooled["x"] + shift, colour)
+        if series[0][0]:
             axes.figure.legend(loc="outside lower left", ncols=3, frameon=False, markerscale=0.6)
         if self.labels:
-            slant = {"rotation": 45, "ha": "right"} if len(self.labels) > 6 else {}
-            axes.set_xticks(range(len(self.labels)), map(printable, self.labels), **slant)
-            axes.set_xlim(-0.6, len(self.labels) - 0.4)
-        response = printable(self.inference.model.layout.response)
+            name_places(axes, self.labels)
+        model = self.inference.model
+        response = "each outcome" if self.outcomes else printable(model.layout.response)
         axes.set_xlabel(printable(self.x or ""))
-        axes.set_ylabel(f"{self.inference.model.units[0]} of {response}")
-        averaged = "" if separate else ",\naveraged over the rows at each point"
+        axes.set_ylabel(f"{model.units[0]} of {response}")
+        averaged = "" if self.separate else ",\naveraged over the rows at each point"
         axes.set_title(f"Observed (area by weight) and fitted, with 95% band{averaged}", size=10)
+
+    def _series(self) -> list[tuple[str, Array, int]]:
+        """Each colour's label, rows and outcome."""
+        if self.outcomes or not self.separate:
+            labels = [f"outcome = {outcome}" for outcome in self.outcomes] or [""]
+            return [(label, np.arange(len(self.frame)), k) for k, label in enumerate(labels)]
+        return [
+            (
+                ", ".join(f"{name} = {self.frame[name].iloc[first]}" for name in self.others),
+                np.flatnonzero(self.curves.codes == curve),
+                0,
+            )
+            for curve, first in enumerate(self.curves.first)
+        ]
 
     def _bins(self, rows: Array) -> Array:
         place = self.place[rows]
@@ -100,22 +107,20 @@ class _Picture:
             values = np.unique(np.quantile(place, np.linspace(0, 1, _MOST_POINTS // 2 + 1)[:-1]))
         return np.unique(np.searchsorted(values, place, "right"), return_inverse=True)[1]
 
-    def _pool(self, rows: Array) -> dict[str, Array]:
+    def _pool(self, rows: Array, outcome: int) -> dict[str, Array]:
         bins, weight = self._bins(rows), self.weight[rows]
         total = np.bincount(bins, weight)
-        values = {"x": self.place[rows], "y": self.each.y[rows]}
+        values = {"x": self.place[rows], "y": np.atleast_2d(self.each.y.T)[outcome, rows]}
         means = {name: np.bincount(bins, weight * each) / total for name, each in values.items()}
         return means | {"weight": total}
 
-    def _draw_fit(
-        self, axes: Any, row: pd.DataFrame, rows: Array, colour: str, shift: float, separate: bool
-    ) -> None:
-        if separate and self.numeric:
+    def _draw_fit(self, axes: Any, rows: Array, outcome: int, place: Array, colour: str) -> None:
+        if self.separate and self.numeric:
             place = np.linspace(self.place[rows].min(), self.place[rows].max(), 200)
-            grid = row.take([0] * len(place)).assign(**{str(self.x): place})
-            mean, lower, upper = self._curve(grid)
+            grid = self.frame[self.others].take(rows[:1].repeat(len(place)))
+            mean, lower, upper = self._curve(grid.assign(**{str(self.x): place}))[:, outcome]
         else:
-            place, (mean, lower, upper) = self._pool(rows)["x"] + shift, self._averages(rows)
+            mean, lower, upper = self._averages(rows, outcome)
         if self.numeric:
             axes.plot(place, mean, color=colour)
             axes.fill_between(place, lower, upper, color=colour, alpha=0.15, linewidth=0)
@@ -128,52 +133,62 @@ class _Picture:
         level = 0.95 if _has_errors(inference) else None
         request = Request.of(inference.model, None, level, lambda: inference.uncertainty)
         found = request.columns(linear(inference.model, inference.point.working_coef, grid))
-        return np.vstack([found.get(end, found["estimate"]) for end in _BAND])
+        return np.array([found.get(end, found["estimate"]) for end in BAND])
 
-    def _averages(self, rows: Array) -> Array:
+    def _averages(self, rows: Array, outcome: int) -> Array:
         """The weighted mean of the fitted values at each point, with a delta-method interval."""
-        inference, link = self.inference, self.inference.spec.link
-        bins, eta = self._bins(rows), self.residuals.eta[0, rows]
+        inference, model = self.inference, self.inference.model
+        bins, eta = self._bins(rows), self.residuals.eta[:, rows]
         share = self.weight[rows] / np.bincount(bins, self.weight[rows])[bins]
-        fitted = link.mean(eta)
-        mean = np.bincount(bins, share * fitted)
+        mean = np.bincount(bins, share * model.mean(eta)[outcome])
         if not _has_errors(inference):
             return np.tile(mean, (3, 1))
         stack, uncertainty = self.residuals.stack, inference.uncertainty
         patterns = self.residuals.rows.spread(np.arange(stack.design.rows))[rows]
-        slopes = share * link.slope(eta, fitted)
-        se = uncertainty.delta(stack.totals(slopes[None], bins, len(mean), patterns).toarray())
-        found = uncertainty.about(mean, se, 0.95, link)
-        return np.array([found[end] for end in _BAND])
+        slopes = share * model.slopes(eta)[outcome]
+        se = uncertainty.delta(stack.totals(slopes, bins, len(mean), patterns).toarray())
+        found = uncertainty.about(mean, se, 0.95, model.link)
+        return np.array([found[end] for end in BAND])
 
 
 def _has_errors(inference: Inference) -> bool:
     try:
-        return bool(len(inference.uncertainty.covariance))
+        return bool(inference.uncertainty)
     except WeightKindsError:
         return False
 
 
 def _draw_residuals(inference: Inference, axes: Any) -> None:
-    """Single trials give two bare arcs, so they are pooled into bins of fitted probability."""
     inference.require_family("A plot of residuals")
     residuals = inference.residuals.whole()
-    records, fitted = residuals.rows.records, inference.model.mean(residuals.eta)[0]
+    means = inference.model.mean(residuals.eta)
+    rows, title = residuals.rows, "Pearson residuals of each outcome"
     if inference.census.single_trials:
-        copies = or_ones(records.copies, len(records))
-        edges = np.unique(np.quantile(fitted, np.linspace(0, 1, _MOST_POINTS + 1)[:-1]))
-        bins = np.unique(np.searchsorted(edges, fitted, "right"), return_inverse=True)[1]
-        spread = np.sqrt(np.bincount(bins, copies * fitted * (1 - fitted)))
-        values = np.bincount(bins, copies * residuals.raw[0]) / np.maximum(spread, 1e-150)
-        fitted = np.bincount(bins, copies * fitted) / np.bincount(bins, copies)
+        copies = or_ones(rows.records.copies, len(rows))
+        points = [_pooled(*each, copies) for each in zip(means, residuals.raw, strict=True)]
         title = "Pearson residuals of trials pooled by fitted value"
+    elif len(means) > 1:
+        spread = np.sqrt(means * (1 - means) / rows.each.weight).clip(1e-150)
+        points = list(np.stack([means, residuals.raw / spread], axis=1))
     else:
-        values, title = residuals.of_rows("deviance"), "Deviance residuals"
-        if len(values) > _MOST_RESIDUALS:
-            shown = np.random.default_rng(0).choice(len(values), _MOST_RESIDUALS, replace=False)
-            values, fitted = values[shown], fitted[shown]
-            title += f" of {_MOST_RESIDUALS:,} rows drawn at random"
+        points, title = [np.array([means[0], residuals.of_rows("deviance")])], "Deviance residuals"
+    if (count := points[0].shape[1]) > _MOST_RESIDUALS:
+        shown = np.random.default_rng(0).choice(count, _MOST_RESIDUALS, replace=False)
+        points = [each[:, shown] for each in points]
+        title += f",\nin {_MOST_RESIDUALS:,} rows drawn at random"
     axes.axhline(0, color="0.7", linewidth=1)
-    axes.scatter(fitted, values, 16, alpha=0.7 if len(values) < 300 else 0.25, linewidths=0)
+    for fitted, values in points:
+        axes.scatter(fitted, values, 16, alpha=0.7 if len(values) < 300 else 0.25, linewidths=0)
+    if inference.model.family.discrete:
+        axes.update_datalim([(means[0, 0], -1), (means[0, 0], 1)])  # Rounding error stays flat.
     axes.set_xlabel(f"fitted {inference.model.units[0]}")
     axes.set_title(title, size=10)
+
+
+def _pooled(fitted: Array, raw: Array, trials: Array) -> Array:
+    """Single trials give two bare arcs, so they are pooled into bins of fitted probability."""
+    edges = np.unique(np.quantile(fitted, np.linspace(0, 1, _MOST_POINTS + 1)[:-1]))
+    bins = np.unique(np.searchsorted(edges, fitted, "right"), return_inverse=True)[1]
+    spread = np.sqrt(np.bincount(bins, trials * fitted * (1 - fitted)))
+    values = np.bincount(bins, trials * raw) / np.maximum(spread, 1e-150)
+    return np.array([np.bincount(bins, trials * fitted) / np.bincount(bins, trials), values])
