@@ -1,7 +1,7 @@
 """The command that fits a model."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -41,6 +41,11 @@ def fit(
     missing: Annotated[str, text_flag("RULE", "raise, or drop incomplete rows.")] = "raise",
     start: Annotated[str | None, text_flag("A,B,...", "Coefficients to start from.")] = None,
     fitter: Annotated[str, text_flag("NAME", "One of `weightkinds fitters`.")] = "native",
+    effect: Annotated[
+        list[str] | None, text_flag("COLUMN", "Add this column's average effect.")
+    ] = None,
+    effect_scale: Annotated[str, text_flag("SCALE", "difference or ratio.")] = "difference",
+    anova: Annotated[bool, typer.Option("--anova", help="Add a test of each term.")] = False,
     save: Annotated[
         str | None, text_flag("FILE", "Save the model as JSON, to predict with.")
     ] = None,
@@ -55,6 +60,7 @@ def fit(
     Examples:
       weightkinds fit beetles.csv --successes killed --trials n --terms dose --plot fit.png
       weightkinds fit claims.xlsx --count claims --exposure years --terms "age + region" --json
+      weightkinds fit visits.csv --outcome bought --terms arm --cluster user --effect arm --anova
     """
     names = ("family", "link", "offset", "cov", "cluster", "strata", "groups", "missing")
     options = {name: context.params[name] for name in names}
@@ -68,23 +74,34 @@ def fit(
         require_apart(file, as_json, plot, save)
         with fitted(context, file, terms, scheduler, bool(plot), parameter or [], options) as live:
             result = Estimate(live.model, Recorded.of(live.fact))
+            scale: Any = effect_scale
+            effects = [live.effect(_spelt(live, name), scale=scale) for name in effect or []]
+            tests = [live.anova()] if anova else []
             if plot:
                 _plot(live, plot, plot_x)
+        text = "\n\n".join(map(str, [result, *effects, *tests]))
+        added: dict[str, Any] = {"effects": [each.plain() for each in effects]} if effects else {}
+        added |= {"anova": tests[0].plain()} if tests else {}
         if save:
             result.save(save)
         if save == "-":
-            say(result, error=True)
+            say(text, error=True)
         else:
-            show(as_json, result.to_dict, result)
+            show(as_json, lambda: result.to_dict() | added, text)
+
+
+def _spelt(result: "Fit", name: str) -> str:
+    """The column as the model spells it."""
+    from weightkinds.files.source import fold
+
+    columns = result.model.columns
+    return name if name in columns else {fold(each): each for each in columns}.get(fold(name), name)
 
 
 def _plot(result: "Fit", path: str, x: str | None) -> None:
-    from weightkinds.files.source import fold
     from weightkinds.files.writing import whole_or_nothing
-    from weightkinds.formula.parsing import named_columns
 
-    spellings = {fold(name): name for name in named_columns(result.terms)[0]}
-    figure = result.plot(x and spellings.get(fold(x), x))
+    figure = result.plot(x and _spelt(result, x))
     if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UnwritableFile(f"The name {quote(path)} must end in .png, .svg or .pdf.")
     with whole_or_nothing(path) as draft:
