@@ -179,3 +179,14 @@ def test_awkward_columns():
     assert "199 levels" in repr(found)
     assert "\x1b" not in repr(found)
     assert "<b>" not in found._repr_html_()
+
+
+def test_the_command(cli):
+    Path("t.csv").write_text("y,w,Arm,x,other\n1,2,a,5,p\n4,1,a,,q\n3,1,b,7,r\n")
+    line = "describe t.csv --value y --frequency w --variable x --by arm"
+    first, second = json.loads(cli(f"{line} --json").stdout)["rows"]
+    assert [first[key] for key in ("arm", "n", "missing", "mean")] == ["a", 2, 1, 5]
+    assert second["se"] is None
+    assert second["note"] in cli(line).stdout
+    refused = cli("describe t.csv --value y --frequency w --by w --json")
+    assert (refused.exit_code, json.loads(refused.stdout)["error"]) == (1, "Unsupported")
