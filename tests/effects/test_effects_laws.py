@@ -1,7 +1,7 @@
 """What must leave margins, effects and tests unchanged, and their slow, obvious versions."""
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -162,6 +162,26 @@ def test_averages_are_those_of_predictions(terms):
     for name, at in (("x", 1.0), ("t", 0.5)):
         rise = average(frame, **{name: at + 1e-4}) - average(frame, **{name: at - 1e-4})
         assert fit.effect(name, at=at)["estimate"].item() == pytest.approx(rise / 2e-4, rel=1e-4)
+
+
+@dataclass(frozen=True)
+class Geometric(wk.families.Family):
+    """No more than a plugin has to write."""
+
+    name, links, bounds, discrete = "geometric", ("log",), (0, np.inf), True
+    records = (wk.records.Events,)
+
+    def local(self, link, eta, response, observed=False):
+        return wk.families.NegativeBinomial(1).local(link, eta, response, observed)
+
+    def deviance(self, link, eta, response):
+        return wk.families.NegativeBinomial(1).deviance(link, eta, response)
+
+
+def test_a_plugins_family_has_it_all():
+    data = wk.validate(rows(4), wk.Count("k", exposure="t"))
+    fits = [wk.fit(data, "x + g", family=f) for f in (Geometric(), wk.families.NegativeBinomial(1))]
+    assert_all_same(*([*results(f), f.influence(), f.conf_int(method="profile")] for f in fits))
 
 
 def test_many_blocks_and_many_scenarios():
