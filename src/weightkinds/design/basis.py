@@ -5,82 +5,98 @@ time beside an intercept) is replaced, for computing only, by what they leave un
 gives the accuracy of a QR factorisation, and costs nothing where no column needs it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack, lu_factor, lu_solve
+from scipy.linalg import block_diag, lu_factor, lu_solve
 
 from weightkinds.batches import Batches, add, greatest
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
+from weightkinds.design.cholesky import Cholesky
 from weightkinds.design.matrix import Design
+from weightkinds.design.structured import Bordered, Factored
 from weightkinds.errors import TooLarge
 from weightkinds.memory import memory_limit
 
-_FRAGILE = 1e7  # The factor by which a column may magnify rounding errors.
 _ALIASED = 1e-12  # What is left of an aliased column, relative to the terms that cancelled.
 _RIDGE = 1e-11
 _ROUNDS = 8
 
 
-class Cholesky:
-    """The inverse factor U of a Gram matrix G, so that G⁻¹ = U U'. None if there is none."""
-
-    def __init__(self, gram: Array, ridge: float = 0.0) -> None:
-        self.root: Array | None = None
-        self.fragile = np.ones(len(gram), bool)
-        diagonal = gram.diagonal()
-        if not np.isfinite(gram).all() or not (ridge or (diagonal > 1e-300).all()):
-            return
-        scale = 1 / np.sqrt(np.where(diagonal > 1e-300, diagonal, 1))
-        scaled = gram * scale * scale[:, None]
-        scaled.flat[:: len(gram) + 1] += ridge
-        with serial_blas(gram.size):
-            factor, failed = lapack.dpotrf(scaled.T, overwrite_a=True)
-            if not failed:
-                inverse = lapack.dtrtri(factor, overwrite_c=True)[0]
-                self.fragile = np.einsum("ij,ij->j", inverse, inverse) > _FRAGILE
-                self.root = inverse * scale[:, None]
-
-    def solve(self, vector: Array) -> Array:
-        assert self.root is not None
-        with serial_blas(self.root.size), np.errstate(all="ignore"):
-            return np.asarray(self.root @ (vector @ self.root))
-
-    @cached_property
-    def inverse(self) -> Array:
-        assert self.root is not None
-        with serial_blas(self.root.size):
-            return np.asarray(self.root @ self.root.T)
-
-
 @dataclass(frozen=True)
 class Basis:
-    """The working design is X T, so coefficients are T times the working ones. None is I."""
+    """The working design is X T, so coefficients are T times the working ones.
 
-    transform: Array | None = None
+    T is the identity but for its `columns`, which hold the `combinations`.
+    """
+
+    columns: Array = field(default_factory=lambda: np.zeros(0, int))
+    combinations: Array = field(default_factory=lambda: np.zeros((0, 0)))
+
+    @classmethod
+    def of(cls, matrix: Array) -> Self:
+        columns = np.flatnonzero((matrix != np.eye(len(matrix))).any(axis=0))
+        return cls(columns, matrix[:, columns])
+
+    def __bool__(self) -> bool:
+        """Whether it changes anything."""
+        return bool(len(self.columns))
+
+    def replacing(self, columns: Array, combinations: Array) -> "Basis":
+        if not self:
+            return Basis(columns, combinations)
+        stay = ~np.isin(self.columns, columns)
+        columns = np.append(self.columns[stay], columns)
+        order = np.argsort(columns)
+        return Basis(
+            columns[order], np.hstack([self.combinations[:, stay], combinations])[:, order]
+        )
+
+    def repeated(self, times: int, more: int) -> "Basis":
+        """The basis of so many sets of coefficients, followed by `more` that it leaves alone."""
+        if not self:
+            return self
+        starts = len(self.combinations) * np.arange(times)
+        combinations = block_diag(*[self.combinations] * times, np.zeros((more, 0)))
+        return Basis(np.add.outer(starts, self.columns).ravel(), combinations)
 
     def apply(self, design: Design) -> Design:
-        if self.transform is None:
-            return design
-        changed = np.flatnonzero((self.transform != np.eye(design.columns)).any(axis=0))
-        return design.replacing(changed, self.transform[:, changed])
+        return design.replacing(self.columns, self.combinations) if self else design
 
     def to_working(self, coef: Array) -> Array:
-        return coef if self.transform is None else lu_solve(self._lu, coef, check_finite=False)
+        if not self:
+            return coef
+        own = lu_solve(self._lu, coef[self.columns], check_finite=False)
+        result: Array = coef - self.combinations @ own
+        result[self.columns] = own
+        return result
 
     def to_original(self, coef: Array) -> Array:
-        return coef if self.transform is None else self.transform @ coef
+        return self._others(coef) + self.combinations @ coef[self.columns] if self else coef
 
     def score_to_working(self, score: Array) -> Array:
-        return score if self.transform is None else self.transform.T @ score
+        if not self:
+            return score
+        result = np.array(score, float)
+        result[self.columns] = self.combinations.T @ score
+        return result
 
     def score_to_original(self, score: Array) -> Array:
-        return score if self.transform is None else lu_solve(self._lu, score, 1, check_finite=False)
+        if not self:
+            return score
+        result = self._others(score)
+        own = score[self.columns] - self.combinations.T @ result
+        result[self.columns] = lu_solve(self._lu, own, 1, check_finite=False)
+        return result
 
-    def covariance_to_original(self, covariance: Array) -> Array:
+    def covariance_to_original(self, covariance: Any) -> Any:
+        if isinstance(covariance, Factored):
+            # Only the border is ever replaced, and the sparse rows have nothing there.
+            left, right = self.to_original(covariance.left), self.to_original(covariance.right)
+            return replace(covariance, left=left, right=right)
         return self.to_original(self.to_original(covariance).T)
 
     def covariance_to_working(self, covariance: Array) -> Array:
@@ -88,12 +104,16 @@ class Basis:
 
     @property
     def log_determinant(self) -> float:
-        return 0.0 if self.transform is None else np.log(np.abs(self._lu[0].diagonal())).sum()
+        return float(np.log(np.abs(self._lu[0].diagonal())).sum()) if self else 0.0
+
+    def _others(self, values: Array) -> Array:
+        result = np.array(values, float)
+        result[self.columns] = 0
+        return result
 
     @cached_property
     def _lu(self) -> Any:
-        assert self.transform is not None
-        return lu_factor(self.transform, check_finite=False)
+        return lu_factor(self.combinations[self.columns], check_finite=False)
 
 
 # Designs, each with its rows' weights.
@@ -130,17 +150,34 @@ def _condition(designs: Weighted) -> tuple[Basis, Array, Array]:
         combinations = basis.to_original(residuals)
         rows, bounds, left = designs.fold(partial(_largest, combinations), greatest)
         if (aliased := left <= _ALIASED * bounds).any():
-            return basis, columns[aliased], combinations[:, aliased]
+            columns, vanishing = columns[aliased], combinations[:, aliased]
+            if isinstance(gram, Bordered):
+                sizes = np.sqrt(designs.fold(partial(_gram, Basis()), add).diagonal())
+                columns = _last_in(vanishing * sizes[:, None], columns)
+            return basis, columns, vanishing
         if 8 * rows[0] * len(columns) > memory_limit() / 4:
             raise TooLarge(
                 f"Nearly aliased columns of the design number {len(columns):,}, and keeping them "
                 "accurate would take more than a quarter of the memory.\n"
                 "Hint: a covariate far from 0 in an interaction does that. Put it in center()."
             )
-        transform = np.eye(len(gram)) if basis.transform is None else basis.transform.copy()
-        transform[:, columns] = combinations / left
-        basis = Basis(transform)
+        # Scaling by a power of 2 rounds nothing, so what cancels in a combination does so exactly.
+        basis = basis.replacing(columns, np.ldexp(combinations, -np.frexp(left)[1]))
     return basis, np.zeros(0, int), np.zeros((len(gram), 0))
+
+
+def _last_in(combinations: Array, otherwise: Array) -> Array:
+    """The last column in each combination that vanishes, once the others are taken out of it.
+
+    An eliminated factor explains the border first, but it is the later column that is dropped.
+    """
+    lasts = otherwise.copy()
+    for place, each in enumerate(combinations.T):
+        if each.any():
+            lasts[place] = np.flatnonzero(np.abs(each) > 1e-7 * np.abs(each).max())[-1]
+            later = combinations[:, place + 1 :]
+            later -= np.outer(each, later[lasts[place]] / each[lasts[place]])
+    return lasts
 
 
 def _select(columns: Array, batch: tuple[Design, Array]) -> tuple[Design, Array]:
@@ -148,7 +185,7 @@ def _select(columns: Array, batch: tuple[Design, Array]) -> tuple[Design, Array]
     return batch if len(columns) == design.columns else (design.select(columns), weight)
 
 
-def _gram(basis: Basis, batch: tuple[Design, Array]) -> Array:
+def _gram(basis: Basis, batch: tuple[Design, Array]) -> Any:
     return basis.apply(batch[0]).gram(batch[1])
 
 
@@ -162,7 +199,7 @@ def _largest(combinations: Array, batch: tuple[Design, Array]) -> Array:
     return np.array(found).T
 
 
-def _fragile_columns(gram: Array) -> tuple[Array, Array]:
+def _fragile_columns(gram: Array | Bordered) -> tuple[Array, Array]:
     """The columns that earlier ones almost explain, and for each the combination that is left."""
     # The ridge lets the factorisation run on past an aliased column.
     factor = Cholesky(gram, _RIDGE)
@@ -171,10 +208,12 @@ def _fragile_columns(gram: Array) -> tuple[Array, Array]:
             "The squares of the covariates, times the weights, overflow a float.\n"
             "Hint: use larger units."
         )
-    columns = np.flatnonzero(factor.fragile)
-    residuals = factor.root[:, columns] / factor.root[columns, columns]
-    earlier = np.arange(len(gram))[:, None] < columns
-    # One step of refinement takes the ridge's bias out again.
-    with serial_blas(gram.size):
-        residuals -= factor.root @ (earlier * (factor.root.T @ (gram @ residuals)))
+    places = np.flatnonzero(factor.fragile[factor.border])
+    columns = factor.border[places]
+    residuals = factor.root[:, places] / factor.root[columns, places]
+    if len(columns):
+        # One step of refinement takes the ridge's bias out again.
+        earlier = np.arange(len(factor.border))[:, None] < places
+        with serial_blas(factor.root.size):
+            residuals -= factor.solve(gram @ residuals, earlier)
     return columns, residuals

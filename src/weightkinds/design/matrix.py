@@ -6,7 +6,7 @@ coding K holds the contrasts. Sums over rows are taken on Z, block by block, and
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, pairwise
+from itertools import combinations_with_replacement, pairwise
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -15,6 +15,8 @@ from scipy import sparse
 from weightkinds.batches import add
 from weightkinds.blocks import Array, empty, over_blocks, serial_blas
 from weightkinds.caching import cached_property
+from weightkinds.design import structured
+from weightkinds.design.structured import Bordered, Factored, picking
 
 Result = TypeVar("Result")
 
@@ -38,10 +40,6 @@ class Part:
     @property
     def dense(self) -> bool:
         return self.codes is None or self.table is not None
-
-    def take(self, rows: Array | slice) -> Self:
-        values = None if self.values is None else self.values[rows]
-        return replace(self, values=values, codes=None if self.codes is None else self.codes[rows])
 
     def write(self, rows: Array | slice, out: Array) -> None:
         """Fill `out` with a dense part's column."""
@@ -84,9 +82,21 @@ class Design:
         self.factors = parts[len(self.dense) :]
         ends = np.cumsum([len(self.dense), *(part.size for part in self.factors)]).tolist()
         self.spans = [slice(a, b) for a, b in pairwise(ends)]
+        # Z'WZ has a piece for each pair of these: the dense parts together, and each factor.
+        self.sections = [slice(0, len(self.dense)), *self.spans]
+        self.pairs = list(combinations_with_replacement(range(len(self.sections)), 2))
 
     def take(self, rows: Array) -> "Design":
-        return Design(len(rows), [part.take(rows) for part in self.parts], self.coding)
+        # Parts that share their codes go on sharing them.
+        arrays = {
+            id(a): a for part in self.parts for a in (part.values, part.codes) if a is not None
+        }
+        taken = {key: array[rows] for key, array in arrays.items()}
+        parts = [
+            replace(part, values=taken.get(id(part.values)), codes=taken.get(id(part.codes)))
+            for part in self.parts
+        ]
+        return Design(len(rows), parts, self.coding)
 
     def select(self, columns: Array) -> "Design":
         return Design(self.rows, self.parts, self.coding[:, columns])
@@ -97,8 +107,9 @@ class Design:
         added = [Part(each, reach=float(np.abs(each).max(initial=0))) for each in values]
         others = np.ones(self.columns)
         others[columns] = 0
-        identity: Any = sparse.eye_array(self.columns, format="csr")
-        coding = sparse.vstack([identity[columns], sparse.csr_array(self.coding) * others])
+        coding = sparse.vstack(
+            [picking(columns, self.columns), sparse.csr_array(self.coding) * others]
+        )
         return Design(self.rows, [*added, *self.parts], coding)
 
     @cached_property
@@ -109,7 +120,8 @@ class Design:
         """`work` keeps about `width` numbers for each row."""
         cached = min(1 << 15, max((1 << 20) // max(len(self.dense), width), 1 << 11))
         # A block must outweigh the tables of cells that it fills.
-        size = max(cached, self.coding.shape[0] ** 2 // 16)
+        sizes = [section.stop - section.start for section in self.sections]
+        size = max(cached, (sum(sizes) ** 2 - sum(part.size**2 for part in self.factors)) // 4)
         with serial_blas(self.rows * self.columns):
             yield from over_blocks(lambda rows: work(Block(self, rows)), self.rows, size)
 
@@ -122,7 +134,7 @@ class Design:
         self,
         local: Callable[["Block"], tuple[Any, Sequence[Array], Sequence[Array]]],
         width: int = 1,
-    ) -> tuple[Any, list[Array], list[Array]]:
+    ) -> tuple[Any, list[Array], list[Any]]:
         """Σ k, X'u for each u and X'WX for each W, in one pass. `local` gives those of a block."""
 
         def work(block: Block) -> list[Any]:
@@ -139,18 +151,32 @@ class Design:
             with serial_blas(self.columns**2):
                 return total, [dot @ self.coding for dot in dots], list(map(self._assemble, grams))
 
-    def gram(self, weight: Array) -> Array:
-        """X'WX."""
+    def gram(self, weight: Array) -> Any:
+        """X'WX: an array, or `Bordered` if a factor has many levels."""
         return self.sweep(lambda block: (0.0, [], [weight[block.rows]]))[2][0]
 
     def dot(self, u: Array) -> Array:
         """X'u."""
         return self.sweep(lambda block: (0.0, [u[block.rows]], []))[1][0]
 
-    def quadratic(self, matrix: Array) -> Array:
+    def quadratic(self, matrix: Array | Factored) -> Array:
         """x'Mx for each row x."""
-        coded = self.coding @ (self.coding @ matrix).T
-        return np.concatenate(list(self.over_blocks(lambda block: block.quadratic(coded))))
+        if isinstance(matrix, Factored):
+            coding: Any = sparse.csr_array(self.coding)
+            rows = [coding[section] for section in self.sections]
+            pieces = [
+                matrix.mapped(rows[a]).diagonal()
+                if 0 < a == b
+                else matrix.between(rows[a], rows[b])
+                for a, b in self.pairs
+            ]
+        else:
+            coded = self.coding @ (self.coding @ matrix).T
+            blocks = [
+                (coded[self.sections[a], self.sections[b]], 0 < a == b) for a, b in self.pairs
+            ]
+            pieces = [block.diagonal() if own else block for block, own in blocks]
+        return np.concatenate(list(self.over_blocks(lambda block: block.quadratic(pieces))))
 
     def totals(self, sums: Any) -> Any:
         """S X as a sparse matrix, for a sparse S that adds up rows."""
@@ -173,19 +199,50 @@ class Design:
             pass
         return result
 
-    def _assemble(self, pieces: Sequence[Array]) -> Array:
-        dense, rest = slice(len(self.dense)), iter(pieces)
-        whole = np.zeros((self.coding.shape[0],) * 2)
-        whole[dense, dense] = next(rest)
-        for span in self.spans:
-            np.fill_diagonal(whole[span, span], next(rest))
-            whole[dense, span] = next(rest)
-            whole[span, dense] = whole[dense, span].T
-        for a, b in combinations(self.spans, 2):
-            piece = next(rest)
-            whole[a, b] = np.diag(piece) if piece.ndim == 1 else piece
-            whole[b, a] = whole[a, b].T
-        return np.asarray(self.coding.T @ (self.coding.T @ whole).T)
+    @cached_property
+    def eliminated(self) -> tuple[int, Array, Array] | None:
+        """The section, cells and columns of a factor whose many levels each have a column."""
+        sizes = [0, *(part.size * (part.values is None) for part in self.factors)]
+        section = int(np.argmax(sizes))
+        if sizes[section] < structured.MANY_LEVELS:
+            return None
+        coding: Any = sparse.csr_array(self.coding)
+        own = coding[self.sections[section]].tocoo()
+        cells, columns = (each[own.data != 0] for each in own.coords)
+        alone = abs(coding).sum(axis=0)[columns] == 1
+        if not (alone.all() and (own.data[own.data != 0] == 1).all()):
+            return None
+        many = len(np.unique(cells)) == len(cells) >= structured.MANY_LEVELS
+        return (section, cells, columns) if many else None
+
+    @property
+    def many_levelled(self) -> Part | None:
+        """The factor that is eliminated."""
+        return None if self.eliminated is None else self.factors[self.eliminated[0] - 1]
+
+    def _assemble(self, pieces: Sequence[Array]) -> Array | Bordered:
+        apart = self.eliminated[0] if self.eliminated else None
+        sizes = [(s.stop - s.start) * (place != apart) for place, s in enumerate(self.sections)]
+        places = [slice(a, b) for a, b in pairwise(np.cumsum([0, *sizes]).tolist())]
+        whole, crossed = np.zeros((sum(sizes),) * 2), {}
+        for (a, b), piece in zip(self.pairs, pieces, strict=True):
+            if apart in (a, b):
+                crossed[a if b == apart else b] = piece if b == apart else piece.T
+            elif piece.ndim == 1:
+                np.fill_diagonal(whole[places[a], places[b]], piece)
+                np.fill_diagonal(whole[places[b], places[a]], piece)
+            else:
+                whole[places[a], places[b]], whole[places[b], places[a]] = piece, piece.T
+        if self.eliminated is None:
+            return np.asarray(self.coding.T @ (self.coding.T @ whole).T)
+        section, cells, levels = self.eliminated
+        border = np.delete(np.arange(self.columns), levels)
+        rest = np.delete(np.arange(self.coding.shape[0]), self.sections[section])
+        coding, own = self.coding[rest][:, border].T, crossed.pop(section)
+        cross = np.vstack([np.diag(p) if p.ndim == 1 else p for _, p in sorted(crossed.items())])
+        return Bordered(
+            levels, border, own[cells], coding @ (coding @ whole).T, coding @ cross[:, cells]
+        )
 
 
 class Block:
@@ -223,10 +280,9 @@ class Block:
         # Unlike @, np.dot lets other threads run, and does half the work for a matrix times itself.
         yield sign * np.dot(weighted, weighted.T) if square else np.dot(weighted, self._dense.T)
         for factor in self._factors:
-            yield factor.sum(factor.scale(factor.scale(weight)))
             sums = [factor.sum(factor.scale(column)) for column in weighted]
             yield np.reshape(sums, (len(weighted), factor.part.size))
-        for a, b in combinations(self._factors, 2):
+        for a, b in combinations_with_replacement(self._factors, 2):
             both = a.scale(b.scale(weight))
             if a.part.codes is b.part.codes:
                 yield a.sum(both)
@@ -235,16 +291,16 @@ class Block:
                 shape = (a.part.size, b.part.size)
                 yield np.bincount(cells, both, shape[0] * shape[1]).reshape(shape)
 
-    def quadratic(self, matrix: Array) -> Array:
-        dense = slice(len(self._dense))
-        left = matrix[dense, dense] @ self._dense
-        for f in self._factors:
-            left += 2 * f.scale(matrix[dense, f.span].take(f.codes, axis=1))
+    def quadratic(self, pieces: Sequence[Array]) -> Array:
+        """z'Mz for each row z, from the pieces of M."""
+        rest = iter(pieces)
+        left = next(rest) @ self._dense
+        for factor in self._factors:
+            left += 2 * factor.scale(next(rest).take(factor.codes, axis=1))
         result: Array = np.einsum("ij,ij->j", left, self._dense)
-        for f in self._factors:
-            result += f.scale(f.scale(matrix[f.span, f.span].diagonal().take(f.codes)))
-        for a, b in combinations(self._factors, 2):
-            result += 2 * a.scale(b.scale(matrix[a.span, b.span][a.codes, b.codes]))
+        for a, b in combinations_with_replacement(self._factors, 2):
+            entries = next(rest).take(a.codes) if a is b else 2 * next(rest)[a.codes, b.codes]
+            result += a.scale(b.scale(entries))
         return result
 
     def write(self, coding: Array, out: Array) -> None:

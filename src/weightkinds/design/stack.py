@@ -15,13 +15,17 @@ from scipy import sparse
 
 from weightkinds.blocks import Array
 from weightkinds.design.matrix import Block, Design, Extent
+from weightkinds.design.structured import Bordered, Factored, dense, leading, picking
 
 
 @dataclass(frozen=True)
 class Stack:
+    """Unless it may be `bordered`, its Gram matrices are always arrays."""
+
     design: Design
     count: int = 1
     constants: int = 0
+    bordered: bool = False
 
     @property
     def height(self) -> int:
@@ -78,10 +82,13 @@ class Stack:
 
         (total, last, corner), dots, grams = self.design.sweep(pieces, self.height**2)
         vector = None if last is None else np.concatenate([*dots[:count], last])
+        grams = grams if self.bordered else [dense(gram) for gram in grams]
         if corner is None or self.height == 1:
             return total, vector, grams[0] if grams else None
-        matrix = np.empty((self.size, self.size))
         edges = [dot[:, None] for dot in dots[len(dots) - len(crossed) :]]
+        if isinstance(grams[0], Bordered):
+            return total, vector, grams[0].widened(np.hstack(edges), corner)
+        matrix = np.empty((self.size, self.size))
         for (k, m), piece in zip([*pairs, *crossed], [*grams, *edges], strict=True):
             matrix[self._span(k), self._span(m)] = piece
             matrix[self._span(m), self._span(k)] = piece.T
@@ -92,15 +99,15 @@ class Stack:
         """Σ Z'u."""
         return np.asarray(self.sweep(lambda block: (0.0, u[:, block.rows], None))[1])
 
-    def gram(self, weight: Array) -> Array:
+    def gram(self, weight: Array) -> Any:
         """Σ Z'WZ."""
-        return np.asarray(self.sweep(lambda block: (0.0, None, weight[..., block.rows]))[2])
+        return self.sweep(lambda block: (0.0, None, weight[..., block.rows]))[2]
 
-    def quadratic(self, matrix: Array) -> Array:
+    def quadratic(self, matrix: Array | Factored) -> Array:
         """Each row's Z M Z': the covariance of its predictors, if M is that of the coefficients."""
         result = np.empty((self.height, self.height, self.design.rows))
         for k, m in combinations_with_replacement(range(self.height), 2):
-            piece = matrix[self._span(k), self._span(m)]
+            piece = self._piece(matrix, k, m)
             if m < self.count:
                 values = self.design.quadratic(piece if k == m else (piece + piece.T) / 2)
             else:
@@ -115,6 +122,14 @@ class Stack:
         pieces = [self.design.totals(each) for each in sums]
         pieces += [np.bincount(units, each, size)[:, None] for each in u[self.count :]]
         return pieces[0] if self.height == 1 else sparse.hstack(pieces, format="csr")
+
+    def _piece(self, matrix: Array | Factored, k: int, m: int) -> Any:
+        if not isinstance(matrix, Factored):
+            return matrix[self._span(k), self._span(m)]
+        if m == 0:
+            return leading(matrix, self.design.columns)
+        places = np.arange(self.size)
+        return matrix.between(*(picking(places[self._span(each)], self.size) for each in (k, m)))
 
     def _span(self, k: int) -> slice:
         columns = self.design.columns

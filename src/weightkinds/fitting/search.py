@@ -14,7 +14,7 @@ from weightkinds.fitting.climbing import summit
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.likelihood import Likelihood
 
-_MOST_ROWS = 2000
+_MOST_ROWS, _MOST_COLUMNS = 2000, 200
 _MOST_SCOUTS, _FEWEST_SCOUTS = 96, 4
 _WORK = 400_000  # Scouts times rows, where the design is narrow.
 _SCOUTS_STEPS = 40
@@ -40,7 +40,7 @@ def _beats(point: Evaluation, other: Evaluation) -> bool:
 def _leads(likelihood: Likelihood, known: Evaluation | None) -> Iterator[Array]:
     """Where the scouts that promise most ended, the highest first."""
     model = likelihood.model
-    if model.family.predictors + model.family.constants > 1:
+    if model.family.predictors + model.family.constants > 1 or model.rank > _MOST_COLUMNS:
         yield likelihood.level()
         return
     base = model.change.to_working(likelihood.level()) if known is None else known.working_coef

@@ -10,22 +10,27 @@ import numpy as np
 from weightkinds.batches import Batches, add
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.design.basis import Basis
+from weightkinds.design.structured import dense
 from weightkinds.display import quote
-from weightkinds.errors import NotEstimable
+from weightkinds.errors import NotEstimable, TooLarge
 from weightkinds.inference.sandwich import Spread
 from weightkinds.layouts import Survey
 from weightkinds.model.batch import Batch, Patterns
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
 
-_MOST_STEPS = 200
+_MOST_STEPS, _MOST_COEFFICIENTS = 200, 2000
 _UNDETERMINED = 1e-9  # The share of the full sample's information that counts as none.
 
 
 def replicated(survey: Survey, point: Evaluation, batches: Batches[Batch]) -> Spread:
     """All replicates start from the full answer and step together, so a step is one pass."""
-    root = point.factor.root
-    assert root is not None
+    if len(point.coef) > _MOST_COEFFICIENTS:
+        raise TooLarge(
+            f"Replicate weights refit all {len(point.coef):,} coefficients many times. The limit "
+            f"is {_MOST_COEFFICIENTS:,}."
+        )
+    root = point.factor.square_root
     refits = {name: _Refit(np.zeros(len(root)), np.zeros(len(root))) for name in survey.replicates}
     for _ in range(_MOST_STEPS):
         going = {name: refit for name, refit in refits.items() if not refit.done}
@@ -35,7 +40,7 @@ def replicated(survey: Survey, point: Evaluation, batches: Batches[Batch]) -> Sp
         sums = batches.fold(partial(_sums, point.model, trials), add)
         with serial_blas(root.size):
             for refit, (kernel, score, information) in zip(going.values(), sums, strict=True):
-                refit.advance(kernel, score @ root, root.T @ information @ root)
+                refit.advance(kernel, score @ root, root.T @ dense(information) @ root)
     else:
         raise NotEstimable(f"The fit with the replicate {quote(min(going))} did not converge.")
     shifts = np.array([refit.shift + refit.step for refit in refits.values()]) @ root.T

@@ -10,7 +10,9 @@ from scipy import sparse
 
 from weightkinds.batches import Batches, add
 from weightkinds.blocks import Array, serial_blas
+from weightkinds.design import structured
 from weightkinds.design.matrix import as_array
+from weightkinds.design.structured import Factored
 from weightkinds.display import quote
 from weightkinds.errors import Unsupported
 from weightkinds.grouping.groups import group
@@ -29,7 +31,7 @@ class Spread:
         undetermined: A vast covariance along the directions that some replicate did not determine.
     """
 
-    matrix: Array
+    matrix: Any
     description: str
     design_df: int | None = None
     exact: bool = False
@@ -55,29 +57,30 @@ class BetweenRecords(Recipe):
 
     cov: str
     record: str
-    bread: Array
+    bread: Any
     inflation: float
 
     def work(self, residuals: Residuals) -> Any:
+        """None if some record has a leverage of 1."""
         rows, score = residuals.rows, residuals.score
         shrunk = None
         if self.cov in ("HC2", "HC3"):
             left = _complement(self.bread, residuals)
             if (_least_root(left) < 1e-9).any():
-                return np.full_like(self.bread, np.nan)
+                return None
             shrunk = _inverse_power(left, 0.5 if self.cov == "HC2" else 1.0)
             score = np.einsum("kmi,mi->ki", shrunk, score)
         squares = rows.each.counted(score[:, None] * score)
         if rows.records.scatter is not None:
             within = rows.records.scatter * residuals.information
             squares += within if shrunk is None else within * shrunk**2
-        return residuals.stack.gram(rows.pool(squares))
+        return residuals.stack.gram(self.inflation * rows.pool(squares))
 
     def merge(self, results: Sequence[Any]) -> Any:
-        return add(results)
+        return None if any(each is None for each in results) else add(results)
 
-    def finish(self, total: Array, batches: Batches[Residuals]) -> Spread:
-        report = cite(batches, self._alone) if np.isnan(total).all() else None
+    def finish(self, total: Any, batches: Batches[Residuals]) -> Spread:
+        report = cite(batches, self._alone) if total is None else None
         if report is not None:
             raise Unsupported(
                 f"{self.cov} divides by 1 minus the leverage, and the leverage is 1 in these rows: "
@@ -85,19 +88,19 @@ class BetweenRecords(Recipe):
                 "record alone.\nHint: merge that level, or use HC1."
             )
         description = f"robust ({self.cov}); the independent unit is {self.record}"
-        return Spread(total * self.inflation, description)
+        return Spread(total, description)
 
     def _alone(self, residuals: Residuals) -> tuple[Rows, Array]:
         return residuals.rows, _least_root(_complement(self.bread, residuals)) < 1e-9
 
 
-def leverages(bread: Array, residuals: Residuals) -> Array:
+def leverages(bread: Any, residuals: Residuals) -> Array:
     """Each record's W Z B Z'. Its trace is the leverage."""
     variances = residuals.rows.spread(residuals.stack.quadratic(bread))
     return np.asarray(np.einsum("kmi,mni->kni", residuals.information, variances))
 
 
-def _complement(bread: Array, residuals: Residuals) -> Array:
+def _complement(bread: Any, residuals: Residuals) -> Array:
     """1 minus the leverage. With several predictors, that is a matrix for each record."""
     return np.asarray(np.eye(residuals.stack.height)[..., None] - leverages(bread, residuals))
 
@@ -147,8 +150,10 @@ def score_totals(residuals: Residuals, keys: list[str]) -> Keyed:
     return Keyed(rows.frame[keys].take(units.first), sparse.csr_array(totals))
 
 
-def squared(totals: Any, factors: Array) -> Array:
+def squared(totals: Any, factors: Array) -> Any:
     """S'FS, for a sparse S and a diagonal F."""
+    if totals.shape[1] >= structured.MANY_LEVELS:
+        return Factored.of_rows(totals, factors)
     totals = sparse.diags_array(np.sqrt(factors)) @ totals
     if totals.nnz > totals.shape[0] * totals.shape[1] / 8:
         totals = totals.toarray()

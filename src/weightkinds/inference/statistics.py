@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
 from weightkinds.batches import Batches, Total, Totals, add, greatest
-from weightkinds.blocks import Array, serial_blas
+from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.design.basis import Basis
+from weightkinds.design.structured import dense, leading
 from weightkinds.display import counted, listing, quote
 from weightkinds.errors import NotEstimable, Unsupported
 from weightkinds.fitting.climbing import ascent
@@ -74,9 +76,8 @@ class Inference:
         elif recipe:
             scores = self.residuals if shares else self._residuals_at(self._curved)
             total = self._totals["meat"] if shares else scores.fold(recipe.work, recipe.merge)
-            meat, bread = recipe.finish(total, scores), self._bread
-            with serial_blas(bread.size):
-                self.spread = replace(meat, matrix=bread @ meat.matrix @ bread)
+            meat = recipe.finish(total, scores)
+            self.spread = replace(meat, matrix=self._curved.factor.sandwich(meat.matrix))
 
     @property
     def df_resid(self) -> int:
@@ -152,16 +153,16 @@ class Inference:
                 )
             return Uncertainty(self.model.change.covariance_to_working(self.answer.covariance))
         df = self.df_resid if self.spec.sampled or self.spec.dispersion == "pearson" else np.inf
-        own = (slice(self.model.rank),) * 2
-        bread = self._bread[own]
+        own = partial(leading, size=self.model.rank)
+        bread = own(self._bread)
         if self.spread is None:
             return Uncertainty(self.dispersion * bread, df)
         self._require_residuals()
         usual = self._pearson_dispersion() * self.census.mean_sampling_weight * bread
         floor = None if self.spread.exact else 1e-14 * usual
         if self.spread.undetermined is not None:
-            floor = 1e-14 * usual + self.spread.undetermined[own]
-        result = Uncertainty(self.spread.matrix[own], df, floor)
+            floor = 1e-14 * dense(usual) + own(self.spread.undetermined)
+        result = Uncertainty(own(self.spread.matrix), df, floor)
         if np.isnan(coefficient_errors(self.model, result)).all():
             terms = listing(self.model.coefficients.names)
             raise Unsupported(
@@ -228,7 +229,7 @@ class Inference:
             )
 
     @property
-    def _bread(self) -> Array:
+    def _bread(self) -> Any:
         return self._curved.factor.inverse
 
     def _for_errors(self) -> Evaluation:

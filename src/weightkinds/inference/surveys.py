@@ -43,7 +43,7 @@ class Strata:
         """What multiplies the scatter in each row's stratum."""
         return np.asarray(self._factors[self._table.find(frame)])
 
-    def variance(self, totals: Keyed, own: Any, square: Callable[[Any, Array], Array]) -> Array:
+    def variance(self, totals: Keyed, own: Any, square: Callable[[Any, Array], Any]) -> Any:
         """The variance of the sum of `totals`, which are by `keys`.
 
         `square` adds up the squares of a matrix's rows, each times a factor. Without clusters,
@@ -53,9 +53,9 @@ class Strata:
             own = square(totals.sums, self.factors(totals.keys))
         strata = totals.by(distinct(self._strata))
         places = self._table.find(strata.keys)
-        return np.asarray(own - square(strata.sums, (self._factors / self._drawn)[places]))
+        return own - square(strata.sums, (self._factors / self._drawn)[places])
 
-    def spread(self, matrix: Array) -> Spread:
+    def spread(self, matrix: Any) -> Spread:
         """A variance, with the design's degrees of freedom and its story."""
         units, factors = int(self._used.sum()), self._factors[self._used > 0]
         unit = f"each value of {quote(self._cluster)}" if self._cluster else "each row"

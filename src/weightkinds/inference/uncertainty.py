@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from weightkinds.blocks import Array
+from weightkinds.design.structured import Factored
 from weightkinds.display import cell
 from weightkinds.errors import InvalidModel
 from weightkinds.families.links import LINKS, Link
@@ -22,11 +24,11 @@ class Uncertainty:
         floor: A variance that is no more than this matrix would give has no meaning.
     """
 
-    covariance: Array
+    covariance: Array | Factored
     df: float = np.inf
-    floor: Array | None = None
+    floor: Array | Factored | None = None
 
-    def errors(self, variances: Callable[[Array], Array]) -> Array:
+    def errors(self, variances: Callable[[Any], Array]) -> Array:
         """The errors of some values, given what any covariance would make their variances."""
         found = variances(self.covariance).clip(0)
         if self.floor is not None:

@@ -8,8 +8,9 @@ import numpy as np
 from weightkinds.batches import Batches, add
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
-from weightkinds.design.basis import Cholesky
+from weightkinds.design.cholesky import Cholesky
 from weightkinds.design.stack import bounds
+from weightkinds.design.structured import dense
 from weightkinds.errors import NotEstimable
 from weightkinds.model.batch import Patterns
 from weightkinds.model.model import Model
@@ -51,7 +52,7 @@ class Evaluation:
     def information(self) -> Array:
         """X'WX."""
         back = self.model.change.score_to_original
-        return back(back(self._information).T)
+        return back(back(dense(self._information)).T)
 
     @property
     def singular(self) -> bool:
@@ -61,7 +62,7 @@ class Evaluation:
     @property
     def covariance(self) -> Array:
         """The inverse of the information."""
-        return self.model.change.covariance_to_original(self.factor.inverse)
+        return dense(self.model.change.covariance_to_original(self.factor.inverse))
 
     def solve(self, vector: Array) -> Array:
         """The inverse of the information, times a vector."""
@@ -105,9 +106,7 @@ class Evaluation:
     @property
     def log_determinant(self) -> float:
         """The logarithm of the determinant of the information."""
-        assert self.factor.root is not None
-        of_root = np.log(self.factor.root.diagonal()).sum()
-        return float(-2 * (of_root + self.model.change.log_determinant))
+        return self.factor.log_determinant - 2 * self.model.change.log_determinant
 
     @property
     def predictor_variance(self) -> Array:

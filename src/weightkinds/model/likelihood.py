@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from weightkinds.batches import Batches, Held, add, greatest
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
-from weightkinds.design.basis import Cholesky
+from weightkinds.design.cholesky import Cholesky
 from weightkinds.display import counted
 from weightkinds.errors import InvalidModel
 from weightkinds.families import Family

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from weightkinds.blocks import Array, fill
 from weightkinds.caching import cached_property
@@ -67,8 +66,8 @@ class Model:
     @cached_property
     def coefficients(self) -> Coefficients:
         """Those that are estimated."""
-        names = [self.encoding.names[column] for column in self.kept]
-        return self.family.coefficients(names, self.intercept)
+        names = self.encoding.names
+        return self.family.coefficients([names[column] for column in self.kept], self.intercept)
 
     @cached_property
     def names(self) -> list[str]:
@@ -88,24 +87,25 @@ class Model:
     @cached_property
     def change(self) -> Basis:
         """Turns the working coefficients of every predictor into those that users see."""
-        matrix, transform = self.coefficients.matrix, self._transform
-        if matrix is None or transform is None:
-            return Basis(transform if matrix is None else matrix)
-        return Basis(matrix @ transform)
+        if (matrix := self.coefficients.matrix) is None:
+            return self._repeated
+        return Basis.of(self._repeated.score_to_working(matrix.T).T)
 
     def unmixed(self, working: Array) -> Array:
         """Each predictor's coefficients for the design's own columns, and the constants."""
-        return working if self._transform is None else self._transform @ working
+        return self._repeated.to_original(working)
 
     @cached_property
-    def _transform(self) -> Array | None:
-        if self.basis.transform is None:
-            return None
-        blocks = [self.basis.transform] * self.family.predictors
-        return np.asarray(block_diag(*blocks, np.eye(self.family.constants)))
+    def _repeated(self) -> Basis:
+        return self.basis.repeated(self.family.predictors, self.family.constants)
+
+    @cached_property
+    def eliminates(self) -> bool:
+        """Whether each level of a factor has one coefficient, so that it can be eliminated."""
+        return self.family.predictors == 1 and self.family.coefficients(["1"], 0).matrix is None
 
     def stack(self, design: Design) -> Stack:
-        return Stack(design, self.family.predictors, self.family.constants)
+        return Stack(design, self.family.predictors, self.family.constants, self.eliminates)
 
     def eta(self, design: Design, offset: Array | None, working: Array) -> Array:
         """η for a design in the working basis."""
@@ -136,7 +136,7 @@ class Model:
 
     def sums(
         self, patterns: Patterns, working: Array, observed: bool = False
-    ) -> tuple[float, Array, Array]:
+    ) -> tuple[float, Array, Any]:
         """The kernel, score and information of some patterns, in the working basis."""
         stack = self.stack(patterns.working)
         predictors = stack.predictors(working)

@@ -9,8 +9,10 @@ import numpy as np
 
 from weightkinds.batches import Batches, Held, Total, add
 from weightkinds.blocks import Array
-from weightkinds.design.basis import Basis, Cholesky, full_rank
+from weightkinds.design.basis import Basis, full_rank
+from weightkinds.design.cholesky import Cholesky
 from weightkinds.design.matrix import Design
+from weightkinds.design.structured import require_dense
 from weightkinds.errors import InvalidData, InvalidModel, Unsupported
 from weightkinds.formula.encoding import Encoding, Lesson, Notes, encode, merge_notes
 from weightkinds.layouts import Layout
@@ -83,6 +85,8 @@ def prepare(rows: Batches[Rows], spec: Specification, census: Census) -> Prepare
         null=np.zeros((columns, 0)),
         sign=census.sign if spec.link.has_pole else 0,
     )
+    if not model.eliminates:
+        require_dense(columns * model.family.predictors)
     prepared = Prepared(spec, census, batches, Likelihood(model, batches, sample))
     # A design whose sample has safely independent columns needs no look at the other rows.
     if sample and not Cholesky(Design.gram(*_weighted(model, sample))).fragile.any():
@@ -90,7 +94,7 @@ def prepare(rows: Batches[Rows], spec: Specification, census: Census) -> Prepare
     kept, null, basis = full_rank(batches.map(partial(_weighted, model)), columns)
     if not len(kept):
         raise InvalidModel("Every column of the design is 0, so there is nothing to estimate.")
-    if len(kept) == columns and basis.transform is None:
+    if len(kept) == columns and not basis:
         return prepared
     return prepared.under(replace(model, null=null)).narrowed(kept, basis)
 

@@ -11,7 +11,7 @@ from scipy.linalg import null_space
 
 from weightkinds.blocks import Array
 from weightkinds.conversion import equivalent
-from weightkinds.design.basis import Cholesky
+from weightkinds.design.cholesky import Cholesky
 from weightkinds.effects.nesting import TEST_COLUMNS, as_row, by_likelihood, has_likelihood_tests
 from weightkinds.effects.tables import Table
 from weightkinds.effects.wald import HypothesisTest, distance, wald

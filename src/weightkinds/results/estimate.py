@@ -14,6 +14,7 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
+from weightkinds.design.structured import dense
 from weightkinds.display import Readable, cell
 from weightkinds.effects import wald
 from weightkinds.errors import InvalidModel, Unsupported
@@ -82,7 +83,7 @@ class Estimate(Readable):
     @property
     def covariance(self) -> pd.DataFrame:
         """Their covariance."""
-        matrix = self.model.change.covariance_to_original(self.uncertainty.covariance)
+        matrix = dense(self.model.change.covariance_to_original(self.uncertainty.covariance))
         blank = 0 * self._errors
         return self._matrix((matrix + matrix.T) / 2 + blank + blank[:, None])
 

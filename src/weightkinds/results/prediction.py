@@ -34,7 +34,7 @@ class Linear:
     def errors(self, uncertainty: Uncertainty, slopes: Array | None = None) -> Array:
         """The errors of values with these derivatives by η; by default, of the first η itself."""
 
-        def variances(matrix: Array) -> Array:
+        def variances(matrix: Any) -> Array:
             of_eta = self.spread(self.stack.quadratic(matrix))
             if slopes is None:
                 return of_eta[0, :1]

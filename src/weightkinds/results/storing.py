@@ -6,15 +6,17 @@ family or a layout is looked up by its name among those that are installed.
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import fields
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from weightkinds.blocks import Array
 from weightkinds.design.basis import Basis
+from weightkinds.design.structured import Factored
 from weightkinds.display import printable, quote
 from weightkinds.errors import UnreadableFile, Unsupported, WeightKindsError
 from weightkinds.families import Family
@@ -50,7 +52,10 @@ def to_text(model: Model, fact: Facts) -> str:
             {
                 "kept": model.kept,
                 "null": model.null.T,
-                "basis": model.basis.transform,
+                "basis": {
+                    "columns": model.basis.columns,
+                    "combinations": model.basis.combinations.T,
+                },
                 "sign": model.sign,
             }
         ),
@@ -103,7 +108,10 @@ def _settings(family: Family) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     """JSON has no infinity, so a float that is not finite becomes the text that `float` reads."""
     if isinstance(value, Method | GoodnessOfFit | Uncertainty):
-        return _plain(asdict(value))
+        return _plain(vars(value))
+    if isinstance(value, Factored):
+        rows = value.rows
+        return _plain(vars(value) | {"rows": [rows.data, rows.indices, rows.indptr]})
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, np.ndarray | np.generic):
@@ -124,6 +132,8 @@ def _model(content: Mapping[str, Any]) -> Model:
     columns = len(encoding.names)
     kept = np.arange(columns)[np.array(design["kept"], int)]
     null = np.array(design["null"], float).reshape(columns - len(kept), columns).T
+    changed = np.arange(len(kept))[np.array(design["basis"]["columns"], int)]
+    combinations = np.array(design["basis"]["combinations"], float)
     return Model(
         layout=Layout.from_dict(content["layout"]),
         encoding=encoding,
@@ -132,7 +142,7 @@ def _model(content: Mapping[str, Any]) -> Model:
         link=family.link(content["link"]),
         kept=kept,
         null=null,
-        basis=Basis(_square(design["basis"], len(kept))),
+        basis=Basis(changed, combinations.reshape(len(changed), len(kept)).T),
         sign=int(design["sign"]),
     )
 
@@ -140,9 +150,9 @@ def _model(content: Mapping[str, Any]) -> Model:
 def _recorded(stored: Mapping[str, Any], reasons: Mapping[str, Any], rank: int) -> Recorded:
     def uncertainty(parts: Mapping[str, Any]) -> Uncertainty:
         df = float(parts["df"])
-        covariance = np.array(parts["covariance"], float).reshape(rank, rank)
+        floor = None if parts["floor"] is None else _square(parts["floor"], rank)
         return Uncertainty(
-            covariance, df if df == np.inf else int(df), _square(parts["floor"], rank)
+            _square(parts["covariance"], rank), df if df == np.inf else int(df), floor
         )
 
     readers: dict[str, Any] = {
@@ -160,5 +170,12 @@ def _recorded(stored: Mapping[str, Any], reasons: Mapping[str, Any], rank: int) 
     return Recorded(values, {name: str(reason) for name, reason in reasons.items()})
 
 
-def _square(values: Any, size: int) -> Array | None:
-    return None if values is None else np.array(values, float).reshape(size, size)
+def _square(stored: Any, size: int) -> Array | Factored:
+    if not isinstance(stored, dict):
+        return np.array(stored, float).reshape(size, size)
+    factors, (values, columns, starts) = np.array(stored["factors"], float), stored["rows"]
+    entries = (np.array(values, float), np.array(columns, int), np.array(starts, int))
+    rows = sparse.csr_array(entries, (len(factors), size))
+    rows.check_format()
+    left = np.array(stored["left"], float).reshape(size, len(stored["left"][0]))
+    return Factored(rows, factors, left, np.array(stored["right"], float).reshape(left.shape))
