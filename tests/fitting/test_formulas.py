@@ -167,8 +167,12 @@ def test_levels_seen_only_in_rows_that_carry_nothing_do_not_exist():
 
 def test_designs_past_the_limit_are_refused_by_name():
     rows = np.arange(20_000)
-    data = table(VALUES, y=rows * 1.0, id=rows.astype(str), a=rows % 199, b=rows % 211)
-    for terms, named in (("a + id", '"id"'), ("C(a) * C(b)", r'"C\(a\):C\(b\)"')):
+    data = table(VALUES, y=rows * 1.0, id=rows.astype(str), n=rows, a=rows % 199, b=rows % 211)
+    for terms, named in (
+        ("a:id", '"a:id"'),
+        ("id + C(n)", r'"C\(n\)"'),
+        ("C(a) * C(b)", r'"C\(a\):C\(b\)"'),
+    ):
         with pytest.raises(wk.TooLarge, match=named):
             wk.fit(data, terms)
     for terms in ("*".join(f"x{i}" for i in range(40)), "(a + b + id)**40"):

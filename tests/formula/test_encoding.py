@@ -287,13 +287,10 @@ assert "formulaic" not in sys.modules
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_codes_outgrow_sixteen_bits_if_the_limit_does(monkeypatch):
-    monkeypatch.setattr("weightkinds.formula.levels.MOST_COLUMNS", 10**6)
+def test_codes_outgrow_sixteen_bits():
     rows = np.arange(40_000)
-    frame = pd.DataFrame({"id": rows, "low": rows % 200, "high": rows // 200})
-    for terms in ("0 + C(id)", "0 + C(low):C(high)"):
-        _, design = encode(parse(terms, ()), frame, np.ones(len(rows)))
-        np.testing.assert_array_equal(design.times(rows * 1.0), rows)
+    _, design = encode(parse("0 + C(id)", ()), pd.DataFrame({"id": rows}), np.ones(len(rows)))
+    np.testing.assert_array_equal(design.times(rows * 1.0), rows)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ trial direction moves the wrong way, so its size does not grow with the data.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,10 +15,12 @@ from scipy import sparse
 
 from weightkinds.batches import Batches, add
 from weightkinds.blocks import Array
+from weightkinds.design.cholesky import Cholesky
 from weightkinds.design.stack import Stack, bounds
 
 _TIED = 1e-11
 _MOVED = 1e-8
+_MOST_FOR_A_PROGRAMME = 1000  # With more columns, the commonest cause is looked for first.
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ def separating_directions(batches: Batches[Sides], constants: int) -> list[Array
     """The directions that together fit every row perfectly that can be. Most data have none."""
     squares, rows, extent = batches.fold(_sizes, add)
     scale = np.sqrt(squares / rows)
+    if len(scale) > _MOST_FOR_A_PROGRAMME and (direction := _one_sided_levels(batches)) is not None:
+        return [direction]
     active = batches.fold(partial(_broken, None, 0.0), _Constraints.merge)
     directions: list[Array] = []
     gain = batches.fold(partial(_gain, directions), add) / scale
@@ -93,6 +97,32 @@ def separating_directions(batches: Batches[Sides], constants: int) -> list[Array
             break
         directions, gain = [*directions, direction], less
     return directions
+
+
+def _one_sided_levels(batches: Batches[Sides]) -> Array | None:
+    """The direction that moves each level of an eliminated factor whose rows all have one side."""
+    sums = batches.fold(_by_level, add)
+    if sums is None or not (moves := np.fix(sums[0] / sums[1])).any():
+        return None
+    gram, dot = batches.fold(partial(_regression, moves), add)
+    direction = Cholesky(gram).solve(dot)
+    # Without an intercept, or with a level's column aliased, the design may not make that move.
+    broken = batches.fold(partial(_broken, direction, _MOVED), _Constraints.merge)
+    return None if len(broken.excess) else direction
+
+
+def _by_level(batch: Sides) -> list[Array] | None:
+    """The sum of the sides of each level's rows, and their number."""
+    if batch.stack.height > 1 or (factor := batch.stack.design.many_levelled) is None:
+        return None
+    assert factor.codes is not None
+    return [np.bincount(factor.codes, each, factor.size) for each in (batch.sides[0], None)]
+
+
+def _regression(moves: Array, batch: Sides) -> list[Any]:
+    design = batch.stack.design
+    assert design.many_levelled is not None
+    return [design.gram(np.ones(design.rows)), design.dot(moves[design.many_levelled.codes])]
 
 
 def _sizes(batch: Sides) -> list[Any]:
@@ -121,7 +151,7 @@ def _broken(direction: Array | None, tolerated: float, batch: Sides) -> _Constra
     which, rows, places = which[kept], rows[kept], np.arange(len(kept))
     side = sides[which, rows]
     signed = batch.combinations[which].T * np.where(side == 0, 1.0, -side)
-    taken = Stack(stack.design.take(rows), stack.count, stack.constants)
+    taken = replace(stack, design=stack.design.take(rows))
     matrix = sparse.csr_array(taken.totals(signed, places, len(kept), places))
     return _Constraints(matrix, side == 0, excess[which, rows])
 

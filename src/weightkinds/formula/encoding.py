@@ -69,10 +69,17 @@ class Encoding:
     @cached_property
     def _names(self) -> tuple[str, ...]:
         names: list[str] = []
+        # The widest term that is a factor by itself can be eliminated, and so has no part in this.
+        alone = [t for t in self.formula.terms if len(t) == 1 and self.factors[t[0]].indicates]
+        apart = max(alone, key=lambda term: self.factors[term[0]].width, default=None)
+        counted = 0
         for term, products in zip(self.formula.terms, self.products, strict=True):
-            require_width(self.formula.name(term), prod(self.factors[i].width for i in term))
-            names += [name for piece in products for name in piece_names(self.factors, piece)]
-            require_width(self.formula.name(term), len(names))
+            if term != apart:
+                require_width(self.formula.name(term), prod(self.factors[i].width for i in term))
+            own = [name for piece in products for name in piece_names(self.factors, piece)]
+            counted += 0 if term == apart else len(own)
+            require_width(self.formula.name(term), counted)
+            names += own
         return tuple(names)
 
     @cached_property

@@ -52,6 +52,11 @@ class Factor:
         return source.name if self.levels and isinstance(source, Column) else None
 
     @property
+    def indicates(self) -> bool:
+        """Whether each of its columns marks one level."""
+        return self.levels is not None and isinstance(self._contrasts, Treatment)
+
+    @property
     def reference_first(self) -> list[Any]:
         levels = list(self.levels or ())
         if levels[1:]:

@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
+from weightkinds.design.structured import MOST_DENSE
 from weightkinds.display import cell, quote
 from weightkinds.errors import TooLarge
-from weightkinds.formula.parsing import MOST_COLUMNS
 from weightkinds.formula.values import Undefined, kind_of_values, level_listing
 from weightkinds.grouping.groups import group
+
+MOST_LEVELS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Seen:
 
     def merge(self, other: "Seen") -> "Seen":
         values = tuple(dict.fromkeys(self.values + other.values))
-        require_width(self.term, len(values))
+        require_width(self.term, len(values), MOST_LEVELS)
         return Seen(self.term, values, self.orders | other.orders)
 
     def levels(self, asked: Sequence[Any] | None) -> tuple[Any, ...]:
@@ -54,7 +56,7 @@ class Distinct:
         self._values = column.take(self._groups.first)
 
     def seen(self, term: str) -> Seen:
-        require_width(term, len(self._values))
+        require_width(term, len(self._values), MOST_LEVELS)
         if (missing := self._values.isna().to_numpy()).any():
             raise Undefined(self._groups.spread(missing), demand="must have a value")
         return Seen(term, self.values, self.orders)
@@ -69,7 +71,7 @@ class Distinct:
         if not isinstance(self._dtype, pd.CategoricalDtype):
             return frozenset()
         categories: Any = self._dtype.categories
-        many = len(categories) > MOST_COLUMNS
+        many = len(categories) > MOST_DENSE
         return frozenset([_plain(self._values.sort_values() if many else categories)])
 
     def codes(self, levels: Sequence[Any]) -> Array:
@@ -92,11 +94,12 @@ def code_type(cells: int) -> type[np.signedinteger[Any]]:
     return np.int16 if cells < 2**15 else np.int32 if cells < 2**31 else np.int64
 
 
-def require_width(term: str, columns: int) -> None:
-    if columns > MOST_COLUMNS:
+def require_width(term: str, columns: int, most: int = MOST_DENSE) -> None:
+    if columns > most:
         raise TooLarge(
             f"The term {quote(term)} brings the design to about {columns:,} columns. The limit is "
-            f"{MOST_COLUMNS:,}.\nHint: an identifier is not a category. To allow for the rows that "
+            f"{MOST_DENSE:,}, besides up to {MOST_LEVELS:,} for one factor by itself with the "
+            "default contrasts.\nHint: an identifier is not a category. To allow for the rows that "
             "share one, pass it as cluster=."
         )
 

@@ -17,7 +17,6 @@ from weightkinds.formula.expressions import Expression
 from weightkinds.formula.nodes import IsMissing
 from weightkinds.formula.syntax import pointer
 
-MOST_COLUMNS = 10_000
 _MOST_FACTORS_IN_A_TERM = 8
 _MOST_PRODUCTS = 100_000
 _EVERY_COVARIATE = "\0"
