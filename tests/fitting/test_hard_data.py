@@ -49,7 +49,7 @@ def test_a_cubic_in_calendar_years():
 
 @pytest.mark.parametrize("rows", [200, 100_000])
 @pytest.mark.parametrize("span", [60, 86_400, 3e7])
-@pytest.mark.parametrize("terms", ["t", "g * t", "0 + g + t"])
+@pytest.mark.parametrize("terms", ["t", "g * t", "0 + g + t", "g / t", "C(g, contr.poly) * t"])
 def test_a_unix_time(terms, span, rows):
     random = np.random.default_rng(0)
     t, g = random.integers(span, size=rows), np.resize(list("abcde"), rows)
@@ -209,3 +209,15 @@ def test_a_far_outlier_under_the_cloglog_link():
         wk.fit(table(TRIALS, y=y[:n], x=x[:n]), "x", link="cloglog", cov="HC3") for n in (6, 7)
     )
     np.testing.assert_allclose(far.se, near.se, rtol=1e-8)
+
+
+@pytest.mark.parametrize("span", [600, 86_400, 3e6])
+@pytest.mark.parametrize("terms", ["g * t", "0 + g + g:t", "g / t", "0 + g * t"])
+def test_a_time_crossed_with_a_factor_needs_no_copy_for_each_level(terms, span, monkeypatch):
+    random, rows = np.random.default_rng(0), 3000
+    t, g = random.integers(span, size=rows), np.resize([f"g{k}" for k in range(60)], rows)
+    y = random.normal(t / span)
+    near = wk.fit(table(VALUES, y=y, g=g, t=t), terms)
+    monkeypatch.setattr("weightkinds.design.basis.memory_limit", lambda: 4 * 8 * rows * 10)
+    far = wk.fit(table(VALUES, y=y, g=g, t=t + 1_700_000_000), terms)
+    np.testing.assert_allclose(far.predict(level=0.9), near.predict(level=0.9), 1e-6, 1e-7)

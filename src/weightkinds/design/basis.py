@@ -5,6 +5,7 @@ time beside an intercept) is replaced, for computing only, by what they leave un
 gives the accuracy of a QR factorisation, and costs nothing where no column needs it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self, TypeAlias
@@ -15,6 +16,7 @@ from scipy.linalg import block_diag, lu_factor, lu_solve
 from weightkinds.batches import Batches, add, greatest
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
+from weightkinds.design import centring
 from weightkinds.design.cholesky import Cholesky
 from weightkinds.design.matrix import Design
 from weightkinds.design.structured import Bordered, Factored
@@ -23,7 +25,7 @@ from weightkinds.memory import memory_limit
 
 _ALIASED = 1e-12  # What is left of an aliased column, relative to the terms that cancelled.
 _RIDGE = 1e-11
-_ROUNDS = 8
+_ROUNDS, _FEW = 10, 3
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Basis:
         return Basis(np.add.outer(starts, self.columns).ravel(), combinations)
 
     def apply(self, design: Design) -> Design:
-        return design.replacing(self.columns, self.combinations) if self else design
+        return centring.replacing(design, self.columns, self.combinations) if self else design
 
     def to_working(self, coef: Array) -> Array:
         if not self:
@@ -141,12 +143,14 @@ def safe_basis(designs: Weighted) -> Basis:
 
 def _condition(designs: Weighted) -> tuple[Basis, Array, Array]:
     """Improve the basis until it is safe, or until some columns prove to be aliased."""
-    basis = Basis()
+    basis, singled_out = Basis(), False
     for _ in range(_ROUNDS):
         gram = designs.fold(partial(_gram, basis), add)
         columns, residuals = _fragile_columns(gram)
         if not len(columns):
             break
+        if not basis and (basis := _centred(designs)):
+            continue
         combinations = basis.to_original(residuals)
         rows, bounds, left = designs.fold(partial(_largest, combinations), greatest)
         if (aliased := left <= _ALIASED * bounds).any():
@@ -155,15 +159,32 @@ def _condition(designs: Weighted) -> tuple[Basis, Array, Array]:
                 sizes = np.sqrt(designs.fold(partial(_gram, Basis()), add).diagonal())
                 columns = _last_in(vanishing * sizes[:, None], columns)
             return basis, columns, vanishing
+        if len(columns) > _FEW and not singled_out:
+            # One such column can make all that follow it seem so, so it goes first and alone.
+            columns, combinations, left = columns[:1], combinations[:, :1], left[:1]
+            singled_out = True
         if 8 * rows[0] * len(columns) > memory_limit() / 4:
             raise TooLarge(
                 f"Nearly aliased columns of the design number {len(columns):,}, and keeping them "
                 "accurate would take more than a quarter of the memory.\n"
-                "Hint: a covariate far from 0 in an interaction does that. Put it in center()."
+                "Hint: products of covariates that lie far from 0 do that. Put them in center()."
             )
         # Scaling by a power of 2 rounds nothing, so what cancels in a combination does so exactly.
         basis = basis.replacing(columns, np.ldexp(combinations, -np.frexp(left)[1]))
     return basis, np.zeros(0, int), np.zeros((len(gram), 0))
+
+
+def _centred(designs: Weighted) -> Basis:
+    outline, ranges = designs.fold(_outline, _merge_outlines)
+    return Basis(*centring.centring(outline, ranges))
+
+
+def _outline(batch: tuple[Design, Array]) -> tuple[Design, Array]:
+    return batch[0].take(np.zeros(0, int)), centring.value_ranges(batch[0])
+
+
+def _merge_outlines(outlines: Sequence[tuple[Design, Array]]) -> tuple[Design, Array]:
+    return outlines[0][0], greatest([ranges for _, ranges in outlines])
 
 
 def _last_in(combinations: Array, otherwise: Array) -> Array:

@@ -16,7 +16,7 @@ from weightkinds.batches import add
 from weightkinds.blocks import Array, empty, over_blocks, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.design import structured
-from weightkinds.design.structured import Bordered, Factored, picking
+from weightkinds.design.structured import Bordered, Factored
 
 Result = TypeVar("Result")
 
@@ -101,16 +101,10 @@ class Design:
     def select(self, columns: Array) -> "Design":
         return Design(self.rows, self.parts, self.coding[:, columns])
 
-    def replacing(self, columns: Array, combinations: Array) -> "Design":
-        """The design with these columns replaced by combinations of its columns."""
-        values = [self.times(combination) for combination in combinations.T]
-        added = [Part(each, reach=float(np.abs(each).max(initial=0))) for each in values]
-        others = np.ones(self.columns)
-        others[columns] = 0
-        coding = sparse.vstack(
-            [picking(columns, self.columns), sparse.csr_array(self.coding) * others]
-        )
-        return Design(self.rows, [*added, *self.parts], coding)
+    @property
+    def part_rows(self) -> list[slice]:
+        """Each part's rows of the coding."""
+        return [*(slice(k, k + 1) for k in range(len(self.dense))), *self.spans]
 
     @cached_property
     def extent(self) -> Extent:
