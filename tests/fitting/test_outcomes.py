@@ -153,3 +153,15 @@ def test_separation_agrees_with_its_definition(seed, rows, ordered):
     except wk.NotEstimable as error:
         found = error.rows or None
     assert found == tuple(wanted)
+
+
+@either
+@pytest.mark.parametrize("common", range(3))
+def test_a_few_trials_among_very_many(ordered, common):
+    counts = np.roll([10**12, 3, 2], common)
+    data = table(
+        wk.Categorical("y", levels=[0, 1, 2], ordered=ordered, frequency="f"), y=[0, 1, 2], f=counts
+    )
+    fit = wk.fit(wk.aggregate(data))
+    np.testing.assert_allclose(fit.predict(unit="count").iloc[0], counts, rtol=1e-8)
+    assert fit.deviance == pytest.approx(0, abs=1e-8)

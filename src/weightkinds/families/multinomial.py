@@ -10,7 +10,7 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.families.base import Coefficients, Local, Slack
 from weightkinds.families.links import Link
-from weightkinds.families.outcomes import OutcomesFamily, side_of
+from weightkinds.families.outcomes import OutcomesFamily, rest_of, side_of
 from weightkinds.families.response import Response
 
 
@@ -37,13 +37,18 @@ class Multinomial(OutcomesFamily):
     def log_shares(self, link: Any, eta: Array) -> Array:
         logits = np.vstack([np.zeros(eta.shape[-1]), eta])
         logits -= logits.max(axis=0)
-        return np.asarray(logits - np.log(np.exp(logits).sum(axis=0)))
+        # Leaving out the largest term, which is 1, keeps the digits of the others.
+        others = (np.exp(logits) - (logits == 0)).sum(axis=0) + ((logits == 0).sum(axis=0) - 1)
+        return np.asarray(logits - np.log1p(others))
 
     def local(self, link: Any, eta: Array, response: Response, observed: bool = False) -> Local:
         log_shares = self.log_shares(link, eta)
-        shares = np.exp(log_shares[1:])
-        score = response.weight * (response.y.T[1:] - shares)
-        information = _covariance(shares) * response.weight
+        shares, y = np.exp(log_shares), response.y.T
+        rest = rest_of(shares)[1:]
+        score = response.weight * (y[1:] * rest - shares[1:] * rest_of(y)[1:])
+        weighted, diagonal = response.weight * shares[1:], np.arange(len(rest))
+        information = -weighted[:, None] * shares[1:]
+        information[diagonal, diagonal] = weighted * rest
         return Local(self.kernel(log_shares, response), score, information)
 
     def slopes(self, link: Any, eta: Array) -> Array:

@@ -64,7 +64,10 @@ class OutcomesFamily(Family):
         return np.asarray(response.weight * np.einsum("ik,ki->i", response.y, log_shares))
 
     def deviance(self, link: Any, eta: Array, response: Response) -> Array:
-        best = response.weight * xlogy(response.y, response.y).sum(axis=1)
+        y = response.y.T
+        best = response.weight * np.where(y < 0.5, xlogy(y, y), y * np.log1p(-rest_of(y))).sum(
+            axis=0
+        )
         return np.asarray(2 * (best - self.kernel(self.log_shares(link, eta), response)))
 
     def log_density(self, link: Any, eta: Array, response: Response, dispersion: float) -> Array:
@@ -80,6 +83,11 @@ class OutcomesFamily(Family):
     def first_mean(self, link: Link, response: Response) -> Array:
         trials = np.minimum(response.weight, 1e6)[:, None]
         return np.asarray((response.y * trials + 0.5) / (trials + 0.5 * len(self.levels)))
+
+
+def rest_of(shares: Array) -> Array:
+    """1 less each share, as the sum of the others: subtracting would lose 1 trial in 10¹²."""
+    return np.asarray((1 - np.eye(len(shares))) @ shares)
 
 
 def side_of(rising: Array, falling: Array) -> Array:
