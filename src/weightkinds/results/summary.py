@@ -73,7 +73,8 @@ def _assumptions(model: Model, fact: Facts, values: dict[str, Any]) -> dict[str,
     if method.groups:
         lines["Groups"] = quote(method.groups)
     if method.estimator != "ml":
-        lines["Estimator"] = f"{printable(method.estimator)}, not maximum likelihood"
+        contrast = "" if "log_likelihood" in values else ", not maximum likelihood"
+        lines["Estimator"] = printable(method.estimator) + contrast
     if parameters := fact("parameters"):
         lines["Parameters"] = "; ".join(
             _parameter(model, name, value, name in method.estimated)
