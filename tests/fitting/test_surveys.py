@@ -97,3 +97,12 @@ def test_a_level_that_a_replicate_separates_has_no_error():
     rare = FRAME.site.isin([3, 4])
     frame, survey = jackknife(FRAME.assign(own=1 * rare, k=FRAME.k * (FRAME.site != 4)))
     assert wk.fit(counts(survey, frame), "x + own").se.isna().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "log"])
+@pytest.mark.parametrize("scale", [1e-15, 1e15])
+def test_the_scale_of_the_weights_does_not_matter(link, scale):
+    frames = (FRAME.assign(hit=1 * (FRAME.k > 8), pw=FRAME.pw * each) for each in (1, scale))
+    layout = wk.Bernoulli("hit", sampling="pw")
+    fits = (wk.fit(wk.validate(frame, layout), "x + g", link=link) for frame in frames)
+    assert_same(*fits, ("coef", "se", "deviance"))

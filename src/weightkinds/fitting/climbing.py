@@ -43,6 +43,7 @@ def _starts(likelihood: Likelihood, start: Array | None) -> Iterator[tuple[Array
                 yield point.coef + point.step, _STEPS_FROM_A_GIVEN_START
                 break
     yield likelihood.guess(), _MOST_STEPS
+    yield likelihood.level(), _STEPS_FROM_A_GIVEN_START
 
 
 def summit(
