@@ -102,7 +102,6 @@ def test_a_layout_needs_no_installing_and_can_be_defined_again():
         (wk.Measurement("y", precision="n"), (), {"y"}, None, None),
         (wk.Summary("y", n="n", sd="s", frequency="f"), (), {"y", "f"}, 15, 15),
     ],
-    ids=repr,
 )
 def test_what_a_fit_needs_to_know_of_the_roles(layout, sizes, barred, multiplier, units):
     records = layout.decode(table(layout, y=[2], n=3, f=5, s=1).frame)
