@@ -87,3 +87,16 @@ def test_levels_with_only_zero_counts_are_named_among_many(empty):
     with pytest.raises(wk.NotEstimable) as caught:
         wk.fit(table(wk.Count("y"), y=y, x=random.normal(size=6000), unit=unit), "x + C(unit)")
     assert caught.value.rows == tuple(np.flatnonzero(y == 0))
+
+
+@pytest.mark.parametrize("options", [{}, {"cluster": "wave"}], ids=str)
+def test_what_follows_a_fit_is_the_same_too(options, monkeypatch):
+    def results():
+        fit = wk.fit(wk.validate(FRAME, COUNTS), "x + unit + g", **options)
+        tables = fit.effect("x"), fit.margins("unit"), fit.influence(), fit.anova().iloc[:, 1:4]
+        return [*(each.to_numpy(float) for each in tables), fit.test("g").statistic]
+
+    wanted = results()
+    monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", 10)
+    for found, each in zip(results(), wanted, strict=True):
+        np.testing.assert_allclose(found, each, rtol=1e-7)

@@ -42,7 +42,7 @@ class Bordered:
         return replace(self, own=own, corner=corner, cross=self.cross + other.cross)
 
     def __matmul__(self, matrix: Array) -> Array:
-        return (matrix.T @ self.factored()).T
+        return np.asarray(matrix.T @ self.factored()).T
 
     def diagonal(self) -> Array:
         result = np.empty(len(self))

@@ -13,8 +13,8 @@ from weightkinds.blocks import Array
 from weightkinds.design.basis import Basis, safe_basis
 from weightkinds.design.matrix import Design
 from weightkinds.effects.tables import Table
-from weightkinds.effects.wald import HypothesisTest, distance, wald
-from weightkinds.errors import InvalidModel, NotEstimable, Unsupported
+from weightkinds.effects.wald import HypothesisTest, distance, require_testable, wald
+from weightkinds.errors import InvalidModel, NotEstimable, TooLarge, Unsupported
 from weightkinds.fitting.registry import find
 from weightkinds.fitting.solving import solve
 from weightkinds.formula.parsing import pieces
@@ -56,7 +56,7 @@ def as_row(test: Callable[[], HypothesisTest]) -> dict[str, Any]:
     """The test, or else the reason why there is none."""
     try:
         found = test()
-    except (Unsupported, NotEstimable) as reason:
+    except (Unsupported, NotEstimable, TooLarge) as reason:
         return {"note": f"No test. {str(reason).splitlines()[0]}"}
     return {name: getattr(found, name, "") for name in TEST_COLUMNS}
 
@@ -119,6 +119,7 @@ class _Submodels:
         """The combinations of the coefficients that are 0 in a submodel."""
         model, (aliased, recipes, sizes) = self.model, self._aliases
         dropped = np.flatnonzero(np.isin(model.kept, lacking))
+        require_testable(len(dropped), model)
         stand_ins = recipes[np.ix_(dropped, ~np.isin(aliased, lacking))]
         rows = np.eye(len(dropped))
         if stand_ins.any():
@@ -149,7 +150,7 @@ def _aliases(inference: Inference) -> tuple[Array, Array, Array]:
     aliased = np.setdiff1d(np.arange(len(model.null)), model.kept)
     if not len(aliased):
         return aliased, np.zeros((len(model.kept), 0)), np.ones(len(model.kept))
-    sizes = np.sqrt(inference.prepared.batches.fold(_squares, add))
+    sizes = np.sqrt(inference.prepared.batches.fold(Patterns.squares, add))
     recipes = sizes[:, None] * model.null[model.kept] @ np.linalg.inv(model.null[aliased])
     recipes /= np.abs(recipes).max(axis=0).clip(1e-300)
     return aliased, np.where(np.abs(recipes) > 1e-7, recipes, 0), sizes
@@ -157,7 +158,3 @@ def _aliases(inference: Inference) -> tuple[Array, Array, Array]:
 
 def _weighted(patterns: Patterns) -> tuple[Design, Array]:
     return patterns.design, patterns.response.total_weight
-
-
-def _squares(patterns: Patterns) -> Array:
-    return Design.gram(*_weighted(patterns)).diagonal()

@@ -13,12 +13,13 @@ from scipy.special import chdtrc, fdtrc
 
 from weightkinds.blocks import Array
 from weightkinds.display import Readable, counted, figure, kind_of, quote, suggestion
-from weightkinds.errors import InvalidModel, NotEstimable, Unsupported, WeightKindsError
+from weightkinds.errors import InvalidModel, NotEstimable, TooLarge, Unsupported, WeightKindsError
 from weightkinds.formula.parsing import parse
 from weightkinds.inference.uncertainty import Uncertainty
 from weightkinds.model.model import Model
 
 _SINGULAR = 1e-10  # The least eigenvalue of a correlation matrix that is more than rounding error.
+_MOST_CELLS = 25_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +64,7 @@ def distance(uncertainty: Uncertainty, gradients: Array, values: Array) -> float
     if not len(values):
         return 0.0
     # Orthogonal gradients, in units of errors, leave V singular only if the covariance is.
-    errors = uncertainty.errors(np.diagonal)
+    errors = uncertainty.errors(lambda matrix: matrix.diagonal())
     sizes = np.where(errors > 0, errors, 1)
     axes, triangle = np.linalg.qr((gradients * sizes).T)
     gradients, values = axes.T / sizes, solve_triangular(triangle, values, trans="T")
@@ -103,7 +104,16 @@ def _constraints(model: Model, text: str) -> Array:
     places = np.flatnonzero(np.isin(model.coefficients.columns, kept))
     if not len(places):
         raise NotEstimable(f"{quote(text)} has no coefficient to test that is not aliased.")
+    require_testable(len(places), model)
     return np.asarray(places[:, None] == np.arange(model.rank + 1), float)
+
+
+def require_testable(constraints: int, model: Model) -> None:
+    if constraints * model.rank > _MOST_CELLS:
+        raise TooLarge(
+            f"The test has {constraints:,} constraints on {model.rank:,} coefficients. The limit "
+            f"for their product is {_MOST_CELLS:,}."
+        )
 
 
 def _columns_of_terms(model: Model, text: str) -> list[int] | None:

@@ -28,7 +28,7 @@ def separation(prepared: Prepared) -> NotEstimable | None:
     report = cite(batches, partial(_perfect, model, directions)) if directions else None
     if report is None:
         return None
-    sizes = np.append(np.sqrt(batches.fold(_squares, add)), np.sqrt(prepared.census.n_rows))
+    sizes = np.append(np.sqrt(batches.fold(Batch.squares, add)), np.sqrt(prepared.census.n_rows))
     moves = np.abs(model.change.to_original(np.transpose(directions)))
     moves *= sizes[model.coefficients.columns, None]
     moving = (moves > 1e-9 * moves.max(axis=0)).any(axis=1)
@@ -67,7 +67,3 @@ def _sides(model: Model, batch: Batch) -> Sides:
 def _perfect(model: Model, directions: Sequence[Array], batch: Batch) -> tuple[Rows, Array]:
     perfect = np.asarray(_sides(model, batch).perfect(directions).any(axis=0))
     return batch.rows, batch.rows.spread(perfect)
-
-
-def _squares(batch: Batch) -> Array:
-    return batch.design.gram(np.ones(batch.design.rows)).diagonal()

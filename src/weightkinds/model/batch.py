@@ -27,6 +27,10 @@ class Patterns:
         """The design in the basis that is safe to compute with."""
         return self.basis.apply(self.design)
 
+    def squares(self) -> Array:
+        """Each column's sum of squares, which says on what scale it is."""
+        return np.asarray(self.design.gram(np.ones(self.design.rows)).diagonal())
+
     def narrowed(self, columns: Array, basis: Basis) -> Self:
         return replace(self, design=self.design.select(columns), basis=basis)
 
