@@ -22,7 +22,7 @@ AREAS = sorted(Path(__file__).with_name("messages").glob("*.txt"))
 
 
 class TextFile(SingleFileSnapshotExtension):
-    file_extension = "txt"
+    file_extension = "text"
     _write_mode = WriteMode.TEXT
 
 
