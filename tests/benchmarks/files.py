@@ -28,15 +28,15 @@ def write_log(path):
             pyarrow.csv.write_csv(table, stream, options)
 
 
-def timed(arguments, capped):
+def timed(arguments, limit):
     """The seconds and the peak resident memory of a fresh process."""
 
     def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 
     start, peak = time.perf_counter(), 0
     process = psutil.Popen(
-        [sys.executable, *arguments], stdout=subprocess.DEVNULL, preexec_fn=cap if capped else None
+        [sys.executable, *arguments], stdout=subprocess.DEVNULL, preexec_fn=cap if limit else None
     )
     while process.poll() is None:
         peak = max(peak, process.memory_info().rss)
@@ -61,7 +61,9 @@ def main(only):
         print("| Command | Time, s | Peak memory, MB |\n|---|--:|--:|")
         chosen = {name: arguments for name, arguments in jobs.items() if only in name}
         # Taking turns spreads the machine's slow spells over all of them.
-        rounds = [[timed(each, "-m" in each) for each in chosen.values()] for _ in range(5)]
+        rounds = [
+            [timed(each, MEMORY_CAP * ("-m" in each)) for each in chosen.values()] for _ in range(5)
+        ]
         for name, runs in zip(chosen, zip(*rounds, strict=True), strict=True):
             seconds, peaks = zip(*runs, strict=True)
             print(f"| {name} | {statistics.median(seconds):.1f} | {max(peaks) / 1e6:,.0f} |")

@@ -187,7 +187,7 @@ def glum_fit(family, frame):
     return fit
 
 
-def rustystats_fit(family, frame):
+def rustystats_fit(family, frame, **options):
     import polars as pl
     import rustystats
 
@@ -196,7 +196,7 @@ def rustystats_fit(family, frame):
     kinds = {n: {"type": "categorical" if n in factors else "linear"} for n in frame if n != "y"}
 
     def fit():
-        result = rustystats.glm_dict("y", kinds, table, family=family).fit()
+        result = rustystats.glm_dict("y", kinds, table, family=family, **options).fit()
         return result.params, result.bse()
 
     return fit

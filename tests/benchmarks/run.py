@@ -1,6 +1,8 @@
 """Time weightkinds beside its peers.
 
-    python tests/benchmarks/run.py [peers | features | files | cluster] [--only TEXT]
+    python tests/benchmarks/run.py [SUITE] [--only TEXT]
+
+The suites are peers, features, schemas, effects, description, files, cluster and streamed.
 
 In `peers`, each tool gets a fresh process and the same seeded data, already in the frame type that
 it prefers. It runs once on a small table to load its code, once at full size while its memory is

@@ -1,4 +1,4 @@
-"""Checking, converting and reading beside their peers, on shapes that are drawn from a seed.
+"""Checks, conversions, reads and fits beside their peers, on shapes that are drawn from a seed.
 
     python tests/benchmarks/shapes.py --seed 1 [--scale 10] [--only TEXT]
 
@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import models
 import numpy as np
 import pandas as pd
 from peers import GROUPS, TRIALS, Job, our_check, pandera_on, polars_frame
@@ -246,6 +247,7 @@ JOBS = {
         )
         for name, suffix in (("CSV", ".csv"), ("Parquet", ".parquet"))
     },
+    **models.JOBS,
 }
 
 
@@ -272,7 +274,9 @@ def main(only, seed=1, scale=1.0):
                 seconds, memory, answer = pool.apply(measure, (name, tool, seed, scale))
             if not place:
                 our_seconds, our_answer = seconds, answer
-            np.testing.assert_allclose(answer, our_answer, rtol=1e-9, err_msg=tool)
+            # The peers' fits stop sooner than ours.
+            close = {"rtol": 1e-3, "atol": 2e-4} if name in models.JOBS else {"rtol": 1e-9}
+            np.testing.assert_allclose(answer, our_answer, **close, err_msg=tool)
             label, ratio = ("", f"{seconds / our_seconds:.1f}") if place else (name, "")
             size = "" if memory is None else f"{memory / 1e6:,.0f}"
             print(f"| {label} | {tool} | {seconds * 1e3:,.1f} | {size} | {ratio} |", flush=True)
