@@ -178,3 +178,13 @@ def test_a_maximum_is_refused_only_if_it_is_on_the_edge(seed, link):
         assert fit.log_likelihood == pytest.approx(-best.fun, abs=1e-7)
         assert fit.predict(level=0.99)[["lower", "upper"]].stack().between(0, 1).all()
         assert np.minimum(best.x, 1 - best.x).min() > 1e-5
+
+
+@pytest.mark.parametrize(
+    ("layout", "remedy"), [(COUNTS, "negative_binomial"), (GROUPS, "beta_binomial")]
+)
+def test_a_summary_points_to_overdispersion_until_it_is_allowed_for(layout, remedy, beetles):
+    data = wk.validate(FRAME, layout)
+    assert remedy in wk.fit(data, "x + g").summary()
+    cured = (wk.fit(data, "x + g", **each) for each in ({"family": remedy}, {"cov": "HC3"}))
+    assert not any("overdispersion" in fit.summary() for fit in (*cured, wk.fit(beetles, "dose")))

@@ -105,9 +105,11 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     positive: ClassVar[bool] = False
 
-    # Words for messages: why an estimate can be infinite, and the option that keeps it finite.
+    # Words for messages: why an estimate can be infinite, the option that keeps it finite, and
+    # the option that allows for more variance.
     infinite_because: ClassVar[str] = "separation"
     finite_by: ClassVar[str] = ""
+    if_overdispersed: ClassVar[str] = ""
 
     def __post_init__(self) -> None:
         for name, parameter in self.extra.items():

@@ -24,6 +24,7 @@ class Binomial(Family):
     bounds = (0.0, 1.0)
     discrete = True
     finite_by = FIRTH
+    if_overdispersed = 'family="beta_binomial"'
 
     @property
     def pools(self) -> bool:

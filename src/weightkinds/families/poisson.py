@@ -24,6 +24,7 @@ class Poisson(Family):
     discrete = True
     infinite_because = "only zero counts"
     finite_by = FIRTH
+    if_overdispersed = 'family="negative_binomial"'
 
     @property
     def pools(self) -> bool:

@@ -28,6 +28,8 @@ from weightkinds.inference.uncertainty import Uncertainty
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
 
+MODEL_BASED = "model-based"
+
 
 @dataclass(frozen=True)
 class Method:
@@ -201,7 +203,7 @@ class Inference:
         }.get(
             str(spec.dispersion), "fixed by the layout" if spec.implied_dispersion else "as given"
         )
-        errors = "model-based" if spec.maximises else "from the fitter"
+        errors = MODEL_BASED if spec.maximises else "from the fitter"
         return Method(
             terms=spec.terms,
             fitter=spec.fitter,

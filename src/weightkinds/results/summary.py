@@ -9,7 +9,7 @@ import pandas as pd
 from weightkinds.display import Readable, counted, figure, listing, printable, quote, text_table
 from weightkinds.errors import Unsupported
 from weightkinds.inference.goodness import GoodnessOfFit
-from weightkinds.inference.statistics import Method
+from weightkinds.inference.statistics import MODEL_BASED, Method
 from weightkinds.inference.uncertainty import Uncertainty
 from weightkinds.model.model import Model
 from weightkinds.results.facts import Facts
@@ -54,7 +54,7 @@ def summarise(model: Model, fact: Facts, values: dict[str, Any]) -> Text:
         printable(f"{title}  ({family}, {model.link.name} link, fitter {method.fitter})"),
         _labelled(_assumptions(model, fact, values)),
         _coefficients(model, fact, values),
-        _labelled(_statistics(model, values)),
+        _labelled(_statistics(model, method, values)),
     ]
     return Text("\n\n".join(section for section in sections if section))
 
@@ -120,7 +120,7 @@ def _digits(value: float, form: str) -> str:
     return "" if np.isnan(value) else format(value, form)
 
 
-def _statistics(model: Model, values: dict[str, Any]) -> dict[str, str]:
+def _statistics(model: Model, method: Method, values: dict[str, Any]) -> dict[str, str]:
     lines = {}
     if values["aliased"]:
         names = listing(values["aliased"], most=len(values["aliased"]))
@@ -138,10 +138,21 @@ def _statistics(model: Model, values: dict[str, Any]) -> dict[str, str]:
     if "goodness_of_fit" in values:
         test = GoodnessOfFit(**values["goodness_of_fit"])
         lines["Test of fit"] = f"p = {test.p_value:.3g}" + f"; {test.warning}" * bool(test.warning)
+        if method.errors == MODEL_BASED and test.p_value < 1e-3 and test.statistic > 1.5 * test.df:
+            lines["Hint"] = _overdispersion(model, test)
     if "log_likelihood" in values:
         likelihood, aic, bic = (figure(values[name]) for name in ("log_likelihood", "aic", "bic"))
         lines["Likelihood"] = f"log-likelihood {likelihood}; AIC {aic}; BIC {bic}"
     return lines
+
+
+def _overdispersion(model: Model, test: GoodnessOfFit) -> str:
+    remedies = [*filter(None, [model.family.if_overdispersed]), 'dispersion="pearson"', 'cov="HC3"']
+    return (
+        f"the data vary {test.statistic / test.df:.2g} times as much as the model allows, so its "
+        f"own errors are too small. If no term is missing, this is overdispersion: pass "
+        f"{' or '.join(remedies)}."
+    )
 
 
 def _labelled(lines: dict[str, str]) -> str:
