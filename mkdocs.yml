@@ -42,12 +42,19 @@ nav:
   - How to:
       - how-to/pipeline.md
       - how-to/convert.md
+      - how-to/pricing.md
+      - how-to/experiment.md
+      - how-to/survey.md
+      - how-to/cross-validation.md
       - how-to/plugin.md
       - how-to/scale.md
   - Reference:
       - reference/rules.md
+      - reference/tables.md
       - reference/conversions.md
       - reference/statistics.md
+      - reference/effects.md
+      - reference/description.md
       - reference/formulas.md
       - reference/command-line.md
       - reference/files.md
