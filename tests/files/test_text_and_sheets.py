@@ -342,12 +342,12 @@ def test_a_labelled_total_needs_the_users_word_though_it_does_not_add_up(save, l
     assert len(wk.read(path, wk.Count("y"), keep_totals=True)) == 3
 
 
-def test_margins_and_sums_are_dropped_and_doubtful_labels_are_not(save):
+def test_margins_are_dropped_and_bare_sums_and_doubtful_labels_are_not(save):
     margins = "a,b,y\n1,u,3\n1,v,4\n1,Total,7\n2,u,5\n2,v,9\n2,Total,14\nTotal,Total,21\n"
     with pytest.warns(UserWarning, match="3 rows"):
         assert wk.read_table(save(margins), drop_totals=True).a.tolist() == [1, 1, 2, 2]
-    with pytest.warns(UserWarning, match="1 row"):
-        assert len(wk.read(save(CLEAN + ",,,,1712,37\n"), LAYOUT, drop_totals=True)) == 3
+    with pytest.raises(wk.UnreadableFile, match=r"(?s)Line 5 .*skip_lines"):
+        wk.read(save(CLEAN + ",,,,1712,37\n"), LAYOUT, drop_totals=True)
     knees = save("g,y\nPartial knee,1\nTotal knee,2\nTotal,3\n")
     with pytest.raises(wk.UnreadableFile, match="Total knee"):
         wk.read_table(knees, drop_totals=True)

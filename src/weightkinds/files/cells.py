@@ -1,9 +1,9 @@
 """Cells of text as numbers, booleans or labels."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ import pyarrow.compute as pc
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
+
+Where: TypeAlias = Callable[[int], str]  # Says where a row of a block stands, as in "line 7".
 
 # Ends a fraction that a sheet stores as a number, whose point is beyond doubt. Trimming removes it.
 STORED = "\x1f"
@@ -70,6 +72,13 @@ class Cells:
         """A quick look for any letter past the e of an exponent."""
         texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in self.raw.chunks)
         return any((text | 32).max(initial=0) > ord("e") for text in texts)
+
+    def by_row(self, marks: Array) -> dict[int, str]:
+        """The cells that hold one of the marked `values`."""
+        rows = np.flatnonzero(marks[self.places])
+        return dict(
+            zip(rows.tolist(), self.values.take(self.places[rows]).to_pylist(), strict=True)
+        )
 
     def matching(self, pattern: str) -> Array:
         return mask(pc.match_substring_regex(self.values, pattern, ignore_case=True))

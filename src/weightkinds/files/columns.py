@@ -1,8 +1,8 @@
 """Decide each column's type from the cells seen so far, or say why that would be a guess."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
-from typing import Any, TypeAlias
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +10,9 @@ import pyarrow.compute as pc
 
 from weightkinds.display import quote
 from weightkinds.errors import UnreadableFile
-from weightkinds.files.cells import Cells, CellType
+from weightkinds.files.cells import Cells, CellType, Where
 from weightkinds.files.options import ReadOptions, option
 from weightkinds.files.source import Wanted, fold
-
-Where: TypeAlias = Callable[[int], str]  # Says where a row of a block stands, as in "line 7".
 
 MOST_SPELLINGS = 50_000
 

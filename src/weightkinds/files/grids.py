@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,7 @@ from weightkinds.files.source import (
     fold,
     require_same_columns,
 )
-from weightkinds.files.totals import Sums, refusal, total_labels
+from weightkinds.files.totals import Sums, labelled_totals
 
 
 @dataclass(eq=False)
@@ -41,7 +41,6 @@ class GridFile(ABC):
         indexed: Whether its first column starts as the row index of R or pandas does.
         decimal: The decimal mark that its numbers have shown.
         cited: What follows a line's number in a message, where several files are read.
-        total: The sums that gave its last row away as a total, once that is to be left out.
     """
 
     path: Path
@@ -52,7 +51,6 @@ class GridFile(ABC):
     delimiter: str | None = None
     decimal: str = "."
     cited: str = ""
-    total: Sums | None = None
 
     @abstractmethod
     def grids(self) -> Iterator[tuple[float, Callable[[], "Grid"]]]:
@@ -61,13 +59,13 @@ class GridFile(ABC):
 
 @dataclass(frozen=True)
 class Grid:
-    """Some rows of a file. `dropped` counts the totals that were among them, by their labels."""
+    """Some rows of a file. `totals` has the label of each total that was among them."""
 
     file: GridFile
     columns: dict[str, Cells]
     lines: Array
     typed: Typed | None = None
-    dropped: Counter[str] = field(default_factory=Counter)
+    totals: Sequence[str] = ()
 
     def where(self, row: int) -> str:
         return f"line {self.lines[row]}{self.file.cited}"
@@ -101,7 +99,7 @@ class GridSource(Source):
 
         def process(grid: Grid) -> tuple[Result, Sums | None]:
             block = self._block(grid)
-            return work(block), None if self._settled else self._sums(grid, block.frame)
+            return work(block), self._sums(grid, block.frame)
 
         def attempt(parse: Callable[[], Grid]) -> tuple[Grid, tuple[Result, Sums | None] | None]:
             grid = self._screened(parse())
@@ -124,14 +122,16 @@ class GridSource(Source):
                 result, its_sums = outcome or process(grid)
                 if its_sums:
                     sums[grid.file].add(its_sums)
-                self.dropped.update(grid.dropped)
+                self.dropped.update(grid.totals)
                 yield result
             elif place >= restart_at:
                 break
-        if restart_at is not None or self._found_totals(sums):
+        if restart_at is not None:
             for column in self._needed.values():
                 column.forget_spellings()
             raise Restart
+        for each in sums.values():
+            each.refuse_a_total()
         self._settled = True
 
     def announce(self) -> None:
@@ -149,19 +149,10 @@ class GridSource(Source):
                 yield parse
 
     def _sums(self, grid: Grid, frame: pd.DataFrame) -> Sums | None:
-        if grid.file.total or self._options.get("keep_totals") or not len(grid.lines):
+        if self._settled or self._options.get("keep_totals") or not len(grid.lines):
             return None
         last = [c.raw[-1].as_py() or "" for n, c in grid.columns.items() if n not in self._unasked]
-        return Sums.of(frame, self.layout, int(grid.lines[-1]), last)
-
-    def _found_totals(self, sums: dict[GridFile, Sums]) -> bool:
-        """Whether some file's last row has turned out to be a total, to be left out from now on."""
-        found = {file: each for file, each in sums.items() if each.end_in_a_total}
-        for file, each in found.items():
-            if not self._options.get("drop_totals"):
-                raise refusal(f"line {each.line}{file.cited}", each.label or "", self._options)
-            file.total = each
-        return bool(found)
+        return Sums.of(frame, self.layout, grid.where(-1), last)
 
     def _learn(self, grid: Grid, columns: dict[str, Column]) -> bool:
         """Take in any new kind of cell; say whether that changes a type."""
@@ -180,33 +171,23 @@ class GridSource(Source):
 
     def _screened(self, grid: Grid) -> Grid:
         """The grid less its blank rows and its totals, which must not shape any type."""
-        blank = np.ones(len(grid.lines), bool)
-        total, dropped = ~blank, Counter[str]()
-        if grid.file.total and (total := grid.lines == grid.file.total.line).any():
-            dropped[grid.file.total.label or ""] = 1
-        refused = []
+        blank, worded = np.ones(len(grid.lines), bool), []
         for name, cells in grid.columns.items():
             numbers = self._columns[name].plain(cells) if name in self._needed else None
-            if numbers is not None and not numbers.null_count:
+            if numbers is None:
+                worded += [cells] if cells.has_words else []
+            elif not numbers.null_count:
                 blank[:] = False
-            elif numbers is None and cells.has_words:
-                drop, refuse = total_labels(cells, self._options)
-                refused += [(cells, refuse[cells.places])] if refuse.any() else []
-                if drop.any():
-                    rows = drop[cells.places] & ~total
-                    dropped.update(cells.values.take(cells.places[rows]).to_pylist())
-                    total |= rows
-        for cells, marks in refused:
-            for row in np.flatnonzero(marks & ~total)[:1]:
-                label = cells.values[cells.places[row]].as_py()
-                raise refusal(grid.where(row), label, self._options)
         for cells in grid.columns.values():
             if blank.any():
                 blank &= mask(pc.equal(pc.utf8_trim_whitespace(cells.raw), ""))
-        if (kept := ~(blank | total)).all():
+        totals = labelled_totals(worded, self._options, grid.where)
+        if not totals and not blank.any():
             return grid
+        kept = ~blank
+        kept[list(totals)] = False
         columns = {name: cells.filter(kept) for name, cells in grid.columns.items()}
-        return replace(grid, columns=columns, lines=grid.lines[kept], dropped=dropped)
+        return replace(grid, columns=columns, lines=grid.lines[kept], totals=list(totals.values()))
 
     def _block(self, grid: Grid) -> Block:
         columns = {

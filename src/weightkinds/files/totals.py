@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import UnreadableFile
-from weightkinds.files.cells import Cells, mask
+from weightkinds.files.cells import Cells, Where, mask
 from weightkinds.files.header import is_number
 from weightkinds.files.options import ReadOptions, option
 from weightkinds.layouts import Layout
@@ -30,21 +29,29 @@ _POSSIBLE = rf"^({_TOTAL}( \S+){{1,3}}|(\S+ ){{1,3}}\(?{_TOTAL}[):]?)$"
 _BEYOND_CHANCE = 500
 
 
-def total_labels(cells: Cells, options: ReadOptions) -> tuple[Array, Array]:
-    """Marks the distinct values whose rows are to be left out, and those that are refused."""
-    dropped = found = cells.matching(f"{_CERTAIN}|{_POSSIBLE}")
-    if found.any():
+def labelled_totals(columns: list[Cells], options: ReadOptions, where: Where) -> dict[int, str]:
+    """The rows to leave out, with their labels. A total that the user has not settled raises."""
+    totals: dict[int, str] = {}
+    doubts: dict[int, str] = {}
+    for cells in columns:
+        if not (found := cells.matching(f"{_CERTAIN}|{_POSSIBLE}")).any():
+            continue
         found &= ~cells.matching("^all other")
         # "North total" is certain where "North" is a label too.
         rest = pc.replace_substring_regex(cells.values, rf"(?i)^{_TOTAL} | \(?{_TOTAL}[):]?$", "")
         certain = cells.matching(_CERTAIN) | mask(pc.is_in(rest, cells.values))
-        dropped = found & certain & options.get("drop_totals", False)
-    return dropped, found & ~dropped & (not options.get("keep_totals"))
+        if options.get("drop_totals"):
+            totals = cells.by_row(found & certain) | totals
+        if not options.get("keep_totals"):
+            doubts = cells.by_row(found) | doubts
+    if rows := doubts.keys() - totals.keys():
+        leave = "skip_lines=" if options.get("drop_totals") else option("drop_totals", True)
+        raise _refusal(where(min(rows)), doubts[min(rows)], leave)
+    return totals
 
 
-def refusal(where: str, label: str, options: ReadOptions) -> UnreadableFile:
+def _refusal(where: str, label: str, leave: str) -> UnreadableFile:
     what = f"labelled {quote(label)}" if label else "with no label"
-    leave = "skip_lines=" if options.get("drop_totals") else option("drop_totals", True)
     return UnreadableFile(
         f"{where[0].upper()}{where[1:]} looks like a total, {what}. Read as data, a total would "
         f"count other rows twice.\nHint: pass {leave} to leave such rows out, or "
@@ -63,12 +70,12 @@ class Sums:
     rows: int = 0
     sums: dict[str, float] = field(default_factory=dict)
     last: dict[str, float] = field(default_factory=dict)
-    line: int = 0
+    where: str = ""
     label: str | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, layout: Layout | None, line: int, cells: list[str]) -> Self:
-        """`line` and `cells` are those of the last row."""
+    def of(cls, frame: pd.DataFrame, layout: Layout | None, where: str, cells: list[str]) -> Self:
+        """`where` and `cells` are those of the last row."""
         names: Iterable[str] = frame.columns
         if layout and layout.frequency:
             names = [layout.frequency]
@@ -80,18 +87,16 @@ class Sums:
         ends = {name: column.iloc[-1] for name, column in columns.items()}
         last = {name: float(end) for name, end in ends.items() if pd.notna(end) and end}
         label = max((cell.strip() for cell in cells if not is_number(cell)), key=bool, default=None)
-        return cls(len(frame), sums, last, line, label)
+        return cls(len(frame), sums, last, where, label)
 
     def add(self, later: Self) -> None:
         self.rows += later.rows
         self.sums = {name: self.sums.get(name, 0) + each for name, each in later.sums.items()}
-        self.last, self.line, self.label = later.last, later.line, later.label
+        self.last, self.where, self.label = later.last, later.where, later.label
 
-    @property
-    def end_in_a_total(self) -> bool:
-        """Whether the last row is the sum of the others, by more than chance."""
+    def refuse_a_total(self) -> None:
+        """Raise if the last row is the sum of the others, by more than chance."""
         unlikely = len(self.last) > 1 and prod(self.last.values()) >= _BEYOND_CHANCE
-        telling = (
-            self.rows > 2 and bool(self.last) and (unlikely if self.label else self.label == "")
-        )
-        return telling and all(isclose(2 * n, self.sums[name]) for name, n in self.last.items())
+        telling = self.rows > 2 and self.last and (unlikely if self.label else self.label == "")
+        if telling and all(isclose(2 * n, self.sums[name]) for name, n in self.last.items()):
+            raise _refusal(self.where, self.label or "", "skip_lines= (--skip-lines)")
