@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 
 import weightkinds as wk
+from weightkinds.files.reading import opened
+from weightkinds.files.source import Wanted
 
 LAYOUT = wk.Binomial("killed", trials="n")
 CLEAN = (
@@ -305,6 +307,40 @@ def test_two_spellings_never_become_one_key(save, pair, between):
     assert all(f'"{each}"' in str(caught.value) for each in pair)
     assert wk.read_table(path, text=["g"]).g.iloc[[0, -1]].tolist() == list(pair)
     assert wk.read_table(path, numbers=["g"]).g.iloc[[0, -1]].nunique() == 1
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("250.1", "250.10"),
+        ("250.10", "250.1"),
+        ("2", "2.0"),
+        ("2", "2."),
+        ("-0.5", "-.5"),
+        ("4.5", "+4.5"),
+        ("1e2", "100"),
+        ("1e-05", "0.00001"),
+        ("9007199254740992", "9007199254740993"),
+    ],
+)
+def test_two_spellings_are_found_after_any_number_of_others(save, monkeypatch, pair):
+    monkeypatch.setattr("weightkinds.files.spellings._FEW", 20)
+    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 200)
+    monkeypatch.setattr("weightkinds.files.text._BATCHES_IN_A_BLOCK", 1)
+    others = [f"{n}.25" for n in range(200)]
+    cells = [*others[:100], pair[0], *others[100:], pair[1]]
+    with pytest.raises(wk.UnreadableFile, match=re.escape(f'"{pair[0]}" and, on line 203')):
+        wk.read_table(save("\n".join(["g", *cells])))
+    assert len(wk.read_table(save("\n".join(["g", *cells[:-1]])))) == 201
+
+
+@pytest.mark.parametrize("spell", [repr, "{:.3f}".format, "{:.6g}".format])
+def test_numbers_in_one_style_are_not_all_kept_for_comparing(save, spell):
+    numbers = [2.0, 1e-7, 0.0, *np.random.default_rng(0).normal(500, 90, 150_000).tolist()]
+    with opened(save("\n".join(["x", *map(spell, numbers)])), Wanted(), {}) as source:
+        assert len(source.whole().frame) == len(numbers)
+    spellings = source._columns["x"].spellings
+    assert (spellings.skipped, spellings.mixed) == (True, False)
 
 
 def test_spellings_that_are_no_doubt(save):

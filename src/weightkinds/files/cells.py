@@ -52,6 +52,9 @@ class Cells:
     def filter(self, kept: Array) -> "Cells":
         return Cells(self.raw.filter(kept), self._na)
 
+    def distinct(self) -> "Cells":
+        return Cells(pa.chunked_array([self.values]), self._na)
+
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
         return pc.dictionary_encode(self.raw, null_encoding="encode").combine_chunks()
@@ -76,9 +79,8 @@ class Cells:
     def by_row(self, marks: Array) -> dict[int, str]:
         """The cells that hold one of the marked `values`."""
         rows = np.flatnonzero(marks[self.places])
-        return dict(
-            zip(rows.tolist(), self.values.take(self.places[rows]).to_pylist(), strict=True)
-        )
+        values = self.values.take(self.places[rows])
+        return dict(zip(rows.tolist(), values.to_pylist(), strict=True))
 
     def matching(self, pattern: str) -> Array:
         return mask(pc.match_substring_regex(self.values, pattern, ignore_case=True))
@@ -103,7 +105,6 @@ class Cells:
             "word": present & ~(marker | boolean | number),
             "number": number,
             "code": long | (number & match(r"^[-+]?0\d")),
-            "decorated": number & ~match(r"^-?\d+$"),
             "foreign": number & match(f"[,{_SPACES}]\\d"),
             ".": marked & point & ~comma,
             ",": marked & comma & ~point,
@@ -177,10 +178,9 @@ def _plain(text: Any, cell_type: CellType, na: list[str]) -> Any:
 
 def _has_codes(numbers: pa.Array) -> bool:
     """Whether one has a leading zero: Arrow would read 007 as 7, and 0x1F as 31."""
-    offsets = np.frombuffer(numbers.buffers()[1], np.int32)[numbers.offset :][: len(numbers) + 1]
+    text, offsets = as_bytes(numbers)
     if not numbers.null_count and offsets[-1] - offsets[0] == len(numbers):
         return False
-    text = np.frombuffer(numbers.buffers()[2] or b" ", np.uint8)
     starts = offsets[:-1].astype(np.intp)
     first = text.take(starts, mode="clip")
     if (signed := first < ord(".")).any():
@@ -190,6 +190,13 @@ def _has_codes(numbers: pa.Array) -> bool:
     second = starts.take(zeros) + 1
     longer = second < offsets[1:].take(zeros)
     return bool((longer & (text.take(second, mode="clip") != ord("."))).any())
+
+
+def as_bytes(cells: pa.Array) -> tuple[Array, Array]:
+    """The cells' text, and the places in it where each starts and the last ends."""
+    _, offsets, text = cells.buffers()
+    places = np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1]
+    return np.frombuffer(text or b" ", np.uint8)[: max(places[-1], 1)], places
 
 
 def _for_pandas(values: Any) -> Any:

@@ -5,16 +5,14 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from weightkinds.display import quote
 from weightkinds.errors import UnreadableFile
-from weightkinds.files.cells import Cells, CellType, Where
+from weightkinds.files.cells import Cells, CellType, Where, mask
 from weightkinds.files.options import ReadOptions, option
 from weightkinds.files.source import Wanted, fold
-
-MOST_SPELLINGS = 50_000
+from weightkinds.files.spellings import Spellings, Tails
 
 
 class Column:
@@ -37,7 +35,7 @@ class Column:
         self.first: dict[str, tuple[str, str]] = {}
         self._cells: Counter[str] = Counter()
         self._distinct: Counter[str] = Counter()
-        self.forget_spellings()
+        self.spellings = Spellings()
 
     def __contains__(self, shape: str) -> bool:
         return shape in self.first
@@ -46,7 +44,7 @@ class Column:
         return f"{quote(self.first[shape][0])} on {self.first[shape][1]}"
 
     def plain(self, cells: Cells) -> Any:
-        return cells.plain(self.type, few=self.watched)
+        return cells.plain(self.type, few=self.is_key and self.spellings.compares(self.type))
 
     def fits(self, cells: Cells) -> bool:
         """Whether these cells show nothing new."""
@@ -137,36 +135,20 @@ class Column:
             f"pass {option('decimal', '.')} or {option('decimal', ',')}",
         )
 
-    def forget_spellings(self) -> None:
-        self._spellings, self._meanings = pa.array([], pa.string()), np.zeros(0, np.int64)
-
     @property
-    def watched(self) -> bool:
-        """Whether two spellings could become one key. Bare digits cannot."""
-        key = self.type.kind in ("integer", "float") and not self._numbers
-        return key and "decorated" in self and len(self._spellings) < MOST_SPELLINGS
+    def is_key(self) -> bool:
+        """Whether it holds numbers that the user has not declared as such."""
+        return self.type.kind in ("integer", "float") and not self._numbers
 
-    def watch(self, cells: Cells, where: Where) -> None:
-        """Refuse a second spelling of a number. Rounding leaves both 0 and -0, which are let be."""
-        if not self.watched or pc.all(pc.is_in(cells.values, self._spellings)).as_py():
-            return
-        numbers = cells.numbers(self.type)
-        unsigned = pc.if_else(pc.equal(numbers, 0), pc.utf8_ltrim(cells.values, "-"), cells.values)
-        firsts = pc.index_in(pc.unique(unsigned), unsigned)
-        fresh = pc.and_(numbers.is_valid(), pc.invert(pc.is_in(unsigned, self._spellings)))
-        new = firsts.filter(fresh.take(firsts))
-        spellings = pa.concat_arrays([self._spellings, unsigned.take(new)])
-        meanings = np.concatenate([self._meanings, numbers.take(new).to_numpy()])
-        order = np.argsort(meanings, kind="stable")
-        if len(twins := np.flatnonzero(meanings[order[1:]] == meanings[order[:-1]])):
-            one, other = order[twins[0] : twins[0] + 2]
-            row = (cells.places == new[other - len(self._meanings)].as_py()).argmax()
+    def watch(self, cells: Cells, tails: Tails, where: Where) -> None:
+        """Refuse a second spelling of a number."""
+        if pair := self.spellings.clash(cells, self.type, tails):
+            row = min(cells.by_row(mask(pc.equal(cells.values, pair[1]))))
             raise self._doubt(
-                f"has {quote(spellings[one])} and, on {where(int(row))}, "
-                f"{quote(spellings[other])}, which as numbers would be one value",
+                f"has {quote(pair[0])} and, on {where(row)}, {quote(pair[1])}, which as numbers "
+                "would be one value",
                 f"pass {option('numbers', [self.name])} if they are the same, or {self._as_text}",
             )
-        self._spellings, self._meanings = spellings, meanings
 
     @property
     def _as_text(self) -> str:

@@ -28,7 +28,10 @@ from weightkinds.files.source import (
     fold,
     require_same_columns,
 )
+from weightkinds.files.spellings import Tails
 from weightkinds.files.totals import Sums, labelled_totals
+
+_Findings = tuple[dict[str, Tails], Sums | None]  # What a first pass checks across the blocks.
 
 
 @dataclass(eq=False)
@@ -97,11 +100,11 @@ class GridSource(Source):
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         restart_at: int | None = None
 
-        def process(grid: Grid) -> tuple[Result, Sums | None]:
+        def process(grid: Grid) -> tuple[Result, _Findings]:
             block = self._block(grid)
-            return work(block), self._sums(grid, block.frame)
+            return work(block), ({}, None) if self._settled else self._findings(grid, block.frame)
 
-        def attempt(parse: Callable[[], Grid]) -> tuple[Grid, tuple[Result, Sums | None] | None]:
+        def attempt(parse: Callable[[], Grid]) -> tuple[Grid, tuple[Result, _Findings] | None]:
             grid = self._screened(parse())
             fits = all(column.fits(grid.columns[name]) for name, column in self._needed.items())
             # The types may be changing meanwhile. If they are not, the error comes again below.
@@ -110,6 +113,8 @@ class GridSource(Source):
             return grid, None
 
         self.dropped.clear()
+        for column in self._needed.values():
+            column.spellings.forget()
         sums: dict[GridFile, Sums] = defaultdict(Sums)
         pieces = self.passes.enter_context(closing(self._pieces()))
         for place, (grid, outcome) in enumerate(in_parallel(attempt, pieces)):
@@ -117,21 +122,20 @@ class GridSource(Source):
                 # Learning from as much again keeps the time linear, however many types change.
                 restart_at = 2 * place
             if restart_at is None:
-                for name, column in () if self._settled else self._needed.items():
-                    column.watch(grid.columns[name], grid.where)
-                result, its_sums = outcome or process(grid)
+                result, (tails, its_sums) = outcome or process(grid)
+                for name, each in tails.items():
+                    self._needed[name].watch(grid.columns[name], each, grid.where)
                 if its_sums:
                     sums[grid.file].add(its_sums)
                 self.dropped.update(grid.totals)
                 yield result
             elif place >= restart_at:
                 break
-        if restart_at is not None:
-            for column in self._needed.values():
-                column.forget_spellings()
+        spellings = (column.spellings for column in self._needed.values())
+        if restart_at is not None or any(each.skipped and each.mixed for each in spellings):
             raise Restart
-        for each in sums.values():
-            each.refuse_a_total()
+        for total in sums.values():
+            total.refuse_a_total()
         self._settled = True
 
     def announce(self) -> None:
@@ -148,11 +152,13 @@ class GridSource(Source):
                     self._started = True
                 yield parse
 
-    def _sums(self, grid: Grid, frame: pd.DataFrame) -> Sums | None:
-        if self._settled or self._options.get("keep_totals") or not len(grid.lines):
-            return None
+    def _findings(self, grid: Grid, frame: pd.DataFrame) -> _Findings:
+        keys = {name: column for name, column in self._needed.items() if column.is_key}
+        tails = {name: c.spellings.tails(grid.columns[name], c.type) for name, c in keys.items()}
+        if self._options.get("keep_totals") or not len(grid.lines):
+            return tails, None
         last = [c.raw[-1].as_py() or "" for n, c in grid.columns.items() if n not in self._unasked]
-        return Sums.of(frame, self.layout, grid.where(-1), last)
+        return tails, Sums.of(frame, self.layout, grid.where(-1), last)
 
     def _learn(self, grid: Grid, columns: dict[str, Column]) -> bool:
         """Take in any new kind of cell; say whether that changes a type."""
@@ -163,7 +169,7 @@ class GridSource(Source):
             column.learn(grid.columns[column.name], grid.where)
         marks = {m for each in self._columns.values() if each.numeric for m in ".," if m in each}
         grid.file.decimal = self._options.get("decimal", "," if marks == {","} else ".")
-        changed = any("decorated" in each and each.type.kind == "integer" for each in surprised)
+        changed = False
         for column in self._needed.values():
             decided = column.decide(marks, grid.file.delimiter)
             changed, column.type = changed or decided != column.type, decided
