@@ -34,15 +34,16 @@ def describe(
     with exit_statuses(as_json):
         from weightkinds.cli.jobs import source_of
         from weightkinds.description import describe
-        from weightkinds.files.reading import citing, layout_of, read_frame
+        from weightkinds.files.reading import layout_of
         from weightkinds.validation import validate
 
         named = [*(variable or []), *(by or [])]
-        with source_of(context, file, named, only=bool(variable)) as source:
-            frame, lines = read_frame(source)
-            with citing(lines):
-                data = validate(frame, layout_of(source))
-                table = describe(data, variable or None, by=by)
+        with (
+            source_of(context, file, named, only=bool(variable)) as source,
+            source.whole().cited() as frame,
+        ):
+            data = validate(frame, layout_of(source))
+            table = describe(data, variable or None, by=by)
     show(as_json, lambda: {"layout": data.layout.to_dict(), "rows": _rows(table)}, table.text())
 
 

@@ -12,7 +12,7 @@ from weightkinds.cli.targets import POOLED, chooser
 from weightkinds.cli.terminal import progress
 from weightkinds.errors import InvalidOption
 from weightkinds.files import streaming
-from weightkinds.files.reading import citing, layout_of, opened, read_frame
+from weightkinds.files.reading import layout_of, opened
 from weightkinds.files.source import Source, Wanted
 from weightkinds.files.streaming import SelectedSource, Selection
 from weightkinds.files.writing import writer
@@ -119,7 +119,8 @@ def diagnose(context: typer.Context, path: str, options: dict[str, Any]) -> "Dia
 
     columns, has_dot = named_columns(options["terms"])
     names = [options["response"], options["weight"], *columns]
-    with source_of(context, path, names, only=not has_dot) as source:
-        frame, lines = read_frame(source)
-        with citing(lines):
-            return diagnose(frame, **options)
+    with (
+        source_of(context, path, names, only=not has_dot) as source,
+        source.whole().cited() as frame,
+    ):
+        return diagnose(frame, **options)

@@ -14,7 +14,7 @@ from weightkinds.display import quote
 from weightkinds.errors import InvalidData
 from weightkinds.files.grids import GridSource
 from weightkinds.files.source import Block, Wanted, decoded
-from weightkinds.files.streaming import copy_rows, located, reject_rows
+from weightkinds.files.streaming import copy_rows, reject_rows
 from weightkinds.files.writing import writer, writes_text
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.results import load
@@ -65,7 +65,7 @@ def predict_file(
                 strict = replace(request, lenient=False, first=first)
                 strict.of_frame(estimate.working_coef, each.frame)
         except InvalidData as error:
-            return located(error.report, each.block)
+            return each.block.located(error.report)
         return Report.of(estimate.layout, len(each.frame), [], [])
 
     def job() -> tuple[list[str], int, int]:

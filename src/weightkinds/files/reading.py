@@ -12,10 +12,9 @@ from typing import TYPE_CHECKING, Unpack, overload
 
 import pandas as pd
 
-from weightkinds.blocks import Array
 from weightkinds.conversion import concat
 from weightkinds.display import quote
-from weightkinds.errors import InvalidData, InvalidLayout, InvalidOption, UnreadableFile
+from weightkinds.errors import InvalidLayout, InvalidOption, UnreadableFile
 from weightkinds.files.folders import Paths, is_parquet, named_files, parts_of, require_distinct
 from weightkinds.files.grids import GridFile, GridSource
 from weightkinds.files.options import ReadOptions, check_options
@@ -92,8 +91,8 @@ def read(
         if len(paths := named_files(path)) == 1:
             raise
         return concat([read(p, layout, columns=columns, missing=missing, **options) for p in paths])
-    with citing(whole.lines):
-        return validate(whole.frame, layout, columns=columns, missing=missing, copy=False)
+    with whole.cited() as frame:
+        return validate(frame, layout, columns=columns, missing=missing, copy=False)
 
 
 def read_table(path: Paths, **options: Unpack[ReadOptions]) -> pd.DataFrame:
@@ -106,23 +105,6 @@ def read_table(path: Paths, **options: Unpack[ReadOptions]) -> pd.DataFrame:
     """
     with opened(path, Wanted(), options) as source:
         return source.whole().frame
-
-
-def read_frame(source: Source) -> tuple[pd.DataFrame, Array | None]:
-    """All the rows, and their lines if the file has lines."""
-    whole = source.whole()
-    return whole.frame, whole.lines
-
-
-@contextmanager
-def citing(lines: Array | None) -> Iterator[None]:
-    """Add the lines of the file to any `InvalidData` about its rows."""
-    try:
-        yield
-    except InvalidData as error:
-        if lines is None:
-            raise
-        raise InvalidData(error.report.with_lines(lines)) from None
 
 
 def layout_of(source: Source) -> Layout:

@@ -15,8 +15,9 @@ import pyarrow as pa
 from weightkinds.blocks import Array
 from weightkinds.conversion.partials import concatenate
 from weightkinds.display import listing, printable, quote
-from weightkinds.errors import UnreadableFile, WeightKindsError
+from weightkinds.errors import InvalidData, UnreadableFile, WeightKindsError
 from weightkinds.layouts import Layout
+from weightkinds.validation import Report
 
 Result = TypeVar("Result")
 
@@ -94,6 +95,17 @@ class Block:
     frame: pd.DataFrame
     lines: Array | None = None
     typed: Typed | None = None
+
+    def located(self, report: Report) -> Report:
+        return report if self.lines is None else report.with_lines(self.lines)
+
+    @contextmanager
+    def cited(self) -> Iterator[pd.DataFrame]:
+        """The frame. Any `InvalidData` about its rows will say where they stand."""
+        try:
+            yield self.frame
+        except InvalidData as error:
+            raise InvalidData(self.located(error.report)) from None
 
 
 class UnlikeFiles(UnreadableFile):

@@ -80,7 +80,7 @@ class SelectedSource(Source):
         def select(block: Block) -> tuple[Report, list[Result]]:
             report, frame = self.selection.of_block(block.frame, layout_of(self))
             if frame is None:
-                return located(report, block), []
+                return block.located(report), []
             lines = None if block.lines is None else block.lines[frame.index]
             return report, [work(Block(frame.reset_index(drop=True), lines))]
 
@@ -91,10 +91,6 @@ class SelectedSource(Source):
             yield from results if sound else ()
         (report := Report.merge(reports)).require()
         self.n_dropped = report.n_dropped
-
-
-def located(report: Report, block: Block) -> Report:
-    return report if block.lines is None else report.with_lines(block.lines)
 
 
 def check_file(
@@ -108,7 +104,7 @@ def check_file(
     layout = layout_of(source)
 
     def examine(block: Block) -> tuple[Block, Report]:
-        return block, located(selection.check(block.frame, layout), block)
+        return block, block.located(selection.check(block.frame, layout))
 
     def job() -> Report:
         reports: list[Report] = []
@@ -159,7 +155,7 @@ def pool_file(
 
     def pool(block: Block) -> Partial:
         partial = pooling.of_block(block.frame)
-        return replace(partial, report=located(partial.report, block))
+        return replace(partial, report=block.located(partial.report))
 
     data = source.run(lambda: pooling.fold(source.map(pool))).finish()
     return trusted(decoded(data.frame), data.layout)
@@ -176,6 +172,6 @@ def convert_file(
 
     def examine(block: Block) -> tuple[Report, Any]:
         report, conversion = converting.of_block(decoded(block.frame))
-        return located(report, block), conversion
+        return block.located(report), conversion
 
     return source.run(lambda: write_parts(converting.stream(source.map(examine)), path))
