@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 import weightkinds.dask as on_dask
+from weightkinds.cli.selection import SelectedSource, Selection
 from weightkinds.display import printable, quote
 from weightkinds.errors import ClusterFailure, InvalidOption
 from weightkinds.extras import require
@@ -17,7 +18,6 @@ from weightkinds.files.outputs import is_stream, whole_or_nothing
 from weightkinds.files.parquet import ParquetSource
 from weightkinds.files.reading import layout_of
 from weightkinds.files.source import Source
-from weightkinds.files.streaming import SelectedSource, Selection
 from weightkinds.files.writing import write_parts
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report

@@ -12,6 +12,7 @@ import typer
 
 from weightkinds.cli.flags import rule_or_number
 from weightkinds.cli.jobs import source_of
+from weightkinds.cli.selection import SelectedSource, Selection
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidOption
 from weightkinds.families import Family
@@ -19,7 +20,6 @@ from weightkinds.families.registry import choose
 from weightkinds.files.parquet import ParquetSource
 from weightkinds.files.reading import layout_of
 from weightkinds.files.source import Block, Source, fold
-from weightkinds.files.streaming import SelectedSource, Selection
 from weightkinds.fitting.options import COLUMN_OPTIONS
 from weightkinds.formula.parsing import named_columns
 from weightkinds.layouts import Layout

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from weightkinds.cli.flags import layout_from, read_options
+from weightkinds.cli.machine import ThisMachine
+from weightkinds.cli.selection import SelectedSource, Selection
 from weightkinds.cli.targets import POOLED, chooser
 from weightkinds.cli.terminal import progress
 from weightkinds.errors import InvalidOption
-from weightkinds.files import streaming
 from weightkinds.files.reading import layout_of, opened
 from weightkinds.files.source import Source, Wanted
-from weightkinds.files.streaming import SelectedSource, Selection
 from weightkinds.files.writing import writer
 from weightkinds.layouts import Layout
 from weightkinds.validation import Report
@@ -23,14 +23,6 @@ from weightkinds.validation.report import dropped_text
 if TYPE_CHECKING:
     from weightkinds.cli.cluster import Cluster
     from weightkinds.diagnosis import Diagnosis
-
-
-class ThisMachine:
-    """Streams a source. `Cluster` does the same jobs on Dask."""
-
-    check = staticmethod(streaming.check_file)
-    pool = staticmethod(streaming.pool_file)
-    convert = staticmethod(streaming.convert_file)
 
 
 def worker(scheduler: str | None) -> "ThisMachine | Cluster":

@@ -14,8 +14,7 @@ from weightkinds.display import quote
 from weightkinds.errors import InvalidData
 from weightkinds.files.grids import GridSource
 from weightkinds.files.source import Block, Wanted, decoded
-from weightkinds.files.streaming import copy_rows, reject_rows
-from weightkinds.files.writing import writer, writes_text
+from weightkinds.files.writing import copy_rows, reject_rows, writer, writes_text
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.results import load
 from weightkinds.results.prediction import Request

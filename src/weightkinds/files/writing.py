@@ -4,7 +4,7 @@ import datetime
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -15,20 +15,20 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from weightkinds.blocks import over_blocks
+from weightkinds.blocks import Array, over_blocks
 from weightkinds.display import printable, quote
 from weightkinds.errors import TooLarge, Unsupported, UnwritableFile
 from weightkinds.extras import require
 from weightkinds.files.folders import PathLike
 from weightkinds.files.outputs import is_stream, whole_or_nothing
-from weightkinds.files.source import decoded
+from weightkinds.files.source import Block, decoded
 from weightkinds.files.stored import KEY, Stored
 from weightkinds.files.text import CODECS
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import require_dataset, unpack
 
-__all__ = ["Sink", "whole_or_nothing", "write", "write_parts", "writer", "writes_text"]
+__all__ = ["whole_or_nothing"]
 
 _ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  # A sheet would read _x0041_ as A.
 _BARE = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -83,6 +83,23 @@ def writer(path: PathLike) -> Iterator["Sink"]:
         sink = kind(stack.enter_context(pa.output_stream(str(draft), codec)), stack)
         yield sink
         sink.finish()
+
+
+def copy_rows(block: Block, rows: Array, sink: "Sink", first: bool, /, **more: Array) -> bool:
+    """From text to text, write the rows as they were typed. Say whether that could be done."""
+    if block.typed is None or block.lines is None or sink.delimiter is None:
+        return False
+    sink.stream.write(block.typed(block.lines[rows], sink.delimiter, first, more))
+    return True
+
+
+def reject_rows(
+    block: Block, rows: Array, sink: "Sink", first: bool, numbers: Sequence[str]
+) -> None:
+    """A column of `numbers` with words among them becomes text. The others keep their types."""
+    if not copy_rows(block, rows, sink, first):
+        mixed = [n for n in numbers if n in block.frame and block.frame[n].dtype == "object"]
+        sink(block.frame[rows].astype(dict.fromkeys(mixed, "str")))
 
 
 def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
