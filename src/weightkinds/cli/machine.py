@@ -14,7 +14,7 @@ from weightkinds.files.folders import PathLike
 from weightkinds.files.outputs import together
 from weightkinds.files.reading import layout_of
 from weightkinds.files.source import Block, Source, decoded
-from weightkinds.files.writing import copy_rows, reject_rows, write_parts, writer
+from weightkinds.files.writing import write_parts, writer
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.checking import check_block
@@ -47,12 +47,12 @@ class ThisMachine:
                     stack.enter_context(writer(p)) if p else None for p in (rejects, valid)
                 )
                 for block, report in selection.map(source, examine):
-                    first, broken = not reports, report.broken
+                    broken = report.broken
                     reports.append(report)
                     if reject:
-                        reject_rows(block, broken, reject, first, layout.number_columns)
+                        reject.reject(block, broken, layout.number_columns)
                     # A survey's bad rows stay with a weight of 0, so they cannot be copied.
-                    if keep and (layout.survey or not copy_rows(block, ~broken, keep, first)):
+                    if keep and (layout.survey or not keep.copy(block, ~broken)):
                         data = check_block(report.set_aside(block.frame), layout)[1]
                         mended = mended and data is not None
                         if data is not None:

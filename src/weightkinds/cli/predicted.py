@@ -14,7 +14,7 @@ from weightkinds.display import quote
 from weightkinds.errors import InvalidData
 from weightkinds.files.grids import GridSource
 from weightkinds.files.source import Block, Wanted, decoded
-from weightkinds.files.writing import copy_rows, reject_rows, writer, writes_text
+from weightkinds.files.writing import writer, writes_text
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.results import load
 from weightkinds.results.prediction import Request
@@ -73,13 +73,13 @@ def predict_file(
         with ExitStack() as stack:
             keep = stack.enter_context(writer(output))
             reject = stack.enter_context(writer(rejects)) if rejects else None
-            for place, each in enumerate(source.map(work)):
+            for each in source.map(work):
                 columns = _named(request, each, {*header, *each.frame.columns})
-                if not copy_rows(each.block, each.good, keep, not place, **columns):
+                if not keep.copy(each.block, each.good, **columns):
                     added = pd.DataFrame(columns, each.frame.index[each.good])
                     keep(pd.concat([each.frame[each.good], added], axis=1))
                 if reject:
-                    reject_rows(each.block, ~each.good, reject, not place, wanted.checked)
+                    reject.reject(each.block, ~each.good, wanted.checked)
                 else:
                     reports.append(report(each, rows))
                 rows, written = rows + len(each.frame), written + int(each.good.sum())

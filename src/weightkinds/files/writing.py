@@ -85,23 +85,6 @@ def writer(path: PathLike) -> Iterator["Sink"]:
         sink.finish()
 
 
-def copy_rows(block: Block, rows: Array, sink: "Sink", first: bool, /, **more: Array) -> bool:
-    """From text to text, write the rows as they were typed. Say whether that could be done."""
-    if block.typed is None or block.lines is None or sink.delimiter is None:
-        return False
-    sink.stream.write(block.typed(block.lines[rows], sink.delimiter, first, more))
-    return True
-
-
-def reject_rows(
-    block: Block, rows: Array, sink: "Sink", first: bool, numbers: Sequence[str]
-) -> None:
-    """A column of `numbers` with words among them becomes text. The others keep their types."""
-    if not copy_rows(block, rows, sink, first):
-        mixed = [n for n in numbers if n in block.frame and block.frame[n].dtype == "object"]
-        sink(block.frame[rows].astype(dict.fromkeys(mixed, "str")))
-
-
 def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
     """A named index is data, so it is written as columns."""
     named = [name for name in frame.index.names if name is not None and name not in frame]
@@ -116,6 +99,7 @@ class Sink:
     def __init__(self, stream: Any, stack: ExitStack) -> None:
         self.stream, self.stack = stream, stack
         self.writer: Any = None
+        self.has_header = False
 
     def __call__(self, rows: Dataset[Layout] | pd.DataFrame) -> None:
         try:
@@ -126,6 +110,20 @@ class Sink:
         except (pa.ArrowException, OverflowError, ValueError) as error:
             reason = printable("; ".join(map(str, error.args)))
             raise Unsupported(f"The table cannot be written in this format: {reason}.") from error
+
+    def copy(self, block: Block, rows: Array, /, **more: Array) -> bool:
+        """From text to text, write the rows as they were typed. Say whether that could be done."""
+        if block.typed is None or block.lines is None or self.delimiter is None:
+            return False
+        self.stream.write(block.typed(block.lines[rows], self.delimiter, not self.has_header, more))
+        self.has_header = True
+        return True
+
+    def reject(self, block: Block, rows: Array, numbers: Sequence[str]) -> None:
+        """A column of `numbers` with words among them becomes text. The others keep their types."""
+        if not self.copy(block, rows):
+            mixed = [n for n in numbers if n in block.frame and block.frame[n].dtype == "object"]
+            self(block.frame[rows].astype(dict.fromkeys(mixed, "str")))
 
     def frame_of(self, data: Dataset[Layout]) -> pd.DataFrame:
         """Text forgets that a share was a float32, so it gets the digits of a float64."""
@@ -182,7 +180,6 @@ class _Parquet(Sink):
 
 class _Csv(Sink):
     delimiter = ","
-    _started = False
 
     def append(self, frame: pd.DataFrame, layout: Layout | None) -> None:
         for name, column in frame.items():
@@ -192,7 +189,7 @@ class _Csv(Sink):
         table = pa.Table.from_pandas(frame, preserve_index=False)
 
         def render(rows: slice) -> pa.Buffer:
-            header = not self._started and not rows.start
+            header = not self.has_header and not rows.start
             options = pyarrow.csv.WriteOptions(include_header=header, delimiter=self.delimiter)
             text = pa.BufferOutputStream()
             pyarrow.csv.write_csv(table[rows], text, options)
@@ -200,7 +197,7 @@ class _Csv(Sink):
 
         for text in over_blocks(render, len(table), 1 << 15):
             self.stream.write(text)
-        self._started = True
+        self.has_header = True
 
 
 class _Tsv(_Csv):
