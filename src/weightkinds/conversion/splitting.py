@@ -6,7 +6,6 @@ from numbers import Integral, Real
 from typing import Generic, TypeAlias, overload
 
 import numpy as np
-from scipy import sparse
 
 from weightkinds.blocks import Array
 from weightkinds.conversion.drawing import deal, draw_copies
@@ -134,12 +133,14 @@ class _Units(Generic[L]):
     def _deal_copies(
         self, random: np.random.Generator, sizes: Sequence[int]
     ) -> Callable[[int], Array]:
+        from scipy.sparse import coo_array
+
         left, parts = self._counts.copy(), []
         for size in sizes[:-1]:
             drawn = draw_copies(random, left, size)
             left -= drawn
-            parts.append(sparse.coo_array(drawn))
-        parts.append(sparse.coo_array(left + self._copies - self._counts))
+            parts.append(coo_array(drawn))
+        parts.append(coo_array(left + self._copies - self._counts))
         return lambda part: parts[part].toarray()
 
 
@@ -178,11 +179,12 @@ def _kept_whole(data: Dataset[L], by: Names) -> tuple[Groups | None, str]:
 
 def _linked(a: Groups, b: Groups) -> Groups:
     """The smallest groups that part neither a group of `a` nor one of `b`."""
+    from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     nodes = len(a) + len(b)
     edges = (np.ones(len(a.codes)), (a.codes, len(a) + b.codes))
-    count, labels = connected_components(sparse.coo_array(edges, (nodes, nodes)), directed=False)
+    count, labels = connected_components(coo_array(edges, (nodes, nodes)), directed=False)
     return Groups(a.spread(labels[: len(a)]), count)
 
 

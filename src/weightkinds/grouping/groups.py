@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from weightkinds.blocks import BLOCK_ROWS, Array, empty, fill, over_blocks
 from weightkinds.caching import cached_property
@@ -90,6 +89,9 @@ class Groups:
         return max(BLOCK_ROWS, 2 * self._size)
 
     def _sum_slots(self, terms: Callable[[slice], Array]) -> Array:
+        # Imported here because checking or expanding a table should not wait for SciPy.
+        from scipy import sparse
+
         def add_up(block: slice) -> Array:
             slots = self._slots[block]
             # A sparse row adds its repeated entries. That is np.bincount without its conversions,
