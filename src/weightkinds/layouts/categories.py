@@ -26,7 +26,7 @@ from weightkinds.layouts.survey import Sampling
 from weightkinds.layouts.trials import TRIALS, limit_rule, remainder
 from weightkinds.records import Label, Outcomes, Records, refuse
 from weightkinds.rules.numbers import Numbers
-from weightkinds.rules.rule import Hint, Rule, not_missing, presence
+from weightkinds.rules.rule import Hint, Rule, outcome_rules
 
 Ordered: TypeAlias = Annotated[bool, Setting("The outcomes run from low to high.")]
 
@@ -164,8 +164,7 @@ class Categorical(OutcomesLayout):
         if column != self.outcome:
             return super().column_rules(column)
         demand = f"{quote(column)} must be one of {cells(self.levels)}"
-        labels = Rule("outcome-labels", (column,), demand, hint=self._label_hint, subject="type")
-        return [presence(column), labels, not_missing(column)]
+        return outcome_rules(column, demand, self._label_hint)
 
     def _label_hint(self, sample: pd.DataFrame) -> str:
         column = sample[self.outcome]

@@ -22,7 +22,7 @@ from weightkinds.records import Label
 from weightkinds.records.base import Records, refuse
 from weightkinds.rules.checks import register_check
 from weightkinds.rules.numbers import Numbers, read_numbers
-from weightkinds.rules.rule import Hint, Rule, not_missing, numeric, presence, within
+from weightkinds.rules.rule import HAS_RECORDS, Hint, Rule, not_missing, numeric, presence, within
 from weightkinds.rules.schema import schema_for
 
 if TYPE_CHECKING:
@@ -351,7 +351,7 @@ class Layout(Declaration, ABC):
     def _record_rule(self) -> Rule:
         columns = self._record_columns()
         return Rule(
-            "has-records",
+            HAS_RECORDS,
             columns,
             "it must hold at least one record",
             lambda *arrays: self.empty_rows(dict(zip(columns, arrays, strict=True))),

@@ -14,7 +14,7 @@ from weightkinds.layouts.layout import Layout, fresh_name
 from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Values
 from weightkinds.records.base import refuse
-from weightkinds.rules.rule import Rule
+from weightkinds.rules.rule import MISSING, Rule
 
 Weights: TypeAlias = Literal["precision", "variance"]
 
@@ -230,7 +230,7 @@ class Summary(ValuesLayout):
         return [
             Rule("positive", (self.n,), f"{n} must be above 0", lambda n: n <= 0, interval="real"),
             Rule(
-                "not-missing",
+                MISSING,
                 (self.sd, self.n),
                 f"{sd} can be missing only where {n} is 1",
                 lambda sd, n: np.isnan(sd) & (n > 1),

@@ -9,10 +9,11 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.declaration import Role, Setting, require_flag
-from weightkinds.layouts.rounding import EPSILON, Decimals, QuotientLayout, epsilon_of
+from weightkinds.layouts.rounding import Decimals, QuotientLayout, epsilon_of
 from weightkinds.layouts.trials import TRIALS, TrialsLayout
 from weightkinds.records import Trials
 from weightkinds.records.base import or_ones
+from weightkinds.rules.numbers import EPSILON
 from weightkinds.rules.rule import Rule
 
 _FIFTEEN_DIGITS = 5e-15

@@ -11,10 +11,9 @@ from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Setting, brief
 from weightkinds.layouts.layout import Layout
 from weightkinds.records import refuse
-from weightkinds.rules.numbers import LARGEST_COUNT
-from weightkinds.rules.rule import Hint, Rule
+from weightkinds.rules.numbers import EPSILON, LARGEST_COUNT
+from weightkinds.rules.rule import MISSING, Hint, Rule
 
-EPSILON = float(np.finfo(float).eps)
 _MOST_DECIMALS = 15
 
 Decimals: TypeAlias = Annotated[
@@ -82,7 +81,7 @@ class QuotientLayout(Layout):
     def missing_rule(self) -> Rule:
         quotient, size = both = self.columns[:2]
         demand = f"{quote(quotient)} can be missing only where {quote(size)} is 0"
-        return Rule("not-missing", both, demand, lambda q, size: np.isnan(q) & (size != 0))
+        return Rule(MISSING, both, demand, lambda q, size: np.isnan(q) & (size != 0))
 
     def count_rule(self, code: str, demand: str, hint: Hint) -> Rule:
         def breaks(quotients: Array, sizes: Array) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, TypeAlias
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Declaration, Role, Setting, brief, positive_number
-from weightkinds.rules.rule import Rule
+from weightkinds.rules.rule import MISSING, Rule
 
 _WEIGHT = Role(
     "Column of survey weights.",
@@ -121,7 +121,7 @@ class Survey(Declaration):
 
     def relaxed(self, rule: Rule) -> Rule:
         """A layout's rule, made to allow a missing value outside the subpopulation."""
-        if rule.code != "not-missing" or rule.columns[0] in self.columns:
+        if rule.code != MISSING or rule.columns[0] in self.columns:
             return rule
         return replace(
             rule,

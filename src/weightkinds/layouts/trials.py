@@ -18,7 +18,7 @@ from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Label, Outcomes, Trials
 from weightkinds.records.base import Records, or_ones
 from weightkinds.rules.numbers import LARGEST_COUNT, Numbers, read_numbers
-from weightkinds.rules.rule import Hint, Rule, is_fractional, not_missing, presence
+from weightkinds.rules.rule import Hint, Rule, is_fractional, outcome_rules
 
 TRIALS = Role(
     "Column that counts the trials of each row.",
@@ -167,19 +167,15 @@ class Bernoulli(TrialsLayout):
     def column_rules(self, column: str) -> list[Rule]:
         if column != self.outcome:
             return super().column_rules(column)
-        name = (column,)
         if self.event is not None:
             demand = f"{quote(column)} must be {cell(self.event)} or {cell(self.nonevent)}"
-            labels = Rule("outcome-labels", name, demand, subject="type")
-            return [presence(column), labels, not_missing(column)]
+            return outcome_rules(column, demand)
         demand = f"{quote(column)} must be 0 or 1, or boolean"
         return [
-            presence(column),
-            Rule("outcome-labels", name, demand, hint=self._coding_hint, subject="type"),
-            not_missing(column),
+            *outcome_rules(column, demand, self._coding_hint),
             Rule(
                 "outcome-binary",
-                name,
+                (column,),
                 demand,
                 lambda y: (y < 0) | (y > 1) | is_fractional(y),
                 self._coding_hint,

@@ -3,11 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-import numpy as np
-
 from weightkinds.blocks import Array
-
-EPSILON = float(np.finfo(float).eps)
+from weightkinds.rules.numbers import EPSILON
 
 
 @dataclass(frozen=True)

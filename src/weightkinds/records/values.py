@@ -7,7 +7,8 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.records.base import Records, finite, or_ones, product
-from weightkinds.records.sufficient import EPSILON, Grouping, Statistic, Sufficient, summed
+from weightkinds.records.sufficient import Grouping, Statistic, Sufficient, summed
+from weightkinds.rules.numbers import EPSILON
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,7 @@ import pandas as pd
 from weightkinds.blocks import Array
 
 LARGEST_COUNT = 2**53
+EPSILON = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)

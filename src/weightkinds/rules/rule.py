@@ -16,6 +16,8 @@ Domain: TypeAlias = Literal["real", "non-negative", "positive", "count"]
 
 # The code of the rules whose rows `missing="drop"` sets aside.
 MISSING = "not-missing"
+# The code of the one rule that a block of a valid table may break.
+HAS_RECORDS = "has-records"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Rule:
             rule on the whole table is broken only if `breaks` marks every row.
         interval: The values that pass form an interval, of reals or of integers, so a column
             passes if its least and greatest values do.
+
+    >>> rule = wk.Rule("runs-forwards", ("after", "before"), "a meter cannot run back", np.less)
+    >>> rule.breaks(np.array([12, 3]), np.array([10, 5])).tolist()
+    [False, True]
     """
 
     code: str
@@ -60,6 +66,12 @@ def numeric(column: str) -> Rule:
 
 def not_missing(column: str) -> Rule:
     return Rule(MISSING, (column,), f"{quote(column)} cannot be missing", interval="real")
+
+
+def outcome_rules(column: str, demand: str, hint: Hint = "") -> list[Rule]:
+    """The rules on a column whose every cell must be one of some outcomes."""
+    labels = Rule("outcome-labels", (column,), demand, hint=hint, subject="type")
+    return [presence(column), labels, not_missing(column)]
 
 
 def within(column: str, domain: Domain, hint: Hint = "") -> list[Rule]:

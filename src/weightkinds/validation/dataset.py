@@ -12,6 +12,7 @@ from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.extras import require
 from weightkinds.layouts import Layout, Violation
 from weightkinds.records.base import Records
+from weightkinds.rules.rule import HAS_RECORDS
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation.columns import assigned, selected
 from weightkinds.validation.frames import Frame, to_arrow
@@ -232,6 +233,6 @@ def filter_block(data: Dataset[L], condition: Condition) -> Dataset[L]:
 def _with_records(data: Dataset[L]) -> Dataset[L]:
     if not data._records.informative().any():
         demand, hint = "it must hold at least one record", "Hint: none of the rows kept holds one."
-        violation = Violation("has-records", data.layout.columns, demand, hint=hint)
+        violation = Violation(HAS_RECORDS, data.layout.columns, demand, hint=hint)
         Report.of(data.layout, len(data), [violation], []).require()
     return data

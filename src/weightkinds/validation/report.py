@@ -14,6 +14,7 @@ from weightkinds.display import Readable, counted, html_table, html_text
 from weightkinds.errors import InvalidData, InvalidLayout
 from weightkinds.layouts import Layout, Violation
 from weightkinds.rules.layout_schema import warn_of_shrinking
+from weightkinds.rules.rule import HAS_RECORDS
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation.frames import Frame, to_pandas
 from weightkinds.validation.subsets import overwritten, subset
@@ -65,7 +66,7 @@ class Report(Readable):
         has_records = not all(report._lacks_records for report in reports)
         for report in reports:
             for each in report.violations:
-                if not (has_records and each.rule == "has-records"):
+                if not (has_records and each.rule == HAS_RECORDS):
                     moved = replace(each, rows=tuple(start + row for row in each.rows))
                     key = (each.rule, each.columns)
                     merged[key] = merged[key].followed_by(moved) if key in merged else moved
@@ -131,12 +132,12 @@ class Report(Readable):
 
     @property
     def _lacks_records(self) -> bool:
-        return any(each.rule == "has-records" for each in self.violations)
+        return any(each.rule == HAS_RECORDS for each in self.violations)
 
     @property
     def rows_ok(self) -> bool:
         """Whether these rows could be part of a valid table, though they may hold no record."""
-        return all(each.rule == "has-records" for each in self.violations)
+        return all(each.rule == HAS_RECORDS for each in self.violations)
 
     def with_lines(self, lines: Array) -> Self:
         """The same report, saying where in a file each row stands."""
