@@ -221,3 +221,14 @@ def test_a_row_cannot_stay_in_a_design_without_its_stratum():
     frame = example(layout)
     report = wk.check(frame.assign(region=frame.region.shift()), layout, missing="drop")
     assert [(each.rule, each.rows) for each in report.violations] == [("not-missing", (0,))]
+
+
+@pytest.mark.parametrize("verb", [wk.aggregate, wk.compress, wk.describe])
+def test_a_list_inside_the_names_of_columns_is_refused(verb, beetles):
+    with pytest.raises(wk.InvalidLayout, match="name of a column, not a list"):
+        verb(beetles, by=[["dose"]])
+
+
+def test_a_key_that_is_named_twice_counts_once(beetles):
+    doses = beetles.frame[["dose"]].assign(rank=range(8))
+    assert beetles.join(doses, on=["dose", "dose"]).frame["rank"].tolist() == list(range(8))

@@ -10,7 +10,7 @@ import pandas as pd
 
 from weightkinds.blocks import CACHED_ROWS, Array, over_blocks
 from weightkinds.conversion.partials import concatenate
-from weightkinds.conversion.pooling import Names, as_names, chosen_covariates
+from weightkinds.conversion.pooling import Names, chosen_covariates
 from weightkinds.display import Readable, counted, listing, text_table
 from weightkinds.errors import InexactConversion, Unsupported
 from weightkinds.grouping.groups import Groups, group
@@ -21,6 +21,7 @@ from weightkinds.records.agreement import conditions, same_records
 from weightkinds.records.base import Records, product
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
+from weightkinds.validation.columns import as_names
 from weightkinds.validation.dataset import unpack
 
 _OF_THE_KERNEL = ("coef", "information", "se at a fixed dispersion", "log_kernel")

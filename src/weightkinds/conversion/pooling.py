@@ -20,6 +20,7 @@ from weightkinds.layouts.measurements import ValuesLayout
 from weightkinds.layouts.trials import TrialsLayout
 from weightkinds.records.base import exact_total
 from weightkinds.validation import Dataset
+from weightkinds.validation.columns import as_names
 from weightkinds.validation.dataset import L, require_dataset, take, trusted, unpack
 
 Names: TypeAlias = str | Iterable[Any] | None
@@ -101,11 +102,6 @@ def present(data: Dataset[L]) -> Dataset[L]:
     """The data without the rows whose frequency is 0."""
     frequency = unpack(data)[1].frequency
     return data if frequency is None or frequency.all() else take(data, np.flatnonzero(frequency))
-
-
-def as_names(names: str | Iterable[Any]) -> list[Any]:
-    several = isinstance(names, Iterable) and not isinstance(names, str)
-    return list(dict.fromkeys(names)) if several else [names]
 
 
 def chosen_covariates(data: Dataset[Layout], names: Names) -> list[Any]:

@@ -20,6 +20,7 @@ from weightkinds.layouts.layout import fresh_name
 from weightkinds.records import Outcomes, Trials, Values
 from weightkinds.records.base import product
 from weightkinds.validation import Dataset
+from weightkinds.validation.columns import as_names
 
 _MOST_GROUPS = 100_000
 _MOST_LEVELS = 100
@@ -90,7 +91,7 @@ def describe(
 
 
 def _names(given: Any, used: Used) -> list[Any]:
-    names = list(given) if pd.api.types.is_list_like(given) else [given]
+    names = as_names(given)
     layout, present = used.layout, used.frame.columns.tolist()
     for name in names:
         if name not in present:
@@ -100,7 +101,7 @@ def _names(given: Any, used: Used) -> list[Any]:
                 f"{quote(name)} says what a row stands for, so it is not a variable of the units."
                 "\nHint: to treat it as one, copy it with data.assign."
             )
-    return list(dict.fromkeys(names))
+    return names
 
 
 def _response(used: Used, units: Units) -> list[Line]:

@@ -14,19 +14,27 @@ from weightkinds.validation.frames import to_pandas
 from weightkinds.validation.ownership import copy_frame, read_only
 
 
+def as_names(names: Any) -> list[Any]:
+    """The name of one column, or those of several, as a list without repeats."""
+    given = list(names) if pd.api.types.is_list_like(names) else [names]
+    for name in given:
+        if not pd.api.types.is_hashable(name):
+            raise InvalidLayout(f"Expected the name of a column, not {kind_of(name)}.")
+    return list(dict.fromkeys(given))
+
+
 def require_columns(frame: pd.DataFrame, names: Sequence[Any], whose: str) -> None:
     known = frame.columns.tolist()
     for name in names:
-        if not pd.api.types.is_hashable(name):
-            raise InvalidLayout(f"Expected the name of a column, not {kind_of(name)}.")
         if name not in known:
             raise InvalidLayout(f"{whose} has no column {quote(name)}.\n{suggestion(name, known)}")
 
 
 def selected(frame: pd.DataFrame, layout: Layout, covariates: Sequence[Any]) -> pd.DataFrame:
-    require_columns(frame, covariates, "The dataset")
+    names = as_names(covariates)
+    require_columns(frame, names, "The dataset")
     roles = [name for name in frame.columns.tolist() if name in layout.columns]
-    return frame[[*dict.fromkeys(name for name in covariates if name not in roles), *roles]]
+    return frame[[name for name in names if name not in roles] + roles]
 
 
 def assigned(frame: pd.DataFrame, layout: Layout, covariates: Mapping[str, Any]) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from weightkinds.display import cell, listing
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout
 from weightkinds.rules.violation import BadRows
-from weightkinds.validation.columns import require_columns
+from weightkinds.validation.columns import as_names, require_columns
 from weightkinds.validation.frames import Frame, to_pandas
 from weightkinds.validation.report import invalid_rows
 from weightkinds.validation.subsets import subset
@@ -31,7 +31,7 @@ def joined(
         choices = listing(get_args(Unmatched))
         raise InvalidLayout(f"unmatched= is one of {choices}, not {cell(unmatched)}.")
     other = to_pandas(table)
-    keys: list[Any] = list(on) if pd.api.types.is_list_like(on) else [on]
+    keys = as_names(on)
     added = _added_columns(frame, other, keys)
 
     complete = other[keys].notna().all(axis="columns").to_numpy()
