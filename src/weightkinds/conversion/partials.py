@@ -75,8 +75,10 @@ class Pooling:
             frame = pooled.frame
             keys = pooled.covariates
             if self.verb == "compress":
-                keys += pooled.layout.columns[:-1]
-            distinct = sorted((len(group(frame, [name])), quote(name)) for name in keys)[::-1]
+                layout = pooled.layout
+                keys += tuple(name for name in layout.columns if name != layout.frequency)
+            distinct = [(len(group(frame, [name])), quote(name)) for name in keys]
+            distinct.sort(reverse=True)
             worst = ", ".join(f"{name} ({count:,})" for count, name in distinct[:3])
             raise TooLarge(
                 f"The result has passed {self.most_rows:,} rows, the limit for a local dataset. "

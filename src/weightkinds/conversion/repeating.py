@@ -1,6 +1,5 @@
 """Repeat rows, quickly and within the memory that there is."""
 
-from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -58,7 +57,7 @@ def gather(
         for name, column in columns.items():
             column.put(block, pieces if name in of_pieces else sources, places)
 
-    deque(over_blocks(work, len(rows)), 0)
+    list(over_blocks(work, len(rows)))
     return {name: column.result() for name, column in columns.items()}
 
 

@@ -154,7 +154,8 @@ def _kind(column: Column) -> str:
         return kind if kind == "text" else f"categories of {kind}"
     inferred = pd.api.types.infer_dtype(column)
     zoned = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None
-    return _KINDS.get(inferred, f"{inferred} values") + " with a zone" * zoned
+    kind = _KINDS.get(inferred, f"{inferred} values")
+    return f"{kind} with a zone" if zoned else kind
 
 
 def _same_levels(columns: Sequence[Column], dtype: pd.CategoricalDtype) -> list[Column]:

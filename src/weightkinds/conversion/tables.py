@@ -26,9 +26,9 @@ def assemble(columns: Mapping[Any, Any], order: Sequence[Any]) -> pd.DataFrame:
 
 
 def _holds_objects(array: Any) -> bool:
-    return bool(getattr(array.dtype, "numpy_dtype", array.dtype) == np.dtype(object)) and not (
-        isinstance(array.dtype, pd.ArrowDtype)
-    )
+    if isinstance(array.dtype, pd.ArrowDtype):
+        return False
+    return bool(getattr(array.dtype, "numpy_dtype", array.dtype) == np.dtype(object))
 
 
 def merged_levels(lists: Sequence["pd.Index[Any]"]) -> "pd.Index[Any]":

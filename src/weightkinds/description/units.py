@@ -161,7 +161,8 @@ class Units:
         unbiased = np.where(n > 1, n / (n - 1), np.nan)
         note = noting("", n < 2, "Fewer than two records show no spread and no error.")
         if self.design:
-            se = self.design.errors(gaps, or_ones(self.weight, len(gaps))) + 0 * unbiased
+            errors = self.design.errors(gaps, or_ones(self.weight, len(gaps)))
+            se = np.where(n > 1, errors, np.nan)
             note = noting(note, np.isnan(se) & (n > 1), self.design.reason)
         else:
             se = np.sqrt(noise * unbiased) / total

@@ -4,7 +4,6 @@ A hash table of millions of entries misses the processor's cache at every row. N
 plain integers reads memory in order, uses vector instructions and releases the interpreter's lock.
 """
 
-from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -46,7 +45,7 @@ def first_equal_rows(columns: Sequence[Array]) -> Array:
         differs = [bits(column.take(later)) != bits(column.take(heads)) for column in columns]
         return np.asarray(later[np.any(differs, axis=0)])
 
-    deque(over_blocks(link, rows, CACHED_ROWS), 0)
+    list(over_blocks(link, rows, CACHED_ROWS))
     # Rows that only share a hash with their head are few, and can equal only each other.
     strays = np.concatenate(list(over_blocks(unlike, rows, CACHED_ROWS)))
     if len(strays):

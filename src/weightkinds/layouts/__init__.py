@@ -42,8 +42,14 @@ __all__ = [
 @hookimpl
 def weightkinds_layouts() -> list[type[Layout]]:
     return [
-        *(Bernoulli, Binomial, Proportion),
-        *(Categorical, Multinomial),
-        *(Count, Rate, Amount),
-        *(Measurement, Summary),
+        Bernoulli,
+        Binomial,
+        Proportion,
+        Categorical,
+        Multinomial,
+        Count,
+        Rate,
+        Amount,
+        Measurement,
+        Summary,
     ]

@@ -64,10 +64,11 @@ class Declaration:
     """A frozen dataclass in which every field is annotated with a `Setting` or a `Role`."""
 
     def __post_init__(self) -> None:
-        defaults = {field.name: field.default for field in fields(self)}
+        optional = {field.name for field in fields(self) if field.default is None}
         for argument, role in self._role_settings().items():
-            if getattr(self, argument) is not None or defaults[argument] is not None:
-                self.settle(argument, _checked(argument, role, getattr(self, argument)))
+            value = getattr(self, argument)
+            if not (value is None and argument in optional):
+                self.settle(argument, _checked(argument, role, value))
         uses = defaultdict(list)
         for use in self._uses():
             uses[use.column].append(f"{use.argument}=")
@@ -110,9 +111,9 @@ class Declaration:
         def rename(value: Any) -> Any:
             if isinstance(value, Declaration):
                 return value.renamed(names)
-            return (
-                tuple(map(rename, value)) if isinstance(value, tuple) else names.get(value, value)
-            )
+            if isinstance(value, tuple):
+                return tuple(map(rename, value))
+            return names.get(value, value)
 
         return replace(self, **{a: rename(getattr(self, a)) for a in self._role_settings()})
 

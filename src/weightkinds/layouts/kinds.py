@@ -28,7 +28,9 @@ def define(cls: type["Layout"]) -> None:
         raise InvalidLayout(f"The kind of {cls.__name__} must be a name, not {cell(cls.kind)}.")
     for module, other in _defined[cls.kind].items():
         same_module = module == cls.__module__
-        if other.__name__ != cls.__name__ if same_module else module.startswith(f"{__package__}."):
+        defined_again = same_module and other.__name__ == cls.__name__
+        built_in = module.startswith(f"{__package__}.")
+        if (same_module or built_in) and not defined_again:
             raise InvalidLayout(
                 f"{cls.__name__} cannot have the kind {quote(cls.kind)}, which {other.__name__} "
                 "has: a stored layout would open as the wrong one.\nHint: choose another kind."

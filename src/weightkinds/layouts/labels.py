@@ -52,7 +52,8 @@ def places_of(ours: Sequence[Label | None], theirs: Sequence[Label | None]) -> l
         )
     known: dict[Label | None, int] = {}
     for place, label in enumerate(theirs):
-        known |= {} if label is None else {label: place, str(label): place}
+        if label is not None:
+            known[label] = known[str(label)] = place
     found = [-1 if label is None else known.get(label, known.get(str(label), -1)) for label in ours]
     if sorted(found) == list(range(len(ours))):
         return found
@@ -78,11 +79,10 @@ def cut_groups(
     copies = empty(len(counts) * rows, np.int64).reshape(rows, len(counts))
     for place, count in enumerate(counts):
         copies[:, place] = count
-    kept = (
-        ((copies > 0) | (or_ones(records.size, rows) != 1)[:, None]).ravel()
-        if keep_single
-        else None
-    )
+    kept = None
+    if keep_single:
+        is_group = or_ones(records.size, rows) != 1
+        kept = ((copies > 0) | is_group[:, None]).ravel()
     if records.frequency is not None:
         exact_total(rows, records.frequency, records.size, what="trials")
         copies *= records.frequency[:, None]

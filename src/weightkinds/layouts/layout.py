@@ -102,7 +102,8 @@ class Layout(Declaration, ABC):
     @property
     def barred(self) -> set[str]:
         """The columns that cannot be terms of a model."""
-        return {*self.response_columns, *filter(None, [self.frequency])}
+        copies = [self.frequency] if self.frequency else []
+        return {*self.response_columns, *copies}
 
     def meanings(self) -> list[str]:
         """What each weight claims, such as `"n" counts binomial trials`."""
@@ -273,11 +274,7 @@ class Layout(Declaration, ABC):
         if list(self.roles) != list(kept.roles):
             return design
         names = dict(zip(self.columns, kept.columns, strict=True))
-        # Texts are compared because the labels 1, 1.0 and True are equal.
-        ours_text, their_text = (
-            _toml(each.to_dict() | {"sampling": 0}) for each in (self.renamed(names), kept)
-        )
-        return names if ours_text == their_text else design
+        return names if _without_design(self.renamed(names)) == _without_design(kept) else design
 
     def split(self, records: Any) -> tuple[Records, Array | None]:
         """Cut each row into as many pieces as this layout needs; mark those to keep, if not all."""
@@ -357,6 +354,11 @@ class Layout(Declaration, ABC):
             lambda *arrays: self.empty_rows(dict(zip(columns, arrays, strict=True))),
             subject="table",
         )
+
+
+def _without_design(layout: Layout) -> str:
+    """Its other arguments, as text, because the labels 1, 1.0 and True would be equal."""
+    return _toml({key: value for key, value in layout.to_dict().items() if key != "sampling"})
 
 
 def _toml(arguments: Mapping[str, Any]) -> str:

@@ -37,8 +37,10 @@ class ValuesLayout(Layout):
     def require_weights(self, records: Values, weights: Weights | None = None) -> None:
         """Refuse records that have other weights than these: by default, that have any."""
         wanted = {None: _PLAIN, "precision": _RELATIVE, "variance": _KNOWN}[weights]
-        claim = _PLAIN if records.precision is None else _RELATIVE
-        claim = claim if records.variance is None else _KNOWN
+        if records.variance is not None:
+            claim = _KNOWN
+        else:
+            claim = _PLAIN if records.precision is None else _RELATIVE
         if claim == wanted:
             return
         if wanted == _PLAIN:

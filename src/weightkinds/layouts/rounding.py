@@ -92,7 +92,9 @@ class QuotientLayout(Layout):
     def decimals_hint(self, quotients: Array) -> str:
         """Points to `decimals` if the values seem to have been rounded otherwise than declared."""
         quotients = quotients[np.isfinite(quotients)].astype(float)
-        places = [d for d in range(7) if np.allclose(quotients, quotients.round(d), 1e-7, 0)]
+        places = [
+            d for d in range(7) if np.allclose(quotients, quotients.round(d), rtol=1e-7, atol=0)
+        ]
         if places and places[0] != self.decimals:
             return f"if the column was rounded, declare decimals={places[0]}."
         return ""

@@ -157,8 +157,10 @@ class Survey(Declaration):
 
 def fate_of_design(source: Survey | None, target: Survey | None) -> str | None:
     """What a conversion would do to the design; None if it would at most rename its columns."""
+    if (source is None) != (target is None):
+        return "lost" if source else "invented"
     if source is None or target is None:
-        return "lost" if source else "invented" if target else None
+        return None
     if list(source.roles) != list(target.roles) or source.variance_scale != target.variance_scale:
         return "changed"
     # A name that both have must keep its part: strata may not become clusters.

@@ -6,6 +6,7 @@ A field that is None stands for a column of ones.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from functools import reduce
+from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -36,12 +37,12 @@ def exact_total(rows: int, *factors: Array | None, what: str) -> int:
     present = [factor for factor in factors if factor is not None]
     if not present or not rows:
         return rows
-    if np.prod([float(factor.max()) for factor in present]) * rows < 2.0**62:
-        total = int(or_ones(product(*present, dtype=np.int64), rows).sum())
-    else:
+    # Integers would wrap around, so first try a cheap bound on the total, and then floats.
+    total = rows * prod(int(factor.max()) for factor in present)
+    if total >= 2**62:
         total = int(or_ones(product(*present), rows).sum(dtype=float))
-        if total < 2**62:
-            total = int(or_ones(product(*present, dtype=np.int64), rows).sum())
+    if total < 2**62:
+        total = int(or_ones(product(*present, dtype=np.int64), rows).sum())
     if total > LARGEST_COUNT:
         size = f"{total:,}" if total < 2**62 else f"about {total:.3g}"
         raise TooLarge(

@@ -73,4 +73,6 @@ def close(a: ArrayLike, b: ArrayLike, rtol: float) -> bool:
     """Whether they agree, to this share of the largest finite value."""
     first, second = np.asarray(a, float), np.asarray(b, float)
     size = np.abs(first[np.isfinite(first)]).max(initial=0)
-    return first.shape == second.shape and np.allclose(first, second, 0, rtol * size, True)
+    return first.shape == second.shape and np.allclose(
+        first, second, rtol=0, atol=rtol * size, equal_nan=True
+    )

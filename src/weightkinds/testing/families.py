@@ -108,7 +108,9 @@ class _Records:
 
     def _observed(self) -> None:
         mistake = "With observed=True, the information must be minus the derivative of the score."
-        self._require(self._local(self.eta, None, True).information, -self._slope("score"), mistake)
+        self._require(
+            self._local(self.eta, observed=True).information, -self._slope("score"), mistake
+        )
 
     @np.errstate(all="ignore")
     def _deviance(self) -> None:
@@ -146,7 +148,8 @@ class _Records:
     def _concave(self) -> None:
         for factor in (0.02, 0.2, 1, 1.5, 5, 50):
             with np.errstate(all="ignore"):
-                information = self._local(self.link.of(self.mean * factor), None, True).information
+                eta = self.link.of(self.mean * factor)
+            information = self._local(eta, observed=True).information
             if (information < -1e-9 * np.abs(information).max()).any():
                 raise Nonconforming(
                     "It says that it is concave, but it is not, so a fit could miss the maximum."

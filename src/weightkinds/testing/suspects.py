@@ -54,7 +54,7 @@ def _mistakes(problem: Problem, pools: bool) -> Iterator[tuple[str, Array, Array
         yield advice, weight, ones, problem.offset
         yield advice, ones, weight, problem.offset
     if problem.offset.any():
-        yield DROPS_OFFSET, each, problem.copies, 0 * ones
+        yield DROPS_OFFSET, each, problem.copies, np.zeros_like(ones)
 
 
 def _is_maximum(problem: Problem, family: Family, eta: Array, weight: Array, copies: Array) -> bool:

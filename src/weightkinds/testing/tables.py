@@ -17,6 +17,7 @@ from weightkinds.layouts import Amount, Binomial, Count, Layout, Measurement, Mu
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.records import Records
 from weightkinds.validation import Dataset, validate
+from weightkinds.validation.dataset import unpack
 
 _LAYOUTS: dict[str, Layout] = {
     "trials": Binomial("y", trials="w"),
@@ -40,7 +41,7 @@ class Table:
 
     @property
     def records(self) -> Records:
-        return self.data.layout.decode(self.data.frame)
+        return unpack(self.data)[1]
 
     @property
     def several_outcomes(self) -> bool:
@@ -78,7 +79,9 @@ def given_tables(
     data: Dataset[Layout] | Sequence[Dataset[Layout]] | None, terms: str | None, groups: str | None
 ) -> list[Table]:
     """An author's tables. By default the formula has every covariate but the groups."""
-    datasets = [] if data is None else data if isinstance(data, list | tuple) else [data]
+    if data is None:
+        return []
+    datasets = data if isinstance(data, list | tuple) else [data]
     tables = []
     for each in datasets:
         if not isinstance(each, Dataset):

@@ -1,4 +1,4 @@
-"""Run a layout's schema on a frame."""
+"""Check a table against a layout, and keep the two together."""
 
 from weightkinds.validation.checking import check, validate
 from weightkinds.validation.dataset import Dataset

@@ -183,8 +183,9 @@ class Dataset(Generic[L_co]):
     def _head(self) -> tuple[list[Any], list[list[str]]]:
         head = self._frame.head(_ROWS_SHOWN).itertuples(index=False, name=None)
         rows = [[f"{v:.10g}" if isinstance(v, float) else str(v) for v in row] for row in head]
-        more = [["..."] * self._frame.shape[1]] * (len(self) > _ROWS_SHOWN)
-        return list(self._frame.columns), rows + more
+        if len(self) > _ROWS_SHOWN:
+            rows.append(["..."] * len(self._frame.columns))
+        return list(self._frame.columns), rows
 
 
 def trusted(frame: pd.DataFrame, layout: L, dropped: int = 0) -> Dataset[L]:

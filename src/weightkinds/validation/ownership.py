@@ -4,7 +4,7 @@ Copy-on-write guards against writes through pandas. It does not see a write to t
 a pandas, Polars or Arrow table was made from, or one through `Series.array`.
 """
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,7 +44,7 @@ def _stacked(columns: Sequence[Array], dtype: np.dtype[Any]) -> Array:
         for target, values in zip(block, columns, strict=True):
             target[part] = values[part]
 
-    deque(over_blocks(copy, rows, _ROWS_AT_ONCE), 0)
+    list(over_blocks(copy, rows, _ROWS_AT_ONCE))
     return block
 
 

@@ -74,7 +74,8 @@ class Report(Readable):
         layout = reports[0].layout
         order = {(rule.code, rule.columns): place for place, rule in enumerate(layout.rules())}
         keys = sorted(merged, key=lambda key: order.get(key, len(order)))
-        violations = [replace(merged[key], n_rows=start * bool(merged[key].rows)) for key in keys]
+        found = [merged[key] for key in keys]
+        violations = [replace(each, n_rows=start if each.rows else 0) for each in found]
         blocks = tuple(block for each in reports for block in each._blocks)
         return cls(layout, tuple(violations), blocks, sum(each.n_dropped for each in reports))
 
