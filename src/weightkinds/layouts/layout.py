@@ -40,7 +40,13 @@ Frequency: TypeAlias = Annotated[
         meaning="counts copies of the row",
     ),
 ]
-_RENAMED = {"_decode": "to_records", "_encode": "to_columns", "_row_rules": "row_rules"}
+_RENAMED = {
+    "_decode": "to_records",
+    "_encode": "to_columns",
+    "_row_rules": "row_rules",
+    "_column_rules": "column_rules",
+    "_empty_rows": "empty_rows",
+}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -65,8 +71,12 @@ class Layout(Declaration, ABC):
 
     def __init_subclass__(cls) -> None:
         # Left alone, a method under its former name would never run, and its rules with it.
-        if old := next((name for name in _RENAMED if name in vars(cls)), None):
-            raise InvalidLayout(f"Rename {cls.__name__}.{old} to {_RENAMED[old]}.")
+        if renames := [f"{old} to {new}" for old, new in _RENAMED.items() if hasattr(cls, old)]:
+            raise InvalidLayout(
+                f"{cls.__name__} has methods that would never be called: rename "
+                f"{', '.join(renames)}.\nHint: _story and _hint are now story and hint, "
+                "self._exposure is self.exposure_of, and self._require is self.require_weights."
+            )
         if "kind" in vars(cls):
             define(cls)
 
