@@ -4,11 +4,14 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import Annotated
 
+import numpy as np
 import pytest
 from tables import table
 
 import weightkinds as wk
+from weightkinds.records import Outcomes, Values, or_ones
 
 PLUGIN = """
 from dataclasses import KW_ONLY, dataclass
@@ -96,6 +99,53 @@ def test_a_layout_needs_no_installing_and_can_be_defined_again():
             kind = "visits"
 
         assert type(wk.Layout.from_toml(Visits("y").to_toml())) is Visits
+
+
+@dataclass(frozen=True, repr=False)
+class Cents(wk.ValuesLayout):
+    kind = "cents"
+
+    cents: Annotated[str, wk.Role("Column of prices.", "real")]
+    precision: Annotated[str | None, wk.Role("Column of precisions.", "positive")] = None
+
+    def to_records(self, cents, precision=None):
+        return Values(mean=cents / 100, precision=precision)
+
+    def to_columns(self, records):
+        self.require_weights(records, "precision" if self.precision else None)
+        return {"cents": records.mean * 100, "precision": records.precision}
+
+
+def test_a_layout_of_values_needs_only_its_two_translations():
+    data = table(Cents("c", frequency="f"), c=[100, 400], f=[2, 1])
+    assert wk.aggregate(data).frame[["mean", "n"]].to_numpy().tolist() == [[2, 3]]
+    assert wk.expand(data).frame["c"].tolist() == [100, 100, 400]
+    assert "Normal" in data.layout.explain()
+    with pytest.raises(wk.InexactConversion, match="each value's own would be lost"):
+        wk.aggregate(table(Cents("c", precision="w"), c=[100, 400], w=[2, 1]))
+
+
+def test_a_layout_of_outcomes_needs_only_its_outcomes_and_two_translations():
+    @dataclass(frozen=True, repr=False)
+    class Season(wk.OutcomesLayout):
+        kind, outcomes = "season", ("lost", "drawn", "won")
+
+        won: Annotated[str, wk.Role("Column of wins.", "count")]
+        lost: Annotated[str, wk.Role("Column of losses.", "count")]
+        played: Annotated[str, wk.Role("Column of games.", "count", is_size=True)]
+
+        def to_records(self, won, lost, played):
+            counts = np.column_stack([lost, played - won - lost, won])
+            return Outcomes(levels=self.outcomes, counts=counts, trials=played)
+
+        def to_columns(self, records):
+            played = or_ones(records.trials, len(records))
+            return {"won": records.count_of(2), "lost": records.count_of(0), "played": played}
+
+    data = table(Season("w", "l", "n"), w=[2, 1], l=[1, 0], n=[4, 1])
+    assert wk.aggregate(data).frame.to_dict("list") == {"lost": [1], "drawn": [1], "won": [3]}
+    assert wk.expand(data).frame["outcome"].tolist() == ["lost", "drawn", "won", "won", "won"]
+    assert wk.fit(data).predict().iloc[0].tolist() == pytest.approx([0.2, 0.2, 0.6])
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ class OutcomesLayout(Layout):
     """
 
     record_type = Outcomes
-    ordered: bool
+    ordered: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -53,6 +53,10 @@ class OutcomesLayout(Layout):
     @abstractmethod
     def outcomes(self) -> tuple[Label, ...]:
         """The outcomes' names, in order."""
+
+    @property
+    def record(self) -> str:
+        return "one group of trials"
 
     def adopt(self, source: Layout, records: Records) -> Outcomes:
         given = records.as_kind(Outcomes)
@@ -70,7 +74,27 @@ class OutcomesLayout(Layout):
             return given
         return replace(given.rearranged(places), levels=self.outcomes, ordered=self.ordered)
 
-    def order_story(self) -> str:
+    def expanded(self, taken: Collection[Any]) -> "Categorical":
+        return Categorical(fresh_name("outcome", taken), levels=self.outcomes, ordered=self.ordered)
+
+    def aggregated(self, taken: Collection[Any]) -> "Multinomial":
+        names = [str(level) for level in self.outcomes]
+        for place, name in enumerate(names):
+            if name in taken or not name:
+                names[place] = fresh_name(name or "blank", {*taken, *names})
+        return Multinomial(names, ordered=self.ordered)
+
+    def story(self) -> list[str]:
+        return [
+            "Each row is m independent trials that share the probabilities p1, p2, ... of the "
+            "outcomes, which occurred y1, y2, ... times. Its likelihood is "
+            "m! / (y1! y2! ...) p1^y1 p2^y2 ...",
+            self._order_story(),
+            "Doubling every count claims twice the evidence: standard errors shrink by the "
+            "square root of 2, and the row is still one record.",
+        ]
+
+    def _order_story(self) -> str:
         """The paragraph of `explain` about the outcomes."""
         if self.ordered:
             return (
@@ -137,13 +161,6 @@ class Categorical(OutcomesLayout):
     def expanded(self, taken: Collection[Any]) -> Self:
         return replace(self, frequency=None)
 
-    def aggregated(self, taken: Collection[Any]) -> "Multinomial":
-        names = [str(level) for level in self.levels]
-        for place, name in enumerate(names):
-            if name in taken or not name:
-                names[place] = fresh_name(name or "blank", {*taken, *names})
-        return Multinomial(names, ordered=self.ordered)
-
     def split(self, records: Outcomes) -> tuple[Records, Array | None]:
         """A group becomes a piece for each outcome, in order. A single trial stays one row."""
         if records.counts is None:
@@ -180,7 +197,7 @@ class Categorical(OutcomesLayout):
         return [
             f"Each row is one trial, whose outcome is in {quote(self.outcome)}. Its likelihood is "
             "the probability of that outcome. Doubling the rows doubles the evidence.",
-            self.order_story(),
+            self._order_story(),
         ]
 
 
@@ -210,10 +227,6 @@ class Multinomial(OutcomesLayout):
         return tuple(self.counts)
 
     @property
-    def record(self) -> str:
-        return "one group of trials"
-
-    @property
     def response_columns(self) -> tuple[str, ...]:
         return self.outcomes
 
@@ -228,9 +241,6 @@ class Multinomial(OutcomesLayout):
         """A column's name says which outcome it counts, so none is carried to another place."""
         carried = super().carried(source)
         return carried if self.outcomes == source.outcomes else {}
-
-    def expanded(self, taken: Collection[Any]) -> Categorical:
-        return Categorical(fresh_name("outcome", taken), levels=self.counts, ordered=self.ordered)
 
     def aggregated(self, taken: Collection[Any]) -> Self:
         return replace(self, frequency=None)
@@ -268,13 +278,3 @@ class Multinomial(OutcomesLayout):
     def empty_rows(self, columns: Mapping[str, Array]) -> Any:
         no_trials = reduce(np.logical_and, (columns[name] == 0 for name in self.counts))
         return super().empty_rows(columns) | no_trials
-
-    def story(self) -> list[str]:
-        return [
-            "Each row is m independent trials that share the probabilities p1, p2, ... of the "
-            "outcomes, which occurred y1, y2, ... times. Its likelihood is "
-            "m! / (y1! y2! ...) p1^y1 p2^y2 ...",
-            self.order_story(),
-            "Doubling every count claims twice the evidence: standard errors shrink by the "
-            "square root of 2, and the row is still one record.",
-        ]

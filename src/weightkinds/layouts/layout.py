@@ -310,9 +310,9 @@ class Layout(Declaration, ABC):
     def record(self) -> str:
         """What one record is, in a few words."""
 
-    @abstractmethod
     def expanded(self, taken: Collection[Any]) -> "Layout":
         """The layout that `expand` gives. New columns avoid the names `taken`."""
+        return replace(self, frequency=None)
 
     @abstractmethod
     def aggregated(self, taken: Collection[Any]) -> "Layout":

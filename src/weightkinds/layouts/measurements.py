@@ -7,13 +7,14 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.display import quote
+from weightkinds.display import listing, quote
 from weightkinds.errors import InexactConversion, InvalidLayout
 from weightkinds.layouts.declaration import Role
 from weightkinds.layouts.layout import Layout, fresh_name
 from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Values
 from weightkinds.records.base import refuse
+from weightkinds.records.values import unequal_precision
 from weightkinds.rules.rule import MISSING, Rule
 
 Weights: TypeAlias = Literal["precision", "variance"]
@@ -33,6 +34,17 @@ class ValuesLayout(Layout):
     @property
     def record(self) -> str:
         return "one measured value"
+
+    def aggregated(self, taken: Collection[Any]) -> "Summary":
+        mean = self.roles.get("value") or fresh_name("mean", taken)
+        used = {*taken, mean}
+        return Summary(mean, n=fresh_name("n", used), sd=fresh_name("sd", used))
+
+    def story(self) -> list[str]:
+        return [
+            f"Each row holds measured values, from {listing(self.response_columns)}. In a Gaussian "
+            "model their likelihood is Normal. Doubling the rows doubles the evidence."
+        ]
 
     def require_weights(self, records: Values, weights: Weights | None = None) -> None:
         """Refuse records that have other weights than these: by default, that have any."""
@@ -124,13 +136,8 @@ class Measurement(ValuesLayout):
 
     def aggregated(self, taken: Collection[Any]) -> "Summary":
         if self._accuracy:
-            raise refuse(
-                f"aggregate values weighted by {quote(self._accuracy)}",
-                "a Summary holds values of equal precision, so each value's own would be lost",
-                "fit the rows as they are, or merge identical ones with compress",
-            )
-        used = {*taken, self.value}
-        return Summary(self.value, n=fresh_name("n", used), sd=fresh_name("sd", used))
+            raise unequal_precision(f"values weighted by {quote(self._accuracy)}")
+        return super().aggregated(taken)
 
     def to_records(
         self, value: Array, precision: Any = None, variance: Any = None, standard_error: Any = None

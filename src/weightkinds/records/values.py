@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.records.base import Records, finite, or_ones, product
+from weightkinds.errors import InexactConversion
+from weightkinds.records.base import Records, finite, or_ones, product, refuse
 from weightkinds.records.sufficient import Grouping, Statistic, Sufficient, summed
 from weightkinds.rules.numbers import EPSILON
 
@@ -78,6 +79,8 @@ class Values(Records):
         return total, mean, finite(squares)
 
     def pooled(self, groups: Grouping) -> Self:
+        if self.precision is not None or self.variance is not None:
+            raise unequal_precision("values that each have a precision or a variance")
         n = self.counted(groups, self.n, "values")
         _, mean, squares = self.moments(groups)
         sd = np.sqrt(squares / np.where(n > 1, n - 1, np.nan))
@@ -109,3 +112,11 @@ class Values(Records):
     def log_constant(self) -> float:
         weight = or_ones(self.weight, len(self)).astype(float)
         return self.over_records(np.log(weight / (2 * np.pi))) / 2
+
+
+def unequal_precision(what: str) -> InexactConversion:
+    return refuse(
+        f"aggregate {what}",
+        "a Summary holds values of equal precision, so each value's own would be lost",
+        "fit the rows as they are, or merge identical ones with compress",
+    )
