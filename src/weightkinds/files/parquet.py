@@ -1,7 +1,6 @@
 """Parquet files."""
 
 import json
-import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -148,25 +147,15 @@ class ParquetSource(Source):
         needed = set(Wanted(self.layout, wanted.others, wanted.only).needed(spelt.values()))
         names = {old: new for old, new in spelt.items() if new in needed}
         # An index that has a name is data, and is read as any other column.
-        pandas = (
-            {b"pandas": json.dumps(about | {"index_columns": [], "column_indexes": []})}
-            if types
-            else {}
-        )
-        metadata = (schema.metadata or {}) | pandas
+        metadata = dict(schema.metadata or {})
+        if types:
+            metadata[b"pandas"] = json.dumps(about | {"index_columns": [], "column_indexes": []})
         schema = pa.schema([field for field in schema if field.name in names], metadata)
         self._unordered = [names[name] for name in unordered_columns(schema)]
-        self._files = [
-            _File(
-                Path(os.path.abspath(path)),
-                schema,
-                stored[at],
-                names,
-                {k: v[at : at + 1] for k, v in keys.items()},
-                ranges[at],
-            )
-            for at, path in enumerate(paths)
-        ]
+        self._files = []
+        for at, path in enumerate(map(Path.absolute, paths)):
+            its_keys = {name: values[at : at + 1] for name, values in keys.items()}
+            self._files.append(_File(path, schema, stored[at], names, its_keys, ranges[at]))
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         frames = self.passes.enter_context(closing(self._frames()))

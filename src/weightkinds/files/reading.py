@@ -123,8 +123,7 @@ def opened(path: Paths, wanted: Wanted, options: ReadOptions) -> Iterator[Source
         try:
             named = [_kept(p, stack) if is_stream(p) else p for p in named_files(path)]
             paths = [part for each in named for part in parts_of(each)]
-            kinds = ["Parquet"] if any(map(Path.is_dir, named)) else []
-            kinds = list(dict.fromkeys(kinds + [_kind(p) for p in named if not p.is_dir()]))
+            kinds = list(dict.fromkeys(map(_kind, named)))
         except OSError as error:
             name = quote(error.filename or path)
             raise UnreadableFile(f"Cannot open {name}: {error.strerror}.") from error
@@ -141,7 +140,7 @@ def opened(path: Paths, wanted: Wanted, options: ReadOptions) -> Iterator[Source
         if kinds == ["Parquet"]:
             root = Path(os.path.commonpath([os.path.abspath(each) for each in named]))
             source = ParquetSource(paths, root, wanted)
-        elif paths[0].suffix.lower() in READERS:
+        elif kinds == ["a Stata, SPSS or SAS file"]:
             source = StatisticalSource(paths, wanted, options)
         else:
             files: list[GridFile] = []
@@ -165,7 +164,7 @@ def _kept(pipe: Path, stack: ExitStack) -> Path:
 
 
 def _kind(path: Path) -> str:
-    if is_parquet(path):
+    if path.is_dir() or is_parquet(path):
         return "Parquet"
     if path.suffix.lower() in READERS:
         return "a Stata, SPSS or SAS file"

@@ -73,14 +73,9 @@ class Stored:
 
 
 def _pack(levels: "pd.Index[Any]") -> str:
-    table = pa.Table.from_pandas(pd.DataFrame({"levels": levels}), preserve_index=False)
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return b64encode(sink.getvalue()).decode()
+    stream = pa.ipc.serialize_pandas(pd.DataFrame({"levels": levels}), preserve_index=False)
+    return b64encode(stream).decode()
 
 
 def _unpack(text: str) -> "pd.Index[Any]":
-    frame: pd.DataFrame = pa.ipc.open_stream(b64decode(text)).read_pandas()
-    levels: pd.Index[Any] = pd.Index(frame["levels"])
-    return levels.rename(None)
+    return pd.Index(pa.ipc.deserialize_pandas(b64decode(text))["levels"].rename(None))

@@ -61,9 +61,8 @@ def write_parts(parts: Iterable[Dataset[Layout]], path: PathLike) -> tuple[Layou
 def _format(path: PathLike) -> tuple[type["Sink"] | None, str | None]:
     *_, inner, suffix = ["", "", *Path(path).suffixes]
     codec = CODECS.get(suffix.lower())
-    return _SINKS.get(
-        (inner if codec else suffix).lower(), _Csv if is_stream(path) else None
-    ), codec
+    default = _Csv if is_stream(path) else None
+    return _SINKS.get((inner if codec else suffix).lower(), default), codec
 
 
 def writes_text(path: PathLike) -> bool:
@@ -159,14 +158,7 @@ class _Parquet(Sink):
                 frame[name] = levels.take(frame[name].cat.codes.to_numpy(), allow_fill=True)
         table = pa.Table.from_pandas(frame, preserve_index=False)
         if self.writer is None:
-            fields = [
-                field.with_type(
-                    pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered)
-                )
-                if pa.types.is_dictionary(field.type)
-                else field
-                for field in table.schema
-            ]
+            fields = list(map(_with_wide_codes, table.schema))
             # pandas cannot read back its own name for the type of a list or a struct.
             about = table.schema.pandas_metadata
             nested = [field.name for field in fields if field.type.num_fields]
@@ -176,6 +168,13 @@ class _Parquet(Sink):
             parquet = pq.ParquetWriter(self.stream, schema, write_page_checksum=True)
             self.writer = self.stack.enter_context(parquet)
         self.writer.write_table(table.cast(self.writer.schema))
+
+
+def _with_wide_codes(field: pa.Field) -> pa.Field:
+    """A later block may have more levels than the first."""
+    if not pa.types.is_dictionary(field.type):
+        return field
+    return field.with_type(pa.dictionary(pa.int32(), field.type.value_type, field.type.ordered))
 
 
 class _Csv(Sink):
