@@ -1,4 +1,3 @@
-import copy
 import json
 import pickle
 import subprocess
@@ -125,7 +124,7 @@ def test_batches_refuse_quantiles_and_say_what_to_pass(terms):
 def test_the_knots_that_memory_finds_can_be_passed():
     encoding, design = learn("bs(x, df=6)")
     knots = encoding.to_dict()["factors"][0]["learnt"][0]["knots"][1:-1]
-    batched, _ = learn_in_batches(f"bs(x, knots={knots})", [FRAME[:9], FRAME[9:]])
+    batched, _ = learn_in_batches(f"bs(x, knots={list(knots)})", [FRAME[:9], FRAME[9:]])
     np.testing.assert_array_equal(batched.design(FRAME).matrix(), design.matrix())
 
 
@@ -251,28 +250,18 @@ def test_a_level_with_no_plain_form_is_refused_by_name():
         learn("C(v)", frame)[0].to_dict()
 
 
-def damaged(form):
-    """The form with each of its parts in turn removed, or replaced by something foreign."""
-    yield from (None, [[]], {"a": 1}, float("nan")) if form is not None else (0, {})
-    if isinstance(form, list | dict):
-        for key in form if isinstance(form, dict) else range(len(form)):
-            shorter = copy.copy(form)
-            del shorter[key]
-            yield shorter
-            for part in damaged(form[key]):
-                changed = copy.copy(form)
-                changed[key] = part
-                yield changed
+def test_a_form_whose_names_would_change_is_refused():
+    form = learn("g")[0].to_dict()
+    form["factors"][0]["levels"].reverse()
+    with pytest.raises(ValueError, match="names"):
+        Encoding.from_dict(form)
 
 
-def test_damage_is_a_value_error():
-    frame = FRAME.assign(day=[date(2024, 1, 1), date(2024, 1, 2)] * 100)
-    terms = "0 + h:scale(x) + poly(x, 2) + C(day) + cr(x, df=2, constraints='center')"
-    forms = list(damaged(learn(terms, frame)[0].to_dict()))
-    assert len(forms) > 400
-    for form in forms:
-        with pytest.raises(ValueError, match="damaged"):
-            Encoding.from_dict(form)
+def test_levels_outlast_a_tool_that_writes_whole_floats_as_integers():
+    encoding, _ = learn("C(v)", pd.DataFrame({"v": [0.5, 1.0]}))
+    text = json.dumps(encoding.to_dict())
+    form = json.loads(text, parse_float=lambda t: int(t[:-2]) if t.endswith(".0") else float(t))
+    assert Encoding.from_dict(form).names == ["Intercept", "C(v)[T.1.0]"]
 
 
 def test_a_stored_encoding_and_a_condition_need_no_formulaic():

@@ -16,9 +16,8 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.design.matrix import Design
-from weightkinds.display import printable, quote, suggestion
-from weightkinds.errors import InvalidModel, Unsupported, WeightKindsError
-from weightkinds.formula import stored
+from weightkinds.display import quote, suggestion
+from weightkinds.errors import InvalidModel, Unsupported
 from weightkinds.formula.assembly import Assembly, piece_names
 from weightkinds.formula.columns import Kind, as_learnt, column_kinds
 from weightkinds.formula.expressions import Expression
@@ -27,6 +26,7 @@ from weightkinds.formula.learning import Transform
 from weightkinds.formula.levels import require_width
 from weightkinds.formula.nodes import Learner, Node
 from weightkinds.formula.parsing import Formula, Piece, pieces
+from weightkinds.formula.scalars import from_json, write_levels
 from weightkinds.formula.values import Scope
 
 
@@ -165,49 +165,48 @@ class Encoding:
         return Scope(as_learnt(self.formula, self.kinds, frame), learnt=dict(self.learnt))
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain JSON, from which `from_dict` gives an equal encoding."""
-        terms = zip(self.formula.terms, self.products, strict=True)
+        """What JSON can hold, from which `from_dict` gives an equal encoding.
+
+        It holds the terms multiplied out, so a later formulaic cannot change its meaning.
+        """
+        factors = [
+            {
+                "text": factor.expression.text,
+                "bare": factor.expression.bare,
+                "levels": factor.levels and write_levels(factor.expression.text, factor.levels),
+                "learnt": [dict(self.learnt[n.key].learnt) for n in factor.expression.learners],
+            }
+            for factor in self.factors
+        ]
+        kinds = {
+            name: kind if isinstance(kind, str) else write_levels(name, kind)
+            for name, kind in self.kinds.items()
+        }
         return {
             "response": self.formula.response,
-            "factors": [stored.write_factor(factor, self.learnt) for factor in self.factors],
-            "terms": [stored.write_term(term, products) for term, products in terms],
-            "columns": {name: stored.write_kind(name, kind) for name, kind in self.kinds.items()},
+            "factors": factors,
+            "terms": self.formula.terms,
+            "products": self.products,
+            "columns": kinds,
             "names": self.names,
         }
 
     @classmethod
     def from_dict(cls, form: Any) -> "Encoding":
-        """Raises ValueError, with the reason, if the form is damaged."""
-        try:
-            return cls._read(form)
-        except _DAMAGE as error:
-            reason = printable(str(error).partition("\n")[0].rstrip("."))
-            raise ValueError(f"the encoding is damaged: {reason}") from error
-
-    @classmethod
-    def _read(cls, form: Any) -> "Encoding":
-        keys = ("response", "factors", "terms", "columns", "names")
-        response, factors, terms, columns, names = stored.fields(form, *keys)
-        learnt: dict[str, Transform] = {}
-        factors = tuple(stored.read_factor(each, learnt) for each in stored.items(factors, dict))
-        terms = [stored.read_term(each, factors) for each in stored.items(terms, dict)]
-        formula = Formula(
-            response, tuple(f.expression for f in factors), tuple(t for t, _ in terms)
-        )
-        stored.fields(columns, *formula.columns)
-        kinds = {name: stored.read_kind(columns[name]) for name in formula.columns}
-        used = {index for term in formula.terms for index in term}
-        stored.require(len(used) == len(factors), "a factor is in no term")
-        stored.require(response is None or isinstance(response, str), "the response is not text")
-        encoding = cls(formula, factors, learnt, tuple(each for _, each in terms), kinds)
-        stored.require(encoding.names == names, "its names are not those of its terms")
+        """It trusts the form: a saved model's checksum is what finds damage."""
+        factors, learnt = [], {}
+        for each in form["factors"]:
+            expression = Expression(each["text"], each["bare"])
+            factors.append(Factor(expression, each["levels"] and from_json(each["levels"])))
+            for learner, numbers in zip(expression.learners, each["learnt"], strict=True):
+                learnt[learner.key] = learner.untaught.knowing(**numbers)
+        expressions = tuple(factor.expression for factor in factors)
+        formula = Formula(form["response"], expressions, from_json(form["terms"]))
+        kinds = {name: from_json(form["columns"][name]) for name in formula.columns}
+        encoding = cls(formula, tuple(factors), learnt, from_json(form["products"]), kinds)
+        if encoding.names != form["names"]:
+            raise ValueError("the names of its coefficients are not those of its terms")
         return encoding
-
-
-_DAMAGE = (
-    *(WeightKindsError, ValueError, TypeError, LookupError, AttributeError, ArithmeticError),
-    *(SyntaxError, RecursionError, MemoryError),
-)
 
 
 def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encoding, Design]:

@@ -6,7 +6,7 @@ are one batch, so there is one way to learn.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeAlias
 
@@ -25,12 +25,7 @@ class Transform(ABC):
 
     @property
     @abstractmethod
-    def sizes(self) -> dict[str, int]:
-        """The name and length of each list of numbers that there is to learn."""
-
-    @property
-    def ready(self) -> bool:
-        return len(self.learnt) == len(self.sizes)
+    def ready(self) -> bool: ...
 
     @property
     def suffixes(self) -> list[str] | None:
@@ -59,18 +54,11 @@ class Transform(ABC):
     @abstractmethod
     def slope(self, x: Array) -> Array | Columns: ...
 
-    @abstractmethod
-    def check(self) -> None:
-        """Raise ValueError unless what was learnt can be used."""
-
-    def knowing(self, **numbers: Sequence[float]) -> Self:
+    def knowing(self, **numbers: Iterable[float]) -> Self:
         learnt = {name: tuple(map(float, values)) for name, values in numbers.items()}
-        for name, values in learnt.items():
-            if len(values) != self.sizes.get(name) or not np.isfinite(values).all():
-                raise ValueError(f"it has no finite {name} of the right length")
-        result = replace(self, learnt={**self.learnt, **learnt})
-        result.check()
-        return result
+        if not all(np.isfinite(values).all() for values in learnt.values()):
+            raise ValueError("the values are too large to learn from")
+        return replace(self, learnt={**self.learnt, **learnt})
 
 
 def require_range(name: str, value: object, least: int, most: int) -> None:

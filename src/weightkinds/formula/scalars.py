@@ -1,7 +1,7 @@
 """Levels as plain JSON, and back. Stored models hold these forms, so they never change."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -12,8 +12,8 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 
-# Past this, a reader that takes every JSON number for a float would change an integer.
-_LARGEST_PLAIN = 2**53
+from weightkinds.display import quote
+from weightkinds.errors import Unsupported
 
 # Each tag has its type, its writer and its reader. A subclass stands before its base.
 _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -52,11 +52,7 @@ _TAGGED: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     ),
     "bytes": (bytes, lambda raw: b64encode(raw).decode(), lambda t: b64decode(t, validate=True)),
     "uuid": (UUID, str, UUID),
-    "tuple": (
-        tuple,
-        lambda items: [to_json(item) for item in items],
-        lambda items: tuple(from_json(item) for item in items),
-    ),
+    "tuple": (tuple, lambda items: list(map(to_json, items)), lambda items: from_json(items)),
 }
 
 
@@ -72,17 +68,25 @@ def to_json(level: Any) -> Any:
 
 
 def from_json(stored: Any) -> Any:
-    if _is_plain(stored):
-        return stored
-    ((tag, form),) = stored.items()
-    if not isinstance(form, str | list):
-        raise ValueError("a level is neither text nor a list")
-    if pd.isna(level := _TAGGED[tag][2](form)):
-        raise ValueError("a level is missing")
-    return level
+    """A level, or a list of them as a tuple."""
+    if isinstance(stored, dict):
+        ((tag, form),) = stored.items()
+        return _TAGGED[tag][2](form)
+    return tuple(map(from_json, stored)) if isinstance(stored, list | tuple) else stored
 
 
 def _is_plain(level: Any) -> bool:
-    if type(level) is int:
-        return abs(level) <= _LARGEST_PLAIN
-    return type(level) in (str, bool) or (type(level) is float and isfinite(level))
+    """Whether it outlasts a tool that takes every JSON number for a float, and writes 1.0 as 1."""
+    if type(level) is float:
+        return isfinite(level) and not level.is_integer()
+    return type(level) in (str, bool) or (type(level) is int and abs(level) <= 2**53)
+
+
+def write_levels(name: str, levels: Sequence[Any]) -> list[Any]:
+    try:
+        return [to_json(level) for level in levels]
+    except TypeError as error:
+        raise Unsupported(
+            f"The term {quote(name)} cannot be stored: {error}.\n"
+            "Hint: turn the column's values into text."
+        ) from error

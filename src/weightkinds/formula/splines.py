@@ -76,16 +76,17 @@ class _Spline(Transform):
             raise ValueError('extrapolation must be "raise", "extend", "clip" or "zero"')
         if not self.suffixes:
             raise ValueError("it has no columns without knots")
-        if not self._learns_knots:
-            self.check()
+        if self._has_knots:
+            self._check_knots(self._all_knots)
 
     @property
-    def _learns_knots(self) -> bool:
-        return None in (self.lower_bound, self.upper_bound) or bool(self.needs_all_rows)
+    def _has_knots(self) -> bool:
+        given = None not in (self.lower_bound, self.upper_bound) and not self.needs_all_rows
+        return given or "knots" in self.learnt
 
     @property
-    def sizes(self) -> dict[str, int]:
-        return {"knots": self._inner + 2} if self._learns_knots else {}
+    def ready(self) -> bool:
+        return self._has_knots
 
     @property
     def needs_all_rows(self) -> str:
@@ -120,8 +121,7 @@ class _Spline(Transform):
         lower, upper = self._bounds(note.least, note.most)
         return self.knowing(knots=[lower, *(note.quantiles or self._given_knots), upper])
 
-    def check(self) -> None:
-        knots = self._all_knots
+    def _check_knots(self, knots: Array) -> None:
         if not knots[0] < knots[-1]:
             raise ValueError("the lower bound must be below the upper one")
         if (np.diff(knots) < 0).any():
@@ -237,6 +237,10 @@ class NaturalSpline(_Spline):
         self._check_options(max(self._free_bounds - bool(self.constraints), 1))
 
     @property
+    def ready(self) -> bool:
+        return "means" in self.learnt if self.constraints else self._has_knots
+
+    @property
     def _given_knots(self) -> list[float]:
         return sorted(set(self.knots or ()))
 
@@ -247,11 +251,6 @@ class NaturalSpline(_Spline):
         return self.df + bool(self.constraints) - self._free_bounds
 
     @property
-    def sizes(self) -> dict[str, int]:
-        means = {"means": self._inner + self._free_bounds} if self.constraints else {}
-        return super().sizes | means
-
-    @property
     def suffixes(self) -> list[str]:
         columns = self._inner + self._free_bounds - bool(self.constraints)
         return [str(place + 1) for place in range(columns)]
@@ -260,21 +259,21 @@ class NaturalSpline(_Spline):
         return np.asarray(np.quantile(np.unique(x[inside]), shares))
 
     def observe(self, x: Array, counts: Array) -> Any:
-        if self._learns_knots and not self.learnt:
+        if not self._has_knots:
             return super().observe(x, counts)
         return _Sums(float(counts.sum()), self._columns(x, 0) @ np.ascontiguousarray(counts))
 
     def after(self, note: Any) -> Self:
         if isinstance(note, _Sums):
-            return self.knowing(means=(note.columns / note.total).tolist())
+            if not note.columns.any():
+                raise ValueError("no value lies between the bounds")
+            return self.knowing(means=note.columns / note.total)
         return super().after(note)
 
-    def check(self) -> None:
-        super().check()
-        if not np.diff(self._all_knots).all():
+    def _check_knots(self, knots: Array) -> None:
+        super()._check_knots(knots)
+        if not np.diff(knots).all():
             raise ValueError("the knots must differ from each other and from the bounds")
-        if not any(self.learnt.get("means", [1])):
-            raise ValueError("no value lies between the bounds")
 
     def _at_knots(self) -> Array:
         """Each column's value at each knot. Centring reflects all the means into one column."""

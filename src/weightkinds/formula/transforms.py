@@ -32,9 +32,8 @@ class Scale(Transform):
             raise ValueError("scale must be above 0")
 
     @property
-    def sizes(self) -> dict[str, int]:
-        origin = {"origin": 2} if self.center is True else {}
-        return origin | ({"unit": 1} if self.scale is True else {})
+    def ready(self) -> bool:
+        return bool(self.learnt) or (self.center is not True and self.scale is not True)
 
     def observe(self, x: Array, counts: Array) -> Moments:
         return Moments.of(x, counts, int(self.scale is True))
@@ -44,12 +43,10 @@ class Scale(Transform):
         bias = 0.0 if self.center is True else mean - self.center + shifts[0]
         spread = np.hypot(sum(note.norms), bias)
         unit = spread * np.sqrt(np.divide(note.total, note.total - self.ddof))
-        numbers = {"origin": [mean, shifts[0]], "unit": [unit if unit < np.inf else 0.0]}
-        return self.knowing(**{name: numbers[name] for name in self.sizes})
-
-    def check(self) -> None:
-        if not self._unit > 0:
+        if self.scale is True and not 0 < unit < np.inf:
             raise ValueError("the values have no spread to scale by")
+        centred = self.knowing(origin=[mean, shifts[0]]) if self.center is True else self
+        return centred.knowing(unit=[unit]) if self.scale is True else centred
 
     @property
     def _unit(self) -> float:
@@ -82,8 +79,8 @@ class Poly(Transform):
         require_range("degree", self.degree, 1, MOST_DEGREES)
 
     @property
-    def sizes(self) -> dict[str, int]:
-        return {} if self.raw else {"origin": 1, "shifts": self.degree, "norms": self.degree + 1}
+    def ready(self) -> bool:
+        return bool(self.raw or self.learnt)
 
     @property
     def suffixes(self) -> list[str]:
@@ -97,10 +94,6 @@ class Poly(Transform):
             raise ValueError("the degree must be less than the number of distinct values")
         mean, shifts = note.about_the_mean()
         return self.knowing(origin=[mean], shifts=shifts[:-1], norms=[note.total**0.5, *note.norms])
-
-    def check(self) -> None:
-        if min(self.learnt["norms"]) <= 0:
-            raise ValueError("its norms must be above 0")
 
     def apply(self, x: Array) -> Columns:
         if self.raw:
