@@ -306,3 +306,22 @@ def test_codes_outgrow_sixteen_bits():
 def test_the_stored_forms_of_levels_keep_their_meaning(form, level):
     assert from_json(form) == level
     assert to_json(from_json(form)) == form
+
+
+def exact_poly(x, counts, degree):
+    """Gram-Schmidt in fractions, which round nothing."""
+    x, counts = np.array([Fraction(each) for each in x]), counts.astype(int).astype(object)
+    columns = [x**0]
+    for _ in range(degree):
+        new = x * columns[-1]
+        columns.append(new - sum(c * (counts @ (c * new) / (counts @ c**2)) for c in columns[-2:]))
+    return np.array([c / float(counts @ c**2) ** 0.5 for c in columns[1:]], float).T
+
+
+@pytest.mark.parametrize("far", [[1e3], [1e6], [-1e12], [1e6, 1e6 + 1], [-1e9, 1e4, 1e15]])
+def test_poly_is_exact_beside_values_far_from_the_rest(far):
+    rows = pd.DataFrame({"x": [*FRAME.x[:20].round(3), *far]})
+    exact = exact_poly(rows.x, COUNTS[: len(rows)], 6)
+    batches = [rows[:2], rows[2:12], rows[12:-1], rows[-1:]]
+    for encoding, _ in (learn("0 + poly(x, 6)", rows), learn_in_batches("0 + poly(x, 6)", batches)):
+        np.testing.assert_allclose(through_json(encoding).design(rows).matrix(), exact, 0, 1e-13)

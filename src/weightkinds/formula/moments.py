@@ -1,78 +1,87 @@
-"""The moments of a covariate, in a form that merges and loses no digits.
+"""The moments of a covariate, in forms that merge and lose no digits, as sums of powers would."""
 
-Sums of powers cancel badly. The same information is held by the three-term recurrence of the
-orthonormal polynomials, `norm[k] p[k+1] = (x - origin - shift[k]) p[k] - norm[k-1] p[k-1]`, whose
-first shift is the mean and whose first norm is the standard deviation.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from scipy import linalg
 
 from weightkinds.blocks import Array
 
 
 @dataclass(frozen=True)
-class Moments:
-    """`distinct` holds the values that were seen, up to one more of them than the degree."""
+class Spread:
+    """The mean is `origin + remainder`, which is exact even for a covariate far from 0."""
 
-    degree: int
     total: float
     origin: float
-    shifts: tuple[float, ...]
-    norms: tuple[float, ...]
-    distinct: frozenset[float]
+    remainder: float
+    squares: float
 
     @classmethod
-    def of(cls, x: Array, counts: Array, degree: int) -> "Moments":
-        distinct = np.unique(x[:1000])
-        if len(distinct) <= degree:
-            distinct = np.union1d(distinct, x[~np.isin(x, distinct)])
-        # A value from the middle of the data keeps the digits that tell its neighbours apart.
-        origin, total = float(distinct[len(distinct) // 2]), float(counts.sum())
+    def of(cls, x: Array, counts: Array) -> "Spread":
+        total = counts.sum()
+        origin = x[0] + counts @ (x - x[0]) / total
         moved = x - origin
-        steps = _lanczos(
-            lambda v: moved * v, np.sqrt(counts / total), min(degree, len(distinct) - 1)
-        )
-        return cls(degree, total, origin, *steps, frozenset(distinct[: degree + 1].tolist()))
+        remainder = counts @ moved / total
+        moved -= remainder
+        return cls(total, origin, remainder, counts @ np.square(moved, out=moved))
+
+    def merge(self, other: "Spread") -> "Spread":
+        if other.total > self.total:
+            return other.merge(self)
+        total = self.total + other.total
+        gap = (other.origin - self.origin) + (other.remainder - self.remainder)
+        step = self.remainder + gap * other.total / total
+        origin = self.origin + step
+        squares = self.squares + other.squares + gap * gap * self.total * other.total / total
+        return Spread(total, origin, step - (origin - self.origin), squares)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The R of a QR decomposition of the rows' `newton` basis, each row weighted by its count."""
+
+    degree: int
+    nodes: list[float]
+    units: list[float]
+    triangle: Array
+
+    @classmethod
+    def of(cls, x: Array, degree: int, weigh: Callable[[Array], Array]) -> "Moments":
+        """Each node is the value at which the last polynomial is largest (Leja's order)."""
+        basis, nodes, units = np.ones((degree + 1, len(x))), [float(x.min())], []
+        for lower, row in pairwise(basis):
+            np.multiply(lower, x - nodes[-1], out=row)
+            peak = np.abs(row).argmax()
+            if not row[peak]:  # Every distinct value is a node.
+                break
+            nodes.append(float(x[peak]))
+            units.append(float(abs(row[peak])))
+            row /= units[-1]
+        rows = weigh(basis[: len(nodes)]).T
+        triangle = linalg.qr(rows, overwrite_a=True, mode="raw", check_finite=False)[1]
+        return cls(degree, nodes, units, triangle * np.sign(triangle.diagonal())[:, None])
 
     def merge(self, other: "Moments") -> "Moments":
-        """Each side's Jacobi matrix stands in for its rows, exactly up to twice the degree."""
-        total, split = self.total + other.total, len(self.shifts)
-        origin = self.origin if self.total >= other.total else other.origin
-        diagonal = [shift + (m.origin - origin) for m in (self, other) for shift in m.shifts]
-        beside = [*self.norms, 0.0, *other.norms]
-        matrix = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
-        start = np.zeros(len(matrix))
-        start[[0, split]] = np.sqrt([self.total / total, other.total / total])
-        distinct = frozenset(sorted(self.distinct | other.distinct)[: self.degree + 1])
-        steps = _lanczos(matrix.dot, start, len(distinct) - 1)
-        return Moments(self.degree, total, origin, *steps, distinct)
+        """A polynomial's values at the nodes settle its sum of squares, so they stand for rows."""
+        weights = linalg.block_diag(self._node_weights(), other._node_weights())
+        return self.of(np.array(self.nodes + other.nodes), self.degree, lambda rows: rows @ weights)
 
-    def about_the_mean(self) -> tuple[float, list[float]]:
-        """The float nearest to the mean, and the shifts from there."""
-        mean = self.origin + self.shifts[0]
-        return mean, [shift - (mean - self.origin) for shift in self.shifts]
+    def _node_weights(self) -> Array:
+        basis = newton(np.array(self.nodes), self.nodes, self.units)
+        return np.asarray(linalg.solve_triangular(basis, self.triangle.T, check_finite=False))
 
 
-def _lanczos(
-    times_x: Callable[[Array], Array], start: Array, degree: int
-) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    shifts: list[float] = []
-    norms: list[float] = []
-    older, old = start, start
-    while True:
-        new = times_x(old)
-        if norms:
-            new -= norms[-1] * older
-        shifts.append(float(new @ old))
-        if len(norms) == degree:
-            break
-        new -= shifts[-1] * old
-        if not (norm := float(np.sqrt(new @ new))) > 0:
-            break
-        norms.append(norm)
-        new /= norm
-        older, old = old, new
-    return tuple(shifts), tuple(norms)
+def newton(x: Array, nodes: Sequence[float], units: Sequence[float]) -> Array:
+    """A row for each degree: 1, and then the row before times (x - node) / unit.
+
+    The nodes are values of the covariate, so a value far from the rest gives exact zeros. The usual
+    three-term recurrence multiplies its rounding error by that distance at each degree.
+    """
+    basis = np.ones((len(units) + 1, len(x)))
+    for degree, unit in enumerate(units):
+        np.multiply(basis[degree], x - nodes[degree], out=basis[degree + 1])
+        basis[degree + 1] /= unit
+    return basis

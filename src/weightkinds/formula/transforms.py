@@ -1,8 +1,8 @@
 """Centres, scales and polynomials, and the table of all transforms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -14,14 +14,12 @@ from weightkinds.formula.learning import (
     require_numbers,
     require_range,
 )
-from weightkinds.formula.moments import Moments
+from weightkinds.formula.moments import Moments, Spread, newton
 from weightkinds.formula.splines import BSpline, CyclicSpline, NaturalSpline
 
 
 @dataclass(frozen=True)
 class Scale(Transform):
-    """The origin is a sum of two floats, so that it is exact for a covariate far from 0."""
-
     center: bool | float = True
     scale: bool | float = True
     ddof: float = 1
@@ -35,18 +33,20 @@ class Scale(Transform):
     def ready(self) -> bool:
         return bool(self.learnt) or (self.center is not True and self.scale is not True)
 
-    def observe(self, x: Array, counts: Array) -> Moments:
-        return Moments.of(x, counts, int(self.scale is True))
+    def observe(self, x: Array, counts: Array) -> Spread:
+        return Spread.of(x, counts)
 
-    def after(self, note: Moments) -> Self:
-        mean, shifts = note.about_the_mean()
-        bias = 0.0 if self.center is True else mean - self.center + shifts[0]
-        spread = np.hypot(sum(note.norms), bias)
-        unit = spread * np.sqrt(np.divide(note.total, note.total - self.ddof))
-        if self.scale is True and not 0 < unit < np.inf:
+    def after(self, note: Spread) -> Self:
+        if self.center is True:
+            centred, bias = self.knowing(origin=[note.origin, note.remainder]), 0.0
+        else:
+            centred, bias = self, note.origin - self.center + note.remainder
+        if self.scale is not True:
+            return centred
+        unit = np.sqrt((note.squares + note.total * bias * bias) / (note.total - self.ddof))
+        if not 0 < unit < np.inf:
             raise ValueError("the values have no spread to scale by")
-        centred = self.knowing(origin=[mean, shifts[0]]) if self.center is True else self
-        return centred.knowing(unit=[unit]) if self.scale is True else centred
+        return centred.knowing(unit=[unit])
 
     @property
     def _unit(self) -> float:
@@ -70,7 +70,7 @@ def center() -> Scale:
 
 @dataclass(frozen=True)
 class Poly(Transform):
-    """Orthonormal polynomials, from their three-term recurrence, or else plain powers."""
+    """Orthonormal polynomials, as sums of a Newton basis, or else plain powers."""
 
     degree: int = 1
     raw: bool = False
@@ -87,33 +87,32 @@ class Poly(Transform):
         return [str(power) for power in range(1, self.degree + 1)]
 
     def observe(self, x: Array, counts: Array) -> Moments:
-        return Moments.of(x, counts, self.degree)
+        return Moments.of(x, self.degree, lambda rows: np.multiply(rows, np.sqrt(counts), out=rows))
 
     def after(self, note: Moments) -> Self:
-        if len(note.norms) < self.degree:
+        if len(note.nodes) <= self.degree:
             raise ValueError("the degree must be less than the number of distinct values")
-        mean, shifts = note.about_the_mean()
-        return self.knowing(origin=[mean], shifts=shifts[:-1], norms=[note.total**0.5, *note.norms])
+        weights = np.linalg.inv(note.triangle).T[1:]
+        return self.knowing(nodes=note.nodes[:-1], units=note.units, weights=weights.flat)
 
     def apply(self, x: Array) -> Columns:
         if self.raw:
             return {name: x ** int(name) for name in self.suffixes}
-        return dict(zip(self.suffixes, self._recur(x, 1 / self.learnt["norms"][0]), strict=True))
+        return self._combined(newton(x, self.learnt["nodes"], self.learnt["units"]))
 
     def slope(self, x: Array) -> Columns:
         if self.raw:
             return {name: int(name) * x ** (int(name) - 1) for name in self.suffixes}
-        values = [1 / self.learnt["norms"][0], *self.apply(x).values()]
-        return dict(zip(self.suffixes, self._recur(x, 0.0, values), strict=True))
+        nodes, units = self.learnt["nodes"], self.learnt["units"]
+        basis = newton(x, nodes, units)
+        slopes = np.zeros_like(basis)
+        for k, unit in enumerate(units):
+            slopes[k + 1] = (slopes[k] * (x - nodes[k]) + basis[k]) / unit
+        return self._combined(slopes)
 
-    def _recur(self, x: Array, first: float, added: Sequence[Any] = ()) -> list[Array]:
-        """The derivatives follow the same recurrence, with each polynomial `added` at its step."""
-        x, norms = x - self.learnt["origin"][0], self.learnt["norms"]
-        columns: list[Any] = [0.0, first]
-        for step, shift in enumerate(self.learnt["shifts"]):
-            new = (x - shift) * columns[-1] - norms[step] * columns[-2]
-            columns.append((new + added[step] if added else new) / norms[step + 1])
-        return columns[2:]
+    def _combined(self, basis: Array) -> Columns:
+        weights = np.reshape(self.learnt["weights"], (self.degree, -1))
+        return dict(zip(self.suffixes, weights @ basis, strict=True))
 
 
 TRANSFORMS: dict[str, Callable[..., Transform]] = {
