@@ -7,7 +7,6 @@ import pandas as pd
 
 from weightkinds.formula.expressions import Expression
 from weightkinds.formula.levels import Distinct
-from weightkinds.formula.nodes import Column, Comparison
 from weightkinds.formula.parsing import Formula
 from weightkinds.formula.values import is_categorical, kind_of_values
 
@@ -17,7 +16,7 @@ Kind: TypeAlias = Literal["numbers", "labels"] | tuple[Any, ...]
 
 def column_kinds(formula: Formula, frame: pd.DataFrame) -> dict[str, Kind]:
     kinds: dict[str, Kind] = {}
-    ranked = _ranked(formula)
+    ranked = formula.ranked
     for name in formula.columns:
         column = frame[name]
         if name in ranked and _is_ordered(column):
@@ -30,7 +29,7 @@ def column_kinds(formula: Formula, frame: pd.DataFrame) -> dict[str, Kind]:
 
 def as_learnt(formula: Formula, kinds: Mapping[str, Kind], frame: pd.DataFrame) -> pd.DataFrame:
     """The frame, with `size > "small"` meaning what it did, whatever the column's type is now."""
-    for name in _ranked(formula):
+    for name in formula.ranked:
         if isinstance(order := kinds[name], tuple):
             with Expression(name, bare=True).explained(len(frame)):
                 codes = Distinct(frame[name]).codes(order)
@@ -46,11 +45,3 @@ def as_learnt(formula: Formula, kinds: Mapping[str, Kind], frame: pd.DataFrame) 
 
 def _is_ordered(column: "pd.Series[Any]") -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
-
-
-def _ranked(formula: Formula) -> list[str]:
-    nodes = (node for factor in formula.factors for node in factor.root.walk())
-    tests = (node for node in nodes if isinstance(node, Comparison) and node.ranks)
-    return sorted(
-        {side.name for test in tests for side in test.operands if isinstance(side, Column)}
-    )

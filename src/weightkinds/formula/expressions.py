@@ -10,7 +10,6 @@ import numpy as np
 from weightkinds.caching import cached_property
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel
-from weightkinds.formula.functions import ROW_WISE as ROW_WISE
 from weightkinds.formula.nodes import Categories, Column, Cut, Learner, Node
 from weightkinds.formula.syntax import read
 from weightkinds.formula.values import Undefined
@@ -35,7 +34,7 @@ class Expression:
 
     @cached_property
     def root(self) -> Node:
-        return Column((), self.text) if self.bare else read(self.text)
+        return Column(self.text) if self.bare else read(self.text)
 
     @cached_property
     def columns(self) -> list[str]:

@@ -1,6 +1,7 @@
 """A formula's factors, as they were learnt and on actual rows: numbers, or the codes of levels."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,13 @@ from weightkinds.blocks import Array, extremes
 from weightkinds.caching import cached_property
 from weightkinds.display import quote
 from weightkinds.errors import Unsupported
-from weightkinds.formula.contrasts import Coding, Contrasts, Treatment
+from weightkinds.formula.contrasts import (
+    WITH_A_REFERENCE,
+    Coding,
+    custom,
+    indicators,
+    treatment,
+)
 from weightkinds.formula.expressions import Expression
 from weightkinds.formula.levels import Distinct, Seen
 from weightkinds.formula.nodes import Categories, Column, Jump, Learner, Node
@@ -54,14 +61,13 @@ class Factor:
     @property
     def indicates(self) -> bool:
         """Whether each of its columns marks one level."""
-        return self.levels is not None and isinstance(self._contrasts, Treatment)
+        return self.levels is not None and self._coder.func in WITH_A_REFERENCE
 
     @property
     def reference_first(self) -> list[Any]:
         levels = list(self.levels or ())
-        if levels[1:]:
-            with self.expression.explained():
-                levels.insert(0, levels.pop(self._contrasts.reference(levels)))
+        if self.indicates:  # No contrast marks the reference.
+            levels.insert(0, levels.pop(self.coding(True)[1].sum(axis=1).argmin()))
         return levels
 
     def names(self, reduced: bool) -> list[str]:
@@ -72,13 +78,14 @@ class Factor:
 
     def coding(self, reduced: bool) -> Coding:
         if reduced not in self._codings:
-            levels, contrasts = self.levels or (), self._contrasts
+            levels = self.levels or ()
+            coder = self._coder if reduced or self._coder.func is custom else indicators
             with self.expression.explained():
                 if reduced and len(levels) == 1:
                     # No contrast is left. A column of zeros is aliased, and so gets reported.
                     names, matrix = [str(levels[0])], np.zeros((1, 1))
                 else:
-                    names, matrix = (contrasts.reduced if reduced else contrasts.full)(levels)
+                    names, matrix = coder(levels=levels)
             self._codings[reduced] = names, sparse.csr_array(matrix, dtype=float)
         return self._codings[reduced]
 
@@ -87,9 +94,9 @@ class Factor:
         return {}
 
     @property
-    def _contrasts(self) -> Contrasts:
+    def _coder(self) -> partial[Coding]:
         root = self.expression.root
-        return root.contrasts if isinstance(root, Categories) else Treatment()
+        return root.coder if isinstance(root, Categories) else partial(treatment)
 
     def on(self, scope: Scope) -> Numeric | Array:
         """The columns of these rows, or the codes of their levels."""

@@ -44,7 +44,7 @@ def as_truth(value: Any) -> Array | None:
     return _truth(true, undecided) if (true | undecided | (numbers == 0)).all() else None
 
 
-def connect(word: str, values: Sequence[Any]) -> Array:
+def connect(word: str, *values: Any) -> Array:
     """`and`, `or` or `not`. False and anything is false; true or anything is true."""
     truths = [truth for value in values if (truth := as_truth(value)) is not None]
     if len(truths) < len(values):
@@ -68,7 +68,7 @@ def is_missing(value: Any) -> Array:
     return np.asarray(~np.isfinite(value) if isinstance(value, np.ndarray) else False)
 
 
-def compare(test: Callable[[Any, Any], Any], left: Any, right: Any, ranked: bool) -> Array:
+def compare(test: Callable[[Any, Any], Any], ranked: bool, left: Any, right: Any) -> Array:
     """`ranked` says that the test asks about order, and not only about equality."""
     undecided = is_missing(left) | is_missing(right)
     a, b = _kind(left), _kind(right)
@@ -76,7 +76,7 @@ def compare(test: Callable[[Any, Any], Any], left: Any, right: Any, ranked: bool
     return _truth(_plain(test(*sides)), undecided)
 
 
-def is_member(value: Any, members: Sequence[Any]) -> Array:
+def is_member(members: Sequence[Any], value: Any) -> Array:
     kind = _kind(value)
     wanted = [_comparable(member, _kind(member), value, kind) for member in members]
     column = pd.Series(value if kind == "text" else _comparable(value, kind, value, kind))

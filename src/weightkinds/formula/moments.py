@@ -69,6 +69,11 @@ class Moments:
         weights = linalg.block_diag(self._node_weights(), other._node_weights())
         return self.of(np.array(self.nodes + other.nodes), self.degree, lambda rows: rows @ weights)
 
+    @property
+    def weights(self) -> Array:
+        """The orthonormal polynomials of degree 1 and up, as sums of the `newton` basis."""
+        return np.linalg.inv(self.triangle).T[1:]
+
     def _node_weights(self) -> Array:
         basis = newton(np.array(self.nodes), self.nodes, self.units)
         return np.asarray(linalg.solve_triangular(basis, self.triangle.T, check_finite=False))

@@ -1,20 +1,21 @@
 """The tree of an expression. Each node gives its value on some rows, and its derivative."""
 
-import operator
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from math import inf
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.formula import logic
-from weightkinds.formula.bins import Bins
-from weightkinds.formula.contrasts import Contrasts
-from weightkinds.formula.functions import FUNCTIONS
+from weightkinds.display import counted
+from weightkinds.formula.contrasts import custom, treatment
+from weightkinds.formula.functions import Function
 from weightkinds.formula.learning import Transform
-from weightkinds.formula.values import Scope, as_numbers, finite
+from weightkinds.formula.values import Scope, Undefined, as_numbers, finite
 
 
 class Jump(Exception):
@@ -23,7 +24,9 @@ class Jump(Exception):
 
 @dataclass(frozen=True)
 class Node:
-    operands: tuple["Node", ...]
+    """What is not keyword-only in `Cut` and `Categories` is an option that a formula can pass."""
+
+    operands: tuple["Node", ...] = field(default=(), kw_only=True)
 
     def value(self, scope: Scope) -> Any:
         """A column of the frame, an array, a constant, or a dictionary of arrays."""
@@ -67,18 +70,18 @@ class Column(Node):
 
 @dataclass(frozen=True)
 class Call(Node):
-    function: str
+    function: Function
 
     def value(self, scope: Scope) -> Any:
-        return np.asarray(FUNCTIONS[self.function].apply(*self._arguments(scope)))
+        return np.asarray(self.function.apply(*self._arguments(scope)))
 
     def slope(self, scope: Scope, column: str) -> Any:
         arguments, total = self._arguments(scope), 0.0
-        for operand, partial in zip(self.operands, FUNCTIONS[self.function].partials, strict=True):
+        for operand, derivative in zip(self.operands, self.function.partials, strict=True):
             if operand.uses(column):
-                if partial is None:
+                if derivative is None:
                     raise Jump
-                total = total + _chain(partial(*arguments), operand.slope(scope, column))
+                total = total + _chain(derivative(*arguments), operand.slope(scope, column))
         return total
 
     def _arguments(self, scope: Scope) -> list[Array]:
@@ -86,55 +89,87 @@ class Call(Node):
 
 
 @dataclass(frozen=True)
-class Comparison(Node):
-    test: Callable[[Any, Any], Any]
+class Test(Node):
+    """A comparison, a connective or `is_missing`. It `ranks` if it asks about order."""
 
-    @property
-    def ranks(self) -> bool:
-        return self.test not in (operator.eq, operator.ne)
-
-    def value(self, scope: Scope) -> Any:
-        left, right = (operand.value(scope) for operand in self.operands)
-        return logic.compare(self.test, left, right, self.ranks)
-
-
-@dataclass(frozen=True)
-class Membership(Node):
-    members: tuple[Any, ...]
+    truth: Callable[..., Array]
+    ranks: bool = False
 
     def value(self, scope: Scope) -> Any:
-        return logic.is_member(self.operands[0].value(scope), self.members)
-
-
-@dataclass(frozen=True)
-class Connective(Node):
-    word: str
-
-    def value(self, scope: Scope) -> Any:
-        return logic.connect(self.word, [operand.value(scope) for operand in self.operands])
-
-
-@dataclass(frozen=True)
-class IsMissing(Node):
-    def value(self, scope: Scope) -> Any:
-        return logic.is_missing(self.operands[0].value(scope))
+        return self.truth(*(operand.value(scope) for operand in self.operands))
 
 
 @dataclass(frozen=True)
 class Cut(Node):
-    bins: Bins
+    """An inner edge belongs to the interval below it if `right`. Both outer edges are inside."""
+
+    edges: Sequence[float]
+    right: bool = True
+    labels: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        edges, labels = self.edges, self.labels
+        if not isinstance(edges, list | tuple) or not all(type(e) in (int, float) for e in edges):
+            raise ValueError("the edges must be a list of numbers, such as [0, 18, 65, inf]")
+        if len(edges) < 3:
+            raise ValueError("it needs the outer edges and one between, as in [-inf, 0, inf]")
+        if not all(float(low) < float(high) for low, high in pairwise(edges)):
+            raise ValueError("the edges must rise")
+        if not isinstance(self.right, bool):
+            raise ValueError("right must be True or False")
+        if labels is not None and not (
+            isinstance(labels, list | tuple)
+            and all(isinstance(label, str) for label in labels)
+            and len(set(labels)) == len(labels) == len(edges) - 1
+        ):
+            raise ValueError(f"labels must be {counted(len(edges) - 1, 'different text')}")
+
+    @property
+    def names(self) -> list[str]:
+        first, last = self.edges[0], self.edges[-1]
+        return list(self.labels or ()) or [
+            ("[" if low > -inf and (low == first or not self.right) else "(")
+            + f"{low}, {high}"
+            + ("]" if high < inf and (high == last or self.right) else ")")
+            for low, high in pairwise(self.edges)
+        ]
 
     def value(self, scope: Scope) -> Any:
-        intervals = self.bins.apply(self.operands[0].numbers(scope))
-        return pd.Series(intervals, scope.frame.index, name="cut()", copy=False)
+        """A missing number stays missing."""
+        x = self.operands[0].numbers(scope)
+        first, *inner, last = self.edges
+        if (outside := (x < first) | (x > last) | np.isinf(x)).any():
+            raise Undefined(
+                outside,
+                "within-bounds",
+                f"must have finite values between the edges {first} and {last}",
+                "the outer edges can be -inf and inf.",
+            )
+        codes = np.searchsorted(np.array(inner, float), x, "left" if self.right else "right")
+        codes[np.isnan(x)] = -1
+        bins = pd.Categorical.from_codes(codes, pd.Index(self.names), ordered=True, validate=False)
+        return pd.Series(bins, scope.frame.index, name="cut()", copy=False)
 
 
 @dataclass(frozen=True)
 class Categories(Node):
     """`C()`: its operand is to be coded by its levels."""
 
-    contrasts: Contrasts
-    levels: tuple[Any, ...] | None
+    contrasts: Any = None
+    levels: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.levels, list | tuple | None):
+            raise ValueError("levels must be a list")
+        matrix = self.contrasts and isinstance(self.contrasts, list | tuple | dict)
+        if not matrix and not isinstance(self.contrasts, partial | None):
+            raise ValueError("C() takes contrasts such as contr.sum, or a matrix as a list of rows")
+
+    @property
+    def coder(self) -> partial[Any]:
+        if isinstance(self.contrasts, partial):
+            return self.contrasts
+        return partial(custom, self.contrasts) if self.contrasts else partial(treatment)
 
     def value(self, scope: Scope) -> Any:
         raise TypeError("C() makes a whole factor, and cannot stand inside an expression")

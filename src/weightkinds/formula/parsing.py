@@ -11,10 +11,12 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from weightkinds.caching import cached_property
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel, TooLarge
 from weightkinds.formula.expressions import Expression
-from weightkinds.formula.nodes import IsMissing
+from weightkinds.formula.logic import is_missing
+from weightkinds.formula.nodes import Column, Test
 from weightkinds.formula.syntax import pointer
 
 _MOST_FACTORS_IN_A_TERM = 8
@@ -37,6 +39,16 @@ class Formula:
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for factor in self.factors for name in factor.columns))
+
+    @property
+    def tests(self) -> list[Test]:
+        return [n for factor in self.factors for n in factor.root.walk() if isinstance(n, Test)]
+
+    @cached_property
+    def ranked(self) -> list[str]:
+        """The columns that are compared by their order."""
+        sides = (side for test in self.tests if test.ranks for side in test.operands)
+        return sorted({side.name for side in sides if isinstance(side, Column)})
 
     def name(self, term: Sequence[int]) -> str:
         return ":".join(self.factors[index].text for index in term) or "Intercept"
@@ -103,12 +115,13 @@ def _collect(response: str | None, parsed: Any) -> Formula:
             )
         terms.append(tuple(indices))
     factors = tuple(Expression(*key) for key in places)
-    if any(isinstance(node, IsMissing) for factor in factors for node in factor.root.walk()):
+    formula = Formula(response, factors, tuple(terms))
+    if any(test.truth is is_missing for test in formula.tests):
         raise InvalidModel(
             "A formula cannot call is_missing, since it sees no row with a missing value.\n"
             "Hint: fill the gaps in the table, and mark them in a column of their own."
         )
-    return Formula(response, factors, tuple(terms))
+    return formula
 
 
 def _operations(tree: Any) -> Iterator[Any]:

@@ -5,31 +5,22 @@ import inspect
 import operator
 import re
 from collections.abc import Callable
+from functools import partial
 from math import e, inf, pi
-from typing import Any
+from typing import Any, TypeVar
 
 from weightkinds.display import counted, listing, quote, suggestion
 from weightkinds.errors import InvalidModel
-from weightkinds.formula import nodes
-from weightkinds.formula.bins import Bins
-from weightkinds.formula.contrasts import CONTRASTS, Contrasts, Custom, Treatment
-from weightkinds.formula.functions import ROW_WISE
+from weightkinds.formula import logic, nodes
+from weightkinds.formula.contrasts import CONTRASTS
+from weightkinds.formula.functions import ARITHMETIC, ROW_WISE
 from weightkinds.formula.nodes import Node
 from weightkinds.formula.transforms import TRANSFORMS
 
+T = TypeVar("T")
+
 _CONFIGURED = ("C", "cut", *TRANSFORMS)
 _CONSTANTS = {"np.pi": pi, "np.e": e, "np.inf": inf}
-_ARITHMETIC: dict[type, str] = {
-    ast.Add: "add",
-    ast.Sub: "subtract",
-    ast.Mult: "multiply",
-    ast.Div: "divide",
-    ast.FloorDiv: "floor_divide",
-    ast.Mod: "mod",
-    ast.Pow: "power",
-    ast.USub: "negative",
-    ast.UAdd: "positive",
-}
 _CONNECTIVES: dict[type, str] = {
     ast.BitAnd: "and",
     ast.And: "and",
@@ -97,13 +88,13 @@ def pointer(text: str) -> str:
 def _node(node: ast.expr) -> Node:
     match node:
         case ast.Constant(value=int() | float() | str() as value):
-            return nodes.Constant((), value)
+            return nodes.Constant(value)
         case ast.UnaryOp(ast.USub(), ast.Constant(value=int() | float() as number)):
-            return nodes.Constant((), -number)
+            return nodes.Constant(-number)
         case ast.Name() | ast.Attribute() if name := _dotted(node):
             if name in _CONSTANTS:
-                return nodes.Constant((), _CONSTANTS[name])
-            return nodes.Column((), name)
+                return nodes.Constant(_CONSTANTS[name])
+            return nodes.Column(name)
         case ast.BinOp(left, op, right):
             return _operation(node, op, [left, right])
         case ast.UnaryOp(op, operand):
@@ -113,7 +104,7 @@ def _node(node: ast.expr) -> Node:
         case ast.Compare(left, ops, others):
             pairs = zip([left, *others], ops, others, strict=False)
             tests = tuple(_comparison(node, *pair) for pair in pairs)
-            return nodes.Connective(tests, "and") if tests[1:] else tests[0]
+            return _connective("and", *tests) if tests[1:] else tests[0]
         case ast.Call() if name := _dotted(node.func):
             return _call(name, node)
         case ast.Constant(value=None):
@@ -122,27 +113,33 @@ def _node(node: ast.expr) -> Node:
 
 
 def _operation(node: ast.expr, op: ast.AST, operands: list[ast.expr]) -> Node:
-    if type(op) in _ARITHMETIC:
-        return nodes.Call(tuple(map(_node, operands)), _ARITHMETIC[type(op)])
+    if type(op) in ARITHMETIC:
+        return nodes.Call(ARITHMETIC[type(op)], operands=tuple(map(_node, operands)))
     if type(op) not in _CONNECTIVES:
         raise _refusal(node, "write a power as x**2." if isinstance(op, ast.BitXor) else "")
     parts = tuple(map(_node, operands))
     # Python reads `a > 1 & b > 0` as `a > (1 & b) > 0`, which has a value if b is 0 or 1.
     if any(isinstance(part, nodes.Constant) and type(part.constant) is not bool for part in parts):
         raise ValueError("&, | and ~ join comparisons, each in its own brackets")
-    return nodes.Connective(parts, _CONNECTIVES[type(op)])
+    return _connective(_CONNECTIVES[type(op)], *parts)
+
+
+def _connective(word: str, *parts: Node) -> Node:
+    return nodes.Test(partial(logic.connect, word), operands=parts)
 
 
 def _comparison(node: ast.expr, left: ast.expr, op: ast.AST, right: ast.expr) -> Node:
     if type(op) in _COMPARISONS:
-        return nodes.Comparison((_node(left), _node(right)), _COMPARISONS[type(op)])
+        ranks = not isinstance(op, ast.Eq | ast.NotEq)
+        truth = partial(logic.compare, _COMPARISONS[type(op)], ranks)
+        return nodes.Test(truth, ranks, operands=(_node(left), _node(right)))
     if not isinstance(op, ast.In | ast.NotIn):
         raise _refusal(node, _MISSING)
     members = _literal(right) if isinstance(right, ast.List | ast.Tuple | ast.Set) else None
     if members is None or not all(isinstance(each, int | float | str) for each in members):
         raise _refusal(node, 'after "in" comes a list of numbers or texts, such as ["a", "b"].')
-    test = nodes.Membership((_node(left),), tuple(members))
-    return test if isinstance(op, ast.In) else nodes.Connective((test,), "not")
+    test = nodes.Test(partial(logic.is_member, members), operands=(_node(left),))
+    return test if isinstance(op, ast.In) else _connective("not", test)
 
 
 def _call(name: str, node: ast.Call) -> Node:
@@ -155,11 +152,11 @@ def _call(name: str, node: ast.Call) -> Node:
     if len(node.args) != arity or node.keywords:
         raise _refusal(node, f"{name} takes only {counted(arity, 'unnamed argument')}.")
     if name == "Q":
-        return nodes.Column((), str(_literal(node.args[0])))
+        return nodes.Column(str(_literal(node.args[0])))
     operands = tuple(map(_node, node.args))
     if name == "is_missing":
-        return nodes.IsMissing(operands)
-    return operands[0] if name == "I" else nodes.Call(operands, plain)
+        return nodes.Test(logic.is_missing, operands=operands)
+    return operands[0] if name == "I" else nodes.Call(ROW_WISE[plain], operands=operands)
 
 
 def _configured(name: str, node: ast.Call) -> Node:
@@ -167,26 +164,15 @@ def _configured(name: str, node: ast.Call) -> Node:
     if not node.args:
         raise _refusal(node, f"{name} takes a column first.")
     operands = (_node(node.args[0]),)
-    if name == "C":
-        return nodes.Categories(operands, *_built(name, _factor_options, node, 1))
-    if name == "cut":
-        return nodes.Cut(operands, _built(name, Bins, node, 1))
-    return nodes.Learner(operands, ast.dump(node), _built(name, TRANSFORMS[name], node, 1))
+    if name in TRANSFORMS:
+        untaught = _with_options(name, TRANSFORMS[name], node, 1)()
+        return nodes.Learner(ast.dump(node), untaught, operands=operands)
+    build: Callable[..., Node] = nodes.Categories if name == "C" else nodes.Cut
+    return _with_options(name, build, node, 1)(operands=operands)
 
 
-def _factor_options(contrasts: Any = None, levels: Any = None) -> tuple[Contrasts, Any]:
-    if levels is not None and not isinstance(levels, list | tuple):
-        raise ValueError("levels must be a list")
-    if contrasts is None:
-        contrasts = Treatment()
-    elif not isinstance(contrasts, Contrasts):
-        if not contrasts or not isinstance(contrasts, list | tuple | dict):
-            raise ValueError("C() takes contrasts such as contr.sum, or a matrix as a list of rows")
-        contrasts = Custom(contrasts)
-    return contrasts, None if levels is None else tuple(levels)
-
-
-def _built(name: str, build: Callable[..., Any], call: ast.Call, skip: int) -> Any:
+def _with_options(name: str, build: Callable[..., T], call: ast.Call, skip: int) -> partial[T]:
+    """Keyword-only parameters are not options: they are left for the caller to pass."""
     arguments = [_literal(argument) for argument in call.args[skip:]]
     options = {each.arg or "**": _literal(each.value) for each in call.keywords}
     every = inspect.signature(build).parameters.values()
@@ -195,7 +181,7 @@ def _built(name: str, build: Callable[..., Any], call: ast.Call, skip: int) -> A
         public.bind(*arguments, **options)
     except TypeError as error:
         raise _refusal(call, f"the options of {name} are {listing(public.parameters)}.") from error
-    return build(*arguments, **options)
+    return partial(build, *arguments, **options)
 
 
 def _literal(node: ast.expr) -> Any:
@@ -211,12 +197,12 @@ def _literal(node: ast.expr) -> Any:
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
             return -_literal(operand) if isinstance(sign, ast.USub) else +_literal(operand)
         case ast.Call(function) if (name := _dotted(function)) in CONTRASTS:
-            return _built(name, CONTRASTS[name], node, 0)
+            return _with_options(name, CONTRASTS[name], node, 0)
         case ast.Call(function) if _dotted(function) in _POINTERS:
             raise _unknown(_dotted(function))
     name = _dotted(node)
     if name in CONTRASTS:
-        return CONTRASTS[name]()
+        return partial(CONTRASTS[name])
     if name in ("inf", "Inf", *_CONSTANTS):
         return _CONSTANTS.get(name, inf)
     raise _refusal(

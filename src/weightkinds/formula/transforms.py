@@ -92,8 +92,7 @@ class Poly(Transform):
     def after(self, note: Moments) -> Self:
         if len(note.nodes) <= self.degree:
             raise ValueError("the degree must be less than the number of distinct values")
-        weights = np.linalg.inv(note.triangle).T[1:]
-        return self.knowing(nodes=note.nodes[:-1], units=note.units, weights=weights.flat)
+        return self.knowing(nodes=note.nodes[:-1], units=note.units, weights=note.weights.flat)
 
     def apply(self, x: Array) -> Columns:
         if self.raw:
