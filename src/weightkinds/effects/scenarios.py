@@ -17,10 +17,6 @@ from weightkinds.blocks import Array
 from weightkinds.design.matrix import Block, Design
 from weightkinds.display import cell, quote, suggestion
 from weightkinds.errors import InvalidModel, TooLarge, Unsupported
-from weightkinds.formula.assembly import Assembly, piece_names
-from weightkinds.formula.columns import as_learnt
-from weightkinds.formula.encoding import Encoding
-from weightkinds.formula.values import Scope
 from weightkinds.grouping.groups import group
 from weightkinds.model.batch import Batch
 from weightkinds.model.keyed import Keyed
@@ -84,7 +80,7 @@ class Scenarios:
             any(changed.intersection(formula.factors[index].columns) for index in term)
             for term in formula.terms
         ]
-        fixed = _some_terms(self.model.encoding, frame, [not each for each in moving])
+        fixed = self.model.encoding.design(frame, [not each for each in moving])
         terms = compress(formula.terms, moving)
         read = {name for term in terms for index in term for name in formula.factors[index].columns}
         if not self.slope and read | {self.model.offset} <= changed | {None}:
@@ -104,12 +100,12 @@ class Scenarios:
             one = pd.Series([value], dtype="category" if isinstance(value, str) else None)
             frame[name] = one.array.repeat(len(frame))
         try:
-            design = _some_terms(model.encoding, frame, moving)
+            design = model.encoding.design(frame, moving)
             offset = offset_of(model.offset, frame)
             if self.slope in model.encoding.formula.columns:
                 slope = model.encoding.slope(frame, str(self.slope))
             elif self.slope:
-                slope = _some_terms(model.encoding, frame, [False] * len(moving))
+                slope = model.encoding.design(frame, [False] * len(moving))
         except BadRows as fault:
             where = ", ".join(f"{quote(name)} is {cell(each)}" for name, each in setting.items())
             where = f" where {where}" if where else ""
@@ -169,22 +165,6 @@ def require_few(averages: int) -> None:
             f"That would be {averages:,} averages, and the limit is {_MOST_AVERAGES:,}.\n"
             "Hint: give at= fewer values, or by= a column with fewer."
         )
-
-
-def _some_terms(encoding: Encoding, frame: pd.DataFrame, chosen: Sequence[bool]) -> Design:
-    """The design, with 0 in the columns of the other terms."""
-    formula, factors = encoding.formula, encoding.factors
-    scope = Scope(as_learnt(formula, encoding.kinds, frame), learnt=dict(encoding.learnt))
-    terms = [place for place, wanted in enumerate(chosen) if wanted]
-    needed = sorted({index for term in terms for index in formula.terms[term]})
-    assembly = Assembly(factors, {index: factors[index].on(scope) for index in needed})
-    spans = list(encoding.term_columns.values())
-    for term in terms:
-        start = spans[term].start
-        for piece in encoding.products[term]:
-            assembly.add(piece, start)
-            start += len(piece_names(factors, piece))
-    return assembly.design(len(frame), spans[-1].stop)
 
 
 def _vanish(null: Array, *designs: Design) -> bool:

@@ -4,24 +4,28 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import product
 from math import prod
-from typing import Any
+from operator import mul
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array
 from weightkinds.design.matrix import Design, Part
-from weightkinds.formula.factors import Factor, Numeric
+from weightkinds.formula.factors import Factor
 from weightkinds.formula.levels import code_type
 from weightkinds.formula.parsing import Piece
 
 _CHEAPER_AS_NUMBERS = 3  # Up to this many columns, a factor is faster written out than as codes.
+_SMALL_CODING = 1 << 12  # Up to this many entries, K is faster to build as a dense matrix.
 
 
-def piece_names(factors: Sequence[Factor], piece: Piece) -> list[str]:
-    """The columns of a product of factors, with the first factor varying fastest."""
-    labels = [factors[index].names(reduced) for index, reduced in piece]
-    return [":".join(each[::-1]) or "Intercept" for each in product(*labels[::-1])]
+class Span(NamedTuple):
+    """A product of factors in a term. `places` has its columns, with an axis for each factor."""
+
+    term: int
+    piece: Piece
+    places: Array
 
 
 class Assembly:
@@ -33,48 +37,35 @@ class Assembly:
         self._coded: list[tuple[Part, Any, Array]] = []
         self._cells: dict[tuple[int, ...], Array] = {}
 
-    def add(self, piece: Piece, start: int, slopes: Mapping[int, Numeric] | None = None) -> None:
+    def add(self, span: Span, slopes: Mapping[int, list[Part]] | None = None) -> None:
         """Add a product of factors or, given the `slopes` of some of them, its derivative."""
-        shape, codings, axes = [], {}, {}
-        for axis, (index, reduced) in enumerate(piece):
-            factor = self._factors[index]
-            if factor.levels is None:
-                axes[axis] = index
-                shape.append(factor.width)
-            else:
-                codings[index] = factor.coding(reduced)[1]
-                shape.append(codings[index].shape[1])
-        products = [[self._values[index] for index in axes.values()]]
-        if slopes is not None:
-            products = [
-                [
-                    slopes[index] if index == moving else self._values[index]
-                    for index in axes.values()
-                ]
-                for moving in axes.values()
-                if moving in slopes
-            ]
-        places = start + np.arange(prod(shape)).reshape(shape, order="F")
-        for choice in product(*(range(shape[axis]) for axis in axes)):
-            chosen = dict(zip(axes, choice, strict=True))
-            where = places[tuple(chosen.get(axis, slice(None)) for axis in range(len(shape)))]
-            self._place(*_sum_of_products(products, choice), codings, np.ravel(where, order="F"))
+        codings, axes = {}, list[Any]()
+        for (index, reduced), width in zip(span.piece, span.places.shape, strict=True):
+            if self._factors[index].levels:
+                codings[index] = self._factors[index].coding(reduced)[1]
+            axes.append([slice(None)] if index in codings else range(width))
+        # There is a part for each choice of one column from every numeric factor.
+        for where in product(*axes):
+            chosen = {i: k for (i, _), k in zip(span.piece, where, strict=True) if i not in codings}
+            parts = {index: self._values[index][k] for index, k in chosen.items()}
+            products = [parts]
+            if slopes is not None:
+                products = [parts | {i: slopes[i][k]} for i, k in chosen.items() if i in slopes]
+            self._place(_sum_of_products(products), codings, span.places[where].ravel("F"))
 
-    def _place(
-        self, values: Array | None, reach: float, codings: dict[int, Any], places: Array
-    ) -> None:
+    def _place(self, part: Part, codings: dict[int, Any], places: Array) -> None:
         if not codings:
-            self._dense.append((Part(values, reach=reach), int(places[0])))
+            self._dense.append((part, int(places[0])))
             return
         coding = reduce(lambda a, b: sparse.kron(b, a, format="csr"), codings.values())
         codes = self._cell_codes(tuple(codings))
         if len(places) > _CHEAPER_AS_NUMBERS:
-            part = Part(values, codes, size=coding.shape[0], reach=reach)
-            self._coded.append((part, coding.tocoo(), places))
+            coded = Part(part.values, codes, size=coding.shape[0], reach=part.reach)
+            self._coded.append((coded, coding.tocoo(), places))
             return
         for table, place in zip(coding.toarray().T, places.tolist(), strict=True):
-            part = Part(values, codes, table.copy(), reach=reach * float(np.abs(table).max()))
-            self._dense.append((part, place))
+            reach = part.reach * float(np.abs(table).max())
+            self._dense.append((Part(part.values, codes, table.copy(), reach=reach), place))
 
     def _cell_codes(self, indices: tuple[int, ...]) -> Array:
         """Each row's cell in the table of these factors."""
@@ -95,19 +86,18 @@ class Assembly:
             entries.append((coding.data, start + coding.row, places[coding.col]))
             start += part.size
         values, cells, columns = (np.concatenate(each) for each in zip(*entries, strict=True))
-        coding = sparse.coo_array((values, (cells, columns)), shape=(start, width))
         parts = [part for part, _ in self._dense] + [part for part, _, _ in self._coded]
-        return Design(rows, parts, coding)
+        if start * width > _SMALL_CODING:
+            return Design(rows, parts, sparse.coo_array((values, (cells, columns)), (start, width)))
+        small = np.zeros((start, width))
+        small[cells, columns] = values
+        return Design(rows, parts, small)
 
 
-def _sum_of_products(
-    products: Sequence[Sequence[Numeric]], choice: Sequence[int]
-) -> tuple[Array | None, float]:
-    """With the chosen column of each factor: the values, or None for 1, and a bound on them."""
-    if not choice:
-        return None, 1.0
-    pairs = [list(zip(factors, choice, strict=True)) for factors in products]
+def _sum_of_products(products: Sequence[Mapping[int, Any]]) -> Part:
+    if not products[0]:
+        return Part(None, reach=1.0)
     with np.errstate(all="ignore"):
-        terms = [reduce(np.multiply, [f.columns[column] for f, column in each]) for each in pairs]
-        reach = sum(prod(f.reaches[column] for f, column in each) for each in pairs)
-        return reduce(np.add, terms), reach
+        terms = [reduce(mul, [part.values for part in each.values()]) for each in products]
+        reach = sum(prod(part.reach for part in each.values()) for each in products)
+        return Part(reduce(np.add, terms), reach=reach)

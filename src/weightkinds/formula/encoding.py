@@ -7,8 +7,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,16 +19,18 @@ from weightkinds.caching import cached_property
 from weightkinds.design.matrix import Design
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidModel, Unsupported
-from weightkinds.formula.assembly import Assembly, piece_names
-from weightkinds.formula.columns import Kind, as_learnt, column_kinds
+from weightkinds.formula.assembly import Assembly, Span
 from weightkinds.formula.expressions import Expression
 from weightkinds.formula.factors import Factor, distinct, has_levels
 from weightkinds.formula.learning import Transform
-from weightkinds.formula.levels import require_width
+from weightkinds.formula.levels import Distinct, require_width
 from weightkinds.formula.nodes import Learner, Node
 from weightkinds.formula.parsing import Formula, Piece, pieces
 from weightkinds.formula.scalars import from_json, write_levels
-from weightkinds.formula.values import Scope
+from weightkinds.formula.values import Scope, is_categorical, kind_of_values
+
+# A tuple has the ordered categories of a column that the formula compares by their order.
+Kind: TypeAlias = Literal["numbers", "labels"] | tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Encoding:
         learnt: The transforms, by the key of their call.
         products: For each term, the products of factors that keep the design of full rank.
         kinds: What each column held.
+        names: The name of each column of the design.
 
     >>> from weightkinds.formula.parsing import parse
     >>> rows = pd.DataFrame({"x": [1.0, 2.0, 6.0], "g": ["b", "a", "b"]})
@@ -54,60 +58,50 @@ class Encoding:
     learnt: Mapping[str, Transform] = field(hash=False)
     products: tuple[tuple[Piece, ...], ...]
     kinds: Mapping[str, Kind] = field(hash=False)
+    names: list[str] = field(default_factory=list, init=False, compare=False)
+    _spans: list[Span] = field(default_factory=list, init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
-        if not self._names:
+        # The widest term that is a factor by itself can be eliminated, and so has no limit here.
+        alone = [t for t in self.formula.terms if len(t) == 1 and self.factors[t[0]].indicates]
+        apart = max(alone, key=lambda term: self.factors[term[0]].width, default=None)
+        counted = 0
+        for place, term in enumerate(self.formula.terms):
+            name, before = self.formula.name(term), len(self.names)
+            if term != apart:
+                require_width(name, prod(self.factors[index].width for index in term))
+            for piece in self.products[place]:
+                self._lay_out(place, piece)
+            counted += 0 if term == apart else len(self.names) - before
+            require_width(name, counted)
+        if not self.names:
             raise InvalidModel("The formula leaves no coefficient to estimate.")
-        if repeated := [name for name, count in Counter(self._names).items() if count > 1]:
+        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
             raise InvalidModel(
                 f"Two coefficients would be called {quote(repeated[0])}.\nHint: rename the column."
             )
 
+    def _lay_out(self, term: int, piece: Piece) -> None:
+        """Add the columns of a product of factors, with the first factor varying fastest."""
+        labels = [self.factors[index].names(reduced) for index, reduced in piece]
+        start = len(self.names)
+        self.names.extend(":".join(each[::-1]) or "Intercept" for each in product(*labels[::-1]))
+        places = np.arange(start, len(self.names)).reshape(list(map(len, labels)), order="F")
+        self._spans.append(Span(term, piece, places))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoding, (self.formula, self.factors, self.learnt, self.products, self.kinds)
 
-    @cached_property
-    def _names(self) -> tuple[str, ...]:
-        names: list[str] = []
-        # The widest term that is a factor by itself can be eliminated, and so has no part in this.
-        alone = [t for t in self.formula.terms if len(t) == 1 and self.factors[t[0]].indicates]
-        apart = max(alone, key=lambda term: self.factors[term[0]].width, default=None)
-        counted = 0
-        for term, products in zip(self.formula.terms, self.products, strict=True):
-            if term != apart:
-                require_width(self.formula.name(term), prod(self.factors[i].width for i in term))
-            own = [name for piece in products for name in piece_names(self.factors, piece)]
-            counted += 0 if term == apart else len(own)
-            require_width(self.formula.name(term), counted)
-            names += own
-        return tuple(names)
-
-    @cached_property
-    def _spans(self) -> list[tuple[int, Piece, range]]:
-        """Each product, with the place of its term and its columns."""
-        spans, start = [], 0
-        for term, products in enumerate(self.products):
-            for piece in products:
-                width = prod(len(self.factors[index].names(reduced)) for index, reduced in piece)
-                spans.append((term, piece, range(start, start + width)))
-                start += width
-        return spans
-
-    @property
-    def names(self) -> list[str]:
-        """The name of each column of the design."""
-        return list(self._names)
-
     @property
     def intercept(self) -> int | None:
-        return next((span.start for _, piece, span in self._spans if not piece), None)
+        return next((int(span.places) for span in self._spans if not span.piece), None)
 
     @property
     def term_columns(self) -> dict[str, range]:
         """Each term's columns, in the order of `formula.terms`."""
         widths = [0] * len(self.products)
-        for term, _, span in self._spans:
-            widths[term] += len(span)
+        for span in self._spans:
+            widths[span.term] += span.places.size
         ends = np.cumsum(widths).tolist()
         return {
             self.formula.name(term): range(end - width, end)
@@ -129,17 +123,13 @@ class Encoding:
             return users[0].reference_first
         return None
 
-    def design(self, frame: pd.DataFrame) -> Design:
-        """The design of these rows. Those that cannot have one are `BadRows`."""
-        scope = self._scope(frame)
-        return self.assemble([factor.on(scope) for factor in self.factors], len(frame))
+    def design(self, frame: pd.DataFrame, terms: Sequence[bool] | None = None) -> Design:
+        """The design of these rows. Those that cannot have one are `BadRows`.
 
-    def assemble(self, values: Sequence[Any], rows: int) -> Design:
-        """The design, from the value of each factor."""
-        assembly = Assembly(self.factors, dict(enumerate(values)))
-        for _, piece, span in self._spans:
-            assembly.add(piece, span.start)
-        return assembly.design(rows, len(self._names))
+        If `terms` marks some, the others are not computed, and have 0 in their columns.
+        """
+        spans = [span for span in self._spans if terms is None or terms[span.term]]
+        return self._assemble(self._scope(frame), spans, {})
 
     def slope(self, frame: pd.DataFrame, column: str) -> Design:
         """The derivative of each column of the design by a numeric column of the frame."""
@@ -152,17 +142,31 @@ class Encoding:
             for index, factor in enumerate(self.factors)
             if column in factor.expression.columns
         }
-        moving = [each for each in self._spans if any(index in slopes for index, _ in each[1])]
-        needed = sorted({index for _, piece, _ in moving for index, _ in piece})
-        assembly = Assembly(
-            self.factors, {index: self.factors[index].on(scope) for index in needed}
-        )
-        for _, piece, span in moving:
-            assembly.add(piece, span.start, slopes)
-        return assembly.design(len(frame), len(self._names))
+        moving = [span for span in self._spans if any(index in slopes for index, _ in span.piece)]
+        return self._assemble(scope, moving, {}, slopes)
+
+    def _assemble(
+        self, scope: Scope, spans: list[Span], known: dict[int, Any], slopes: Any = None
+    ) -> Design:
+        """`known` has the values of the factors that were already computed."""
+        needed = sorted({index for span in spans for index, _ in span.piece} - set(known))
+        assembly = Assembly(self.factors, known | {i: self.factors[i].on(scope) for i in needed})
+        for span in spans:
+            assembly.add(span, slopes)
+        return assembly.design(len(scope.frame), len(self.names))
 
     def _scope(self, frame: pd.DataFrame) -> Scope:
-        return Scope(as_learnt(self.formula, self.kinds, frame), learnt=dict(self.learnt))
+        """There `size > "small"` means what it did, whatever the column's type is now."""
+        scope = Scope(frame, learnt=dict(self.learnt))
+        for name in self.formula.ranked:
+            if isinstance(order := self.kinds[name], tuple):
+                with Expression(name, bare=True).explained(len(frame)):
+                    codes = Distinct(scope[name]).codes(order)
+                column = pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype([*order], True))
+                scope.columns[name] = pd.Series(column, frame.index, name=name)
+            elif _is_ordered(scope[name]):
+                scope.columns[name] = scope[name].cat.as_unordered()
+        return scope
 
     def to_dict(self) -> dict[str, Any]:
         """What JSON can hold, from which `from_dict` gives an equal encoding.
@@ -188,7 +192,7 @@ class Encoding:
             "terms": self.formula.terms,
             "products": self.products,
             "columns": kinds,
-            "names": self.names,
+            "names": list(self.names),
         }
 
     @classmethod
@@ -214,18 +218,18 @@ def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encodi
     _require_rows(len(frame))
     scope = Scope(frame, counts)
     factors: list[Factor] = []
-    values: list[Any] = []
-    for expression in formula.factors:
-        if has_levels(expression, frame):
+    values: dict[int, Any] = {}
+    for index, expression in enumerate(formula.factors):
+        if has_levels(expression, scope):
             with expression.explained(len(frame)):
                 found = distinct(expression, scope)
                 factors.append(Factor.learn(expression, found.seen(expression.text)))
-                values.append(found.codes(factors[-1].levels or ()))
+                values[index] = found.codes(factors[index].levels or ())
         else:
             factors.append(Factor(expression))
-            values.append(factors[-1].on(scope))
-    encoding = _finish(formula, factors, scope.learnt, column_kinds(formula, frame))
-    return encoding, encoding.assemble(values, len(frame))
+            values[index] = factors[index].on(scope)
+    encoding = _finish(formula, factors, scope.learnt, _kinds(formula, scope))
+    return encoding, encoding._assemble(scope, encoding._spans, values)
 
 
 @dataclass(frozen=True)
@@ -303,9 +307,9 @@ class Lesson:
                     if learner.key not in about:
                         x = learner.argument(scope)
                         about[learner.key] = learner.transform(scope).observe(x, counts)
-                if self._knows(expression.root) and has_levels(expression, frame):
+                if self._knows(expression.root) and has_levels(expression, scope):
                     about[index] = distinct(expression, scope).seen(expression.text)
-        return Notes(len(frame), column_kinds(self.formula, frame), about)
+        return Notes(len(frame), _kinds(self.formula, scope), about)
 
     def after(self, notes: Notes) -> "Lesson":
         """The lesson after a round, given the merged notes on all the batches."""
@@ -349,3 +353,19 @@ def _finish(
 ) -> Encoding:
     products = pieces(formula.terms, tuple(factor.levels is not None for factor in factors))
     return Encoding(formula, tuple(factors), learnt, tuple(map(tuple, products)), kinds)
+
+
+def _kinds(formula: Formula, scope: Scope) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for name in formula.columns:
+        column = scope[name]
+        if name in formula.ranked and _is_ordered(column):
+            kinds[name] = tuple(column.cat.categories.tolist())
+        else:
+            plain = kind_of_values(column) == "numbers" and not is_categorical(column)
+            kinds[name] = "numbers" if plain else "labels"
+    return kinds
+
+
+def _is_ordered(column: "pd.Series[Any]") -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)

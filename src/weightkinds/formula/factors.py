@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from weightkinds.blocks import Array, extremes
 from weightkinds.caching import cached_property
+from weightkinds.design.matrix import Part
 from weightkinds.display import quote
 from weightkinds.errors import Unsupported
 from weightkinds.formula.contrasts import (
@@ -26,14 +28,6 @@ from weightkinds.formula.values import Scope, Undefined, as_numbers, finite, hol
 
 
 @dataclass(frozen=True)
-class Numeric:
-    """One or more columns, with the largest absolute value of each."""
-
-    columns: list[Array]
-    reaches: list[float]
-
-
-@dataclass(frozen=True)
 class Factor:
     """An expression with its levels, or with None if it is numeric."""
 
@@ -42,11 +36,9 @@ class Factor:
 
     @classmethod
     def learn(cls, expression: Expression, seen: Seen) -> "Factor":
-        root = expression.root
+        asked = expression.root.levels if isinstance(expression.root, Categories) else None
         with expression.explained():
-            return cls(
-                expression, seen.levels(root.levels if isinstance(root, Categories) else None)
-            )
+            return cls(expression, seen.levels(asked))
 
     @property
     def width(self) -> int:
@@ -98,14 +90,14 @@ class Factor:
         root = self.expression.root
         return root.coder if isinstance(root, Categories) else partial(treatment)
 
-    def on(self, scope: Scope) -> Numeric | Array:
+    def on(self, scope: Scope) -> list[Part] | Array:
         """The columns of these rows, or the codes of their levels."""
         with self.expression.explained(len(scope.frame)):
             if self.levels is not None:
                 return distinct(self.expression, scope).codes(self.levels)
             return _numeric(self.expression.root.value(scope), len(scope.frame))
 
-    def slope(self, scope: Scope, column: str) -> Numeric:
+    def slope(self, scope: Scope, column: str) -> list[Part]:
         with self.expression.explained(len(scope.frame)):
             try:
                 if self.levels is not None:
@@ -119,10 +111,10 @@ class Factor:
             return _numeric(slope, len(scope.frame), f"must have a finite slope in {quote(column)}")
 
 
-def has_levels(expression: Expression, frame: pd.DataFrame) -> bool:
+def has_levels(expression: Expression, scope: Scope) -> bool:
     root = expression.root
     if isinstance(root, Column):
-        return holds_labels(frame[root.name])
+        return holds_labels(scope[root.name])
     return expression.always_has_levels
 
 
@@ -146,10 +138,10 @@ def _source(expression: Expression) -> Node:
     return root.operands[0] if isinstance(root, Categories) else root
 
 
-def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> Numeric:
+def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> list[Part]:
     values = value.values() if isinstance(value, dict) else [value]
     columns = [np.broadcast_to(as_numbers(each), rows) for each in values]
-    reaches = [float(np.abs(extremes(each)).max()) if rows else 0.0 for each in columns]
-    if not np.isfinite(reaches).all():
+    reaches = [max(map(abs, extremes(each).tolist())) if rows else 0.0 for each in columns]
+    if not all(map(isfinite, reaches)):
         raise Undefined(np.asarray(~np.isfinite(columns).all(axis=0)), demand=demand)
-    return Numeric(columns, reaches)
+    return [Part(column, reach=reach) for column, reach in zip(columns, reaches, strict=True)]

@@ -62,7 +62,7 @@ class Column(Node):
     name: str
 
     def value(self, scope: Scope) -> Any:
-        return scope.frame[self.name]
+        return scope[self.name]
 
     def slope(self, scope: Scope, column: str) -> Any:
         return 1.0

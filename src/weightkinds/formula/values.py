@@ -33,6 +33,12 @@ class Scope:
     frame: pd.DataFrame
     counts: Array | None = None
     learnt: dict[str, Transform] = field(default_factory=dict)
+    columns: dict[str, "pd.Series[Any]"] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> "pd.Series[Any]":
+        if name not in self.columns:  # pandas would build a new Series each time.
+            self.columns[name] = self.frame[name]
+        return self.columns[name]
 
 
 class Undefined(Exception):
@@ -62,7 +68,9 @@ def kind_of_values(values: Any) -> str:
 
 
 def is_categorical(column: "pd.Series[Any]") -> bool:
-    return isinstance(column.dtype, pd.CategoricalDtype) or "dictionary<" in str(column.dtype)
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return "dictionary<" in str(column.dtype)
+    return isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def holds_labels(column: "pd.Series[Any]") -> bool:
