@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from weightkinds.blocks import Array, extremes, over_blocks
+from weightkinds.caching import cached_property
 from weightkinds.display import counted
 from weightkinds.formula.learning import (
     MOST_DEGREES,
@@ -18,7 +19,7 @@ from weightkinds.formula.learning import (
 )
 from weightkinds.formula.values import Undefined
 
-MOST_SPLINE_COLUMNS = 200
+_MOST_COLUMNS = 200
 _EXTRAPOLATIONS = ("raise", "extend", "clip", "zero", "na")
 _ROWS_AT_ONCE = 1 << 14
 
@@ -29,10 +30,10 @@ class _Range:
 
     least: float
     most: float
-    quantiles: tuple[float, ...]
+    quantiles: Sequence[float] = ()
 
     def merge(self, other: "_Range") -> "_Range":
-        return _Range(min(self.least, other.least), max(self.most, other.most), ())
+        return _Range(min(self.least, other.least), max(self.most, other.most))
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ class _Spline(Transform):
     lower_bound: float | None
     upper_bound: float | None
     extrapolation: str
+    include_intercept = False
 
     @property
     @abstractmethod
-    def _inner(self) -> int:
-        """The number of inner knots."""
+    def _least_df(self) -> int:
+        """The number of columns with no inner knot. Each such knot adds one."""
 
     @abstractmethod
     def _quantiles(self, x: Array, counts: Array, inside: Array, shares: Array) -> Array: ...
@@ -65,76 +67,68 @@ class _Spline(Transform):
     def _basis(self, derivative: int) -> Any:
         """A function from values to a matrix, with a row for each."""
 
-    def _check_options(self, least_df: int) -> None:
+    def __post_init__(self) -> None:
         if self.df is not None:
             if self.knots is not None:
                 raise ValueError("give df or knots, not both")
-            require_range("df", self.df, least_df, MOST_SPLINE_COLUMNS)
+            require_range("df", self.df, max(self._least_df, 1), _MOST_COLUMNS)
         require_numbers("knots", () if self.knots is None else self.knots)
         require_numbers("the bounds", [self.lower_bound or 0, self.upper_bound or 0])
         if self.extrapolation not in _EXTRAPOLATIONS:
             raise ValueError('extrapolation must be "raise", "extend", "clip" or "zero"')
         if not self.suffixes:
             raise ValueError("it has no columns without knots")
-        if self._has_knots:
-            self._check_knots(self._all_knots)
+        if self._edges[0] >= self._edges[-1]:
+            raise ValueError("the lower bound must be below the upper one")
+        if (np.diff(self._edges) < 0).any():
+            raise ValueError("the knots must lie between the bounds")
+
+    @cached_property
+    def _edges(self) -> Array:
+        """The lower bound, the inner knots and the upper bound. One not yet learnt is NaN."""
+        inner = [np.nan] * (self.df - self._least_df) if self.df else self._sorted(self.knots or ())
+        given = [self.lower_bound, *inner, self.upper_bound]
+        return np.array(self.learnt.get("knots", given), float)
+
+    def _sorted(self, knots: Sequence[float]) -> list[float]:
+        return sorted(knots)
 
     @property
-    def _has_knots(self) -> bool:
-        given = None not in (self.lower_bound, self.upper_bound) and not self.needs_all_rows
-        return given or "knots" in self.learnt
+    def suffixes(self) -> list[str]:
+        first = int(not self.include_intercept)
+        return [str(first + place) for place in range(self._least_df + len(self._edges) - 2)]
 
     @property
     def ready(self) -> bool:
-        return self._has_knots
+        return not np.isnan(self._edges).any()
 
     @property
     def needs_all_rows(self) -> str:
-        if self.df is None or not self._inner:
+        if not (missing := int(np.isnan(self._edges[1:-1]).sum())):
             return ""
-        return f"in place of df={self.df}, pass knots=[...] with {counted(self._inner, 'value')}"
-
-    @property
-    def _given_knots(self) -> list[float]:
-        return sorted(self.knots or ())
-
-    @property
-    def _all_knots(self) -> Array:
-        given = [self.lower_bound, *self._given_knots, self.upper_bound]
-        return np.array(self.learnt.get("knots", given), float)
-
-    def _bounds(self, least: float, most: float) -> tuple[float, float]:
-        lower, upper = self.lower_bound, self.upper_bound
-        return least if lower is None else lower, most if upper is None else upper
+        return f"in place of df={self.df}, pass knots=[...] with {counted(missing, 'value')}"
 
     def observe(self, x: Array, counts: Array) -> Any:
-        least, most = extremes(x).tolist()
+        bounds = self._edges[[0, -1]]
+        lower, upper = np.where(np.isnan(bounds), extremes(x), bounds).tolist()
         if not self.needs_all_rows:
-            return _Range(least, most, ())
-        lower, upper = self._bounds(least, most)
+            return _Range(lower, upper)
         if not (inside := (x >= lower) & (x <= upper)).any():
             raise ValueError("no value lies between the bounds")
-        shares = np.linspace(0, 1, self._inner + 2)[1:-1]
-        return _Range(least, most, tuple(self._quantiles(x, counts, inside, shares)))
+        shares = np.linspace(0, 1, len(self._edges))[1:-1]
+        return _Range(lower, upper, self._quantiles(x, counts, inside, shares).tolist())
 
     def after(self, note: Any) -> Self:
-        lower, upper = self._bounds(note.least, note.most)
-        return self.knowing(knots=[lower, *(note.quantiles or self._given_knots), upper])
-
-    def _check_knots(self, knots: Array) -> None:
-        if not knots[0] < knots[-1]:
-            raise ValueError("the lower bound must be below the upper one")
-        if (np.diff(knots) < 0).any():
-            raise ValueError("the knots must lie between the bounds")
+        return self.knowing(knots=[note.least, *(note.quantiles or self._edges[1:-1]), note.most])
 
     def apply(self, x: Array) -> Columns:
-        return dict(zip(self.suffixes or (), self._columns(x, 0), strict=True))
+        return dict(zip(self.suffixes, self._columns(x, 0), strict=True))
 
     def slope(self, x: Array) -> Columns:
-        return dict(zip(self.suffixes or (), self._columns(x, 1), strict=True))
+        return dict(zip(self.suffixes, self._columns(x, 1), strict=True))
 
     def _columns(self, x: Array, derivative: int) -> Array:
-        lower, upper = self._all_knots[[0, -1]].tolist()
+        lower, upper = self._edges[[0, -1]].tolist()
         outside = (x < lower) | (x > upper)
         if self.extrapolation in ("raise", "na") and outside.any():
             raise Undefined(
@@ -171,17 +165,11 @@ class BSpline(_Spline):
 
     def __post_init__(self) -> None:
         require_range("degree", self.degree, 0, MOST_DEGREES)
-        self._check_options(max(self.degree + bool(self.include_intercept), 1))
+        super().__post_init__()
 
     @property
-    def _inner(self) -> int:
-        if self.df is None:
-            return len(self._given_knots)
-        return self.df - self.degree - bool(self.include_intercept)
-
-    @property
-    def suffixes(self) -> list[str]:
-        return [str(i) for i in range(not self.include_intercept, self._inner + self.degree + 1)]
+    def _least_df(self) -> int:
+        return self.degree + bool(self.include_intercept)
 
     @property
     def jumps(self) -> bool:
@@ -202,7 +190,7 @@ class BSpline(_Spline):
     def _basis(self, derivative: int) -> Any:
         from scipy import interpolate
 
-        knots = self._all_knots
+        knots = self._edges
         # An inner knot on a bound adds only a column of zeros.
         first, last = int((knots == knots[0]).sum()) - 1, int((knots < knots[-1]).sum())
         padded = np.pad(knots[first : last + 1], self.degree, "edge")
@@ -234,32 +222,26 @@ class NaturalSpline(_Spline):
             raise ValueError('constraints can only be "center"')
         if self.df is None and self.knots is None:
             raise ValueError("give df or knots")
-        self._check_options(max(self._free_bounds - bool(self.constraints), 1))
+        super().__post_init__()
+        if not np.diff(self._edges).all():
+            raise ValueError("the knots must differ from each other and from the bounds")
+
+    def _sorted(self, knots: Sequence[float]) -> list[float]:
+        return sorted(set(knots))
+
+    @property
+    def _least_df(self) -> int:
+        return self._free_bounds - bool(self.constraints)
 
     @property
     def ready(self) -> bool:
-        return "means" in self.learnt if self.constraints else self._has_knots
-
-    @property
-    def _given_knots(self) -> list[float]:
-        return sorted(set(self.knots or ()))
-
-    @property
-    def _inner(self) -> int:
-        if self.df is None:
-            return len(self._given_knots)
-        return self.df + bool(self.constraints) - self._free_bounds
-
-    @property
-    def suffixes(self) -> list[str]:
-        columns = self._inner + self._free_bounds - bool(self.constraints)
-        return [str(place + 1) for place in range(columns)]
+        return "means" in self.learnt if self.constraints else super().ready
 
     def _quantiles(self, x: Array, counts: Array, inside: Array, shares: Array) -> Array:
         return np.asarray(np.quantile(np.unique(x[inside]), shares))
 
     def observe(self, x: Array, counts: Array) -> Any:
-        if not self._has_knots:
+        if not super().ready:
             return super().observe(x, counts)
         return _Sums(float(counts.sum()), self._columns(x, 0) @ np.ascontiguousarray(counts))
 
@@ -270,14 +252,9 @@ class NaturalSpline(_Spline):
             return self.knowing(means=note.columns / note.total)
         return super().after(note)
 
-    def _check_knots(self, knots: Array) -> None:
-        super()._check_knots(knots)
-        if not np.diff(knots).all():
-            raise ValueError("the knots must differ from each other and from the bounds")
-
     def _at_knots(self) -> Array:
         """Each column's value at each knot. Centring reflects all the means into one column."""
-        values = np.eye(self._inner + self._free_bounds)
+        values = np.eye(len(self.suffixes) + bool(self.constraints))
         if "means" not in self.learnt:
             return values
         normal = np.array(self.learnt["means"])
@@ -287,7 +264,7 @@ class NaturalSpline(_Spline):
     def _basis(self, derivative: int) -> Any:
         from scipy.interpolate import CubicSpline
 
-        knots = self._all_knots
+        knots = self._edges
         spline = CubicSpline(knots, self._at_knots(), bc_type="natural")
 
         def basis(x: Array) -> Array:
@@ -310,5 +287,5 @@ class CyclicSpline(NaturalSpline):
         from scipy.interpolate import CubicSpline
 
         values = self._at_knots()
-        spline = CubicSpline(self._all_knots, np.vstack([values, values[0]]), bc_type="periodic")
+        spline = CubicSpline(self._edges, np.vstack([values, values[0]]), bc_type="periodic")
         return lambda x: spline(x, derivative)
