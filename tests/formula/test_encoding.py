@@ -16,8 +16,8 @@ import pytest
 import weightkinds as wk
 from weightkinds.formula.encoding import Encoding, Lesson, encode, merge_notes
 from weightkinds.formula.functions import ROW_WISE
+from weightkinds.formula.levels import from_json, to_json
 from weightkinds.formula.parsing import parse
-from weightkinds.formula.scalars import from_json, to_json
 from weightkinds.rules.violation import BadRows
 
 RANDOM = np.random.default_rng(1)

@@ -9,10 +9,9 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.display import kind_of, printable, quote, suggestion
 from weightkinds.errors import InvalidModel
-from weightkinds.formula.expressions import Expression
+from weightkinds.formula.expressions import Expression, pointer, read, with_words
 from weightkinds.formula.logic import as_truth, is_missing
 from weightkinds.formula.nodes import Node
-from weightkinds.formula.syntax import pointer, read, with_words
 from weightkinds.formula.values import Scope
 from weightkinds.rules.violation import BadRows
 

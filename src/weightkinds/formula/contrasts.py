@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.display import cell
-from weightkinds.formula.learning import require_numbers
-from weightkinds.formula.moments import Moments, newton
+from weightkinds.formula.learning import Moments, newton, require_numbers
 from weightkinds.formula.values import level_listing
 
 _MOST_POLYNOMIAL_LEVELS = 1_000  # The work grows as the cube of their number.

@@ -19,14 +19,12 @@ from weightkinds.caching import cached_property
 from weightkinds.design.matrix import Design
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidModel, Unsupported
-from weightkinds.formula.assembly import Assembly, Span
 from weightkinds.formula.expressions import Expression
-from weightkinds.formula.factors import Factor, distinct, has_levels
+from weightkinds.formula.factors import Assembly, Factor, Span, distinct, has_levels
 from weightkinds.formula.learning import Transform
-from weightkinds.formula.levels import Distinct, require_width
+from weightkinds.formula.levels import Distinct, from_json, require_width, write_levels
 from weightkinds.formula.nodes import Learner, Node
 from weightkinds.formula.parsing import Formula, Piece, pieces
-from weightkinds.formula.scalars import from_json, write_levels
 from weightkinds.formula.values import Scope, is_categorical, kind_of_values
 
 # A tuple has the ordered categories of a column that the formula compares by their order.

@@ -14,10 +14,9 @@ import pandas as pd
 from weightkinds.caching import cached_property
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel, TooLarge
-from weightkinds.formula.expressions import Expression
+from weightkinds.formula.expressions import Expression, pointer
 from weightkinds.formula.logic import is_missing
 from weightkinds.formula.nodes import Column, Test
-from weightkinds.formula.syntax import pointer
 
 _MOST_FACTORS_IN_A_TERM = 8
 _MOST_PRODUCTS = 100_000

@@ -10,11 +10,13 @@ from weightkinds.blocks import Array
 from weightkinds.formula.learning import (
     MOST_DEGREES,
     Columns,
+    Moments,
+    Spread,
     Transform,
+    newton,
     require_numbers,
     require_range,
 )
-from weightkinds.formula.moments import Moments, Spread, newton
 from weightkinds.formula.splines import BSpline, CyclicSpline, NaturalSpline
 
 
