@@ -13,7 +13,6 @@ from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from scipy import linalg
 
 from weightkinds.blocks import Array
 
@@ -107,7 +106,10 @@ class Spread:
 
 @dataclass(frozen=True)
 class Moments:
-    """The R of a QR decomposition of the rows' `newton` basis, each row weighted by its count."""
+    """The R of a QR decomposition of the rows' `newton` basis, each row weighted by its count.
+
+    `weigh` turns the basis at some values into columns whose squares add up as the rows' do.
+    """
 
     degree: int
     nodes: list[float]
@@ -117,9 +119,13 @@ class Moments:
     @classmethod
     def of(cls, x: Array, degree: int, weigh: Callable[[Array], Array]) -> "Moments":
         """Each node is the value at which the last polynomial is largest (Leja's order)."""
-        basis, nodes, units = np.ones((degree + 1, len(x))), [float(x.min())], []
+        from scipy.linalg import qr
+
+        basis, nodes, units = np.empty((degree + 1, len(x))), [float(x.min())], []
+        basis[0] = 1
         for lower, row in pairwise(basis):
-            np.multiply(lower, x - nodes[-1], out=row)
+            np.subtract(x, nodes[-1], out=row)
+            row *= lower
             peak = np.abs(row).argmax()
             if not row[peak]:  # Every distinct value is a node.
                 break
@@ -127,12 +133,14 @@ class Moments:
             units.append(float(abs(row[peak])))
             row /= units[-1]
         rows = weigh(basis[: len(nodes)]).T
-        triangle = linalg.qr(rows, overwrite_a=True, mode="raw", check_finite=False)[1]
+        triangle = qr(rows, overwrite_a=True, mode="raw", check_finite=False)[1]
         return cls(degree, nodes, units, triangle * np.sign(triangle.diagonal())[:, None])
 
     def merge(self, other: "Moments") -> "Moments":
         """A polynomial's values at the nodes settle its sum of squares, so they stand for rows."""
-        weights = linalg.block_diag(self._node_weights(), other._node_weights())
+        from scipy.linalg import block_diag
+
+        weights = block_diag(self._node_weights(), other._node_weights())
         return self.of(np.array(self.nodes + other.nodes), self.degree, lambda rows: rows @ weights)
 
     @property
@@ -142,7 +150,7 @@ class Moments:
 
     def _node_weights(self) -> Array:
         basis = newton(np.array(self.nodes), self.nodes, self.units)
-        return np.asarray(linalg.solve_triangular(basis, self.triangle.T, check_finite=False))
+        return np.linalg.solve(basis, self.triangle.T)
 
 
 def newton(x: Array, nodes: Sequence[float], units: Sequence[float]) -> Array:
@@ -151,8 +159,10 @@ def newton(x: Array, nodes: Sequence[float], units: Sequence[float]) -> Array:
     The nodes are values of the covariate, so a value far from the rest gives exact zeros. The usual
     three-term recurrence multiplies its rounding error by that distance at each degree.
     """
-    basis = np.ones((len(units) + 1, len(x)))
-    for degree, unit in enumerate(units):
-        np.multiply(basis[degree], x - nodes[degree], out=basis[degree + 1])
-        basis[degree + 1] /= unit
+    basis = np.empty((len(units) + 1, len(x)))
+    basis[0] = 1
+    for (lower, row), node, unit in zip(pairwise(basis), nodes, units, strict=False):
+        np.subtract(x, node, out=row)
+        row *= lower
+        row /= unit
     return basis
