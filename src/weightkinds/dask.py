@@ -14,7 +14,7 @@ from weightkinds.blocks import Result
 from weightkinds.conversion.blockwise import Converting, Extent, Placing
 from weightkinds.conversion.converting import Conversion, expanded_layout
 from weightkinds.conversion.partials import Pooling
-from weightkinds.conversion.pooling import Names, as_names
+from weightkinds.conversion.pooling import Names
 from weightkinds.display import kind_of
 from weightkinds.errors import Unsupported
 from weightkinds.extras import require
@@ -22,6 +22,7 @@ from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation import check as check_frame
 from weightkinds.validation.checking import check_block
+from weightkinds.validation.columns import as_names
 from weightkinds.validation.dataset import require_layout
 
 if TYPE_CHECKING:
