@@ -232,3 +232,9 @@ def test_a_list_inside_the_names_of_columns_is_refused(verb, beetles):
 def test_a_key_that_is_named_twice_counts_once(beetles):
     doses = beetles.frame[["dose"]].assign(rank=range(8))
     assert beetles.join(doses, on=["dose", "dose"]).frame["rank"].tolist() == list(range(8))
+
+
+def test_a_series_made_from_the_rows_for_sklearn_finds_its_own_rows():
+    frame = pd.DataFrame({"y": [0, 1, 1], "x": [0.2, 0.9, 0.6]}).sort_values("x")
+    data = wk.validate(frame, wk.Bernoulli("y"))
+    assert data.assign(z=data.to_sklearn()[0]["x"]).frame["z"].tolist() == [0.2, 0.6, 0.9]

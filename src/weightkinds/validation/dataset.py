@@ -143,7 +143,8 @@ class Dataset(Generic[L_co]):
         """`X, y, sample_weight`, for any model that takes them.
 
         Trials become a weighted row for each outcome, numbered from 0. Counts and amounts become
-        rates, weighted by their exposure. Rows with a weight of 0 are left out.
+        rates, weighted by their exposure. Rows with a weight of 0 are left out. `X` keeps the
+        labels of its rows' sources.
 
         >>> frame = pd.DataFrame({"x": [5], "y": [3], "n": [10]})
         >>> X, y, weight = wk.validate(frame, wk.Binomial("y", trials="n")).to_sklearn()
@@ -152,7 +153,7 @@ class Dataset(Generic[L_co]):
         """
         rows, response, weight = weighted_rows(self._records)
         covariates = self.frame.drop(columns=list(self._layout.columns))
-        return covariates.take(rows).reset_index(drop=True), response, weight
+        return covariates.take(rows), response, weight
 
     def _with(self, frame: pd.DataFrame) -> "Dataset[L_co]":
         return trusted(frame, self._layout, self._dropped)
