@@ -169,3 +169,12 @@ def test_the_narwhals_backend_never_passes_a_bad_row():
     )
     environment = os.environ | {"PANDERA_USE_NARWHALS_BACKEND": "True"}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+
+
+@pytest.mark.parametrize(("kind", "stored"), [(float, "Int64"), (int, float), (bool, "boolean")])
+def test_a_wrong_type_is_the_columns_fault_and_not_that_of_its_gaps(kind, stored):
+    frame = pd.DataFrame({"y": 1, "x": pd.Series([1, None, 0], dtype=stored)})
+    report = wk.check(frame, COUNTS, columns={"x": pa.Column(kind, nullable=True)})
+    assert [each.rows for each in report.violations] == [()]
+    assert report.broken.all()
+    assert "coerce=True" in str(report)

@@ -142,8 +142,16 @@ def _failed_labels(error: Any, index: "pd.Index[Any]") -> Array:
         labels = list(passed.index[failed])
     elif isinstance(error.failure_cases, pd.DataFrame):
         with suppress(KeyError):
-            labels = error.failure_cases["index"].dropna().tolist()
+            cases = error.failure_cases
+            if _is_of_type(error):
+                # Pandera cites what it could not coerce, but a gap has no type to be wrong.
+                cases = cases[cases["failure_case"].notna()]
+            labels = cases["index"].dropna().tolist()
     return index.to_flat_index().isin(labels)
+
+
+def _is_of_type(error: Any) -> bool:
+    return error.reason_code is pa.errors.SchemaErrorReason.WRONG_DATATYPE
 
 
 def _on_polars(schema: Any, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
@@ -189,7 +197,8 @@ def _finding(error: Any, broken: Array, table: Table, schema: Any) -> Finding:
     columns = (name,) if name else ()
     if not broken.any():
         demand = printable(str(error).partition("\n")[0].rstrip("."))
-        return Violation(rule, columns, demand), np.ones(len(broken), bool)
+        hint = "Hint: to convert the column, give it coerce=True." if _is_of_type(error) else ""
+        return Violation(rule, columns, demand, hint=hint), np.ones(len(broken), bool)
     if name in table.names:
         demand, shown = f"{quote(name)} must pass your own check", [name]
     else:
