@@ -157,3 +157,19 @@ def test_the_plot_shows_the_table(beetles, tmp_path):
         axes.lines[0].get_xydata(), scores.calibration[["expected", "actual"]]
     )
     assert axes.get_legend().get_texts()[0].get_text() == "_$a^$"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "cause"),
+    [
+        (wk.Bernoulli("y"), wk.Bernoulli("y", event=0, nonevent=1), "event is"),
+        (wk.Binomial("y", failures="t"), wk.Binomial("t", failures="y"), "event is"),
+        (wk.Count("y"), wk.Count("y", exposure="t"), "another unit"),
+        (wk.Amount("y"), wk.Amount("y", exposure="t"), "another unit"),
+    ],
+)
+def test_a_model_of_another_event_or_unit_is_refused(one, other, cause):
+    pair = [table(layout, y=[0, 1, 1], t=[2, 5, 3]) for layout in (one, other)]
+    for fitted, scored in (pair, pair[::-1]):
+        with pytest.raises(wk.InvalidModel, match=cause):
+            wk.evaluate(scored, model=wk.fit(fitted))

@@ -12,6 +12,8 @@ from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidModel
 from weightkinds.families import Family
 from weightkinds.formula.values import as_numbers
+from weightkinds.layouts import Layout
+from weightkinds.records import Trials
 from weightkinds.results import Estimate
 from weightkinds.validation.columns import as_column
 from weightkinds.validation.frames import to_pandas
@@ -40,18 +42,7 @@ def predicted(used: Used, name: str, model: Any, family: Family) -> Array:
 
 
 def _of_model(used: Used, name: str, model: Estimate) -> Any:
-    ours, its = used.layout, model.layout
-    if its.record_type is not ours.record_type:
-        raise InvalidModel(
-            f"The model {quote(name)} is of {its.record_type.noun}, but the data are "
-            f"{ours.record_type.noun}.\nHint: if its predictions are their means, pass those."
-        )
-    labelled = ours.labelled and its.labelled and not model.model.family.outcomes
-    if labelled and its.outcomes[-1] != ours.outcomes[-1]:
-        raise InvalidModel(
-            f"The model {quote(name)} predicts {quote(its.outcomes[-1])}, but the data's event is "
-            f"{quote(ours.outcomes[-1])}."
-        )
+    _require_same_response(name, model, used.layout)
     if used.marks.all():
         return model.predict(used.frame)
     found = model.predict(used.frame, invalid="missing")
@@ -60,6 +51,31 @@ def _of_model(used: Used, name: str, model: Estimate) -> Any:
         # This raises the cause. A good row stands in for the empty ones, to keep the numbering.
         model.predict(used.frame.take(np.where(used.marks, np.arange(len(made)), made.argmax())))
     return found
+
+
+def _require_same_response(name: str, model: Estimate, ours: Layout) -> None:
+    its = model.layout
+    if its.record_type is not ours.record_type:
+        raise InvalidModel(
+            f"The model {quote(name)} is of {its.record_type.noun}, but the data are "
+            f"{ours.record_type.noun}.\nHint: if its predictions are their means, pass those."
+        )
+    labelled = ours.labelled and its.labelled and not model.model.family.outcomes
+    other_event = labelled and its.outcomes[-1] != ours.outcomes[-1]
+    if other_event or (its.record_type is Trials and its.outcomes == ours.outcomes[::-1]):
+        raise InvalidModel(
+            f"The model {quote(name)} predicts {quote(its.outcomes[-1])}, but the data's event is "
+            f"{quote(ours.outcomes[-1])}."
+        )
+    if ("exposure" in its.roles) != ("exposure" in ours.roles):
+        has, lacks = ("the model", "the data")
+        if "exposure" in ours.roles:
+            has, lacks = lacks, has
+        raise InvalidModel(
+            f"The means of {quote(name)} may be in another unit than the data's: there is an "
+            f"exposure in {has}, but none in {lacks}.\nHint: declare it for both. If a row is one "
+            "unit of exposure, pass model.predict(data.frame)."
+        )
 
 
 def _by_outcome(given: Any, outcomes: tuple[Any, ...], subject: str) -> list[Any]:
