@@ -42,10 +42,13 @@ def merged_levels(lists: Sequence["pd.Index[Any]"]) -> "pd.Index[Any]":
 
 def refuse_sampling(layout: Layout, verb: str) -> None:
     if layout.survey:
+        instead = "fit the rows as they are"
+        if len(layout.design_columns) == 1:
+            instead += ", with cluster= and strata= if the design has them"
         raise refuse(
             f"{verb} rows with sampling weights",
             "a survey weight counts neither copies nor trials, and the errors depend on each "
             "sampled row, so merging rows would lose the design and repeating them would invent "
             "respondents",
-            "fit the rows as they are, with cluster= and strata= if the design has them",
+            instead,
         )

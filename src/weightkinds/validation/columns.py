@@ -76,7 +76,10 @@ def as_column(values: Any, index: "pd.Index[Any]", subject: str) -> "pd.Series[A
     elif isinstance(values, Sequence) or (hasattr(values, "dtype") and np.ndim(values) == 1):
         column = pd.Series(values, copy=False)
     else:
-        raise InvalidLayout(f"{subject} must hold one value for each row, not {kind_of(values)}.")
+        shape = f" of shape {values.shape}" if hasattr(values, "shape") else ""
+        raise InvalidLayout(
+            f"{subject} must hold one value for each row, not {kind_of(values)}{shape}."
+        )
     if len(column) != len(index):
         raise InvalidLayout(
             f"{subject} has {counted(len(column), 'value')}, for {counted(len(index), 'row')}."
