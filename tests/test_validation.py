@@ -47,22 +47,18 @@ def test_a_stored_schema_keeps_every_rule(form):
         schema.validate(BAD)
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        "PANDERA_VALIDATION_ENABLED=TRUE",
-        "PANDERA_VALIDATION_DEPTH=SCHEMA_ONLY",
-        "PANDERA_USE_NARWHALS_BACKEND=True",
-    ],
-)
-def test_the_environment_cannot_switch_the_rules_off(setting):
+def test_the_environment_cannot_switch_the_rules_off():
     code = (
         "import pandas as pd, weightkinds as wk\n"
         "for y in (9, 2):\n"
         "    report = wk.check(pd.DataFrame({'y': [y], 'n': [3]}), wk.Binomial('y', trials='n'))\n"
         "    print([each.rule for each in report.violations])"
     )
-    environment = os.environ | dict([setting.split("=")])
+    environment = os.environ | {
+        "PANDERA_VALIDATION_ENABLED": "TRUE",
+        "PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY",
+        "PANDERA_USE_NARWHALS_BACKEND": "True",
+    }
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert output.split() == ["['successes-at-most-trials']", "[]"]
 

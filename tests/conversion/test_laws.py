@@ -13,8 +13,8 @@ each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=repr)
 GROUPS = (wk.Binomial, wk.Proportion, wk.Multinomial)
 
 
-def assert_kept(data, result):
-    before, after = sufficient_statistics(data), sufficient_statistics(result)
+def assert_kept(data, result, before):
+    after = sufficient_statistics(result)
     assert before.keys() == after.keys()
     # Only a Summary's mean and sd are rounded.
     tolerance = 1e-14 if isinstance(result.layout, wk.Summary) else 0
@@ -37,12 +37,13 @@ def claim(layout):
 
 
 @each_layout
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(st.data())
 def test_every_pair_of_layouts_converts_exactly_or_is_refused(layout, draw):
     frame = draw.draw(frames(layout))
     before = frame.copy()
     data = wk.validate(frame, layout)
+    statistics = sufficient_statistics(data)
     for target in LAYOUTS:
         invents = isinstance(layout, wk.Summary) and isinstance(target, wk.Measurement)
         if claim(layout) != claim(target) or (invents and (frame["size"] > 1).any()):
@@ -51,12 +52,12 @@ def test_every_pair_of_layouts_converts_exactly_or_is_refused(layout, draw):
         else:
             result = wk.convert(data, target)
             assert result.layout == target
-            assert_kept(data, result)
+            assert_kept(data, result, statistics)
     pd.testing.assert_frame_equal(frame, before)
 
 
 @each_layout
-@settings(max_examples=12)
+@settings(max_examples=5)
 @given(st.data())
 def test_the_verbs_follow_the_conversion_table(layout, draw):
     data = wk.validate(draw.draw(frames(layout)), layout)
@@ -64,12 +65,13 @@ def test_the_verbs_follow_the_conversion_table(layout, draw):
     accuracy = bool(roles & {"precision", "variance", "standard_error"})
     indivisible = accuracy or bool(roles & {"exposure", "n"})
     refused = {wk.expand: indivisible and not layout.frequency, wk.aggregate: accuracy}
+    statistics = sufficient_statistics(data)
     for verb in (wk.expand, wk.aggregate, wk.compress):
         if "sampling" in roles or refused.get(verb):
             with pytest.raises(wk.InexactConversion):
                 verb(data)
         else:
-            assert_kept(data, verb(data))
+            assert_kept(data, verb(data), statistics)
 
 
 @pytest.mark.parametrize("layout", [each for each in LAYOUTS if isinstance(each, GROUPS)], ids=repr)

@@ -52,13 +52,19 @@ wk.Layout.from_toml('kind = "count"\\ncount = "y"')
 assert "first" not in sys.modules
 layout = wk.Layout.from_dict({"kind": "survivors", "alive": "a", "trials": "n"})
 assert not wk.check(pd.DataFrame({"a": [9], "n": [5]}), layout)
+assert not {"scipy", "formulaic"} & set(sys.modules)
 print(wk.aggregate(wk.validate(pd.DataFrame({"a": [1, 2], "n": 5}), layout)).frame.successes[0])
+wk.Layout.from_dict({"kind": "shared", "alive": "a", "trials": "n"})
 """
 
 
-def run_with(folder, **plugins):
-    for name, code in plugins.items():
-        (folder / f"{name}.py").write_text(code)
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    """What the program does in a fresh process, among plugins of these kinds."""
+    folder = tmp_path_factory.mktemp("plugins")
+    kinds = {"first": "survivors", "thief": "count", "left": "shared", "right": "shared"}
+    for name, kind in kinds.items():
+        (folder / f"{name}.py").write_text(PLUGIN.replace('"survivors"', f'"{kind}"'))
         (info := folder / f"{name}-1.dist-info").mkdir()
         (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
         (info / "entry_points.txt").write_text(f"[weightkinds]\n{name} = {name}\n")
@@ -67,13 +73,12 @@ def run_with(folder, **plugins):
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
 
 
-def test_a_plugins_layout_loads_in_a_fresh_process_and_only_when_needed(tmp_path):
-    result = run_with(tmp_path, first=PLUGIN, thief=PLUGIN.replace('"survivors"', '"count"'))
+def test_a_plugins_layout_loads_in_a_fresh_process_and_only_when_needed(result):
     assert result.stdout == "7\n", result.stderr
 
 
-def test_neither_of_two_plugins_wins_a_kind(tmp_path):
-    assert "first and second each provide" in run_with(tmp_path, first=PLUGIN, second=PLUGIN).stderr
+def test_neither_of_two_plugins_wins_a_kind(result):
+    assert "left and right each provide" in result.stderr
 
 
 def test_a_built_in_kind_cannot_be_taken():

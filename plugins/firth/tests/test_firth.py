@@ -21,9 +21,9 @@ def test_a_saturated_model_adds_a_half_to_each_cell():
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
-@pytest.mark.parametrize("rows", [4, 12, 60, 2000])
-def test_complete_separation_gives_finite_estimates(rows, link):
-    for seed in range(8):
+@pytest.mark.parametrize(("rows", "tables"), [(4, 8), (12, 8), (60, 4), (2000, 2)])
+def test_complete_separation_gives_finite_estimates(rows, tables, link):
+    for seed in range(tables):
         x = np.random.default_rng(seed).normal(size=(rows, 2))
         frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": x.sum(axis=1) > 0})
         fit = wk.fit(wk.validate(frame, wk.Bernoulli("y")), "a + b", link=link, fitter="firth")

@@ -1,9 +1,20 @@
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 from weightkinds_glum import GlumFitter
 
 import weightkinds as wk
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_thread():
+    """On tables this small, glum's threads only wait for each other."""
+    import_module("glum")
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.mark.parametrize("check", wk.testing.fitter_checks("glum"), ids=str)
