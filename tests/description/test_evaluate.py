@@ -171,5 +171,6 @@ def test_the_plot_shows_the_table(beetles, tmp_path):
 def test_a_model_of_another_event_or_unit_is_refused(one, other, cause):
     pair = [table(layout, y=[0, 1, 1], t=[2, 5, 3]) for layout in (one, other)]
     for fitted, scored in (pair, pair[::-1]):
+        model = wk.fit(fitted, family=None if one.outcomes else "poisson")
         with pytest.raises(wk.InvalidModel, match=cause):
-            wk.evaluate(scored, model=wk.fit(fitted))
+            wk.evaluate(scored, model=model)

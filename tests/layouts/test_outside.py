@@ -49,10 +49,10 @@ import pandas as pd
 import weightkinds as wk
 
 wk.Layout.from_toml('kind = "count"\\ncount = "y"')
-assert "first" not in sys.modules
+assert wk.check(pd.DataFrame({"y": [1]}), wk.Count("y"))
+assert not {"first", "scipy", "formulaic"} & set(sys.modules)
 layout = wk.Layout.from_dict({"kind": "survivors", "alive": "a", "trials": "n"})
 assert not wk.check(pd.DataFrame({"a": [9], "n": [5]}), layout)
-assert not {"scipy", "formulaic"} & set(sys.modules)
 print(wk.aggregate(wk.validate(pd.DataFrame({"a": [1, 2], "n": 5}), layout)).frame.successes[0])
 wk.Layout.from_dict({"kind": "shared", "alive": "a", "trials": "n"})
 """
