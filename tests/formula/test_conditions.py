@@ -145,3 +145,24 @@ def test_a_column_with_no_value_compares_with_anything(dtype):
     frame = pd.DataFrame({"v": pd.Series([None, None], dtype=dtype)})
     for test in ("v == '2024-01-01'", "v > 1", "v in ['2024-01-01']", "v in [1]", "v == v"):
         assert rows(f"is_missing(v) | {test}", frame) == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_numbers_and_dates_in_text_are_ordered_rightly_or_not_at_all(dtype):
+    def below(values, limit):
+        frame = pd.DataFrame({"v": values, "limit": limit}).astype(dtype)
+        answer = evaluate_condition(f"v < {limit!r}", frame).tolist()
+        assert evaluate_condition("v < limit", frame).tolist() == answer
+        return answer
+
+    assert below(["2021-01-31", "2021-10-01"], "2021-02-01") == [True, False]
+    assert below(["09", "11"], "10") == below(["3M", "Zeiss"], "M") == [True, False]
+    for values, limit in (
+        (["31/12/2020", "02/01/2021"], "01/01/2021"),
+        (["2021-01-31", "2021-10-01"], "2021-2-1"),
+        (["2021-01-31", "2021-10-01"], "Feb 1, 2021"),
+        (["1", "2"], "10"),
+        (["-1", "-3"], "-2"),
+    ):
+        with pytest.raises(wk.InvalidModel, match="by their characters"):
+            below(values, limit)

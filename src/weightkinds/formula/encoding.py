@@ -25,7 +25,7 @@ from weightkinds.formula.learning import Transform
 from weightkinds.formula.levels import Distinct, from_json, require_width, write_levels
 from weightkinds.formula.nodes import Learner, Node
 from weightkinds.formula.parsing import Formula, Piece, pieces
-from weightkinds.formula.values import Scope, is_categorical, kind_of_values
+from weightkinds.formula.values import Scope, is_categorical, is_ordered, kind_of_values
 
 # A tuple has the ordered categories of a column that the formula compares by their order.
 Kind: TypeAlias = Literal["numbers", "labels"] | tuple[Any, ...]
@@ -162,7 +162,7 @@ class Encoding:
                     codes = Distinct(scope[name]).codes(order)
                 column = pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype([*order], True))
                 scope.columns[name] = pd.Series(column, frame.index, name=name)
-            elif _is_ordered(scope[name]):
+            elif is_ordered(scope[name]):
                 scope.columns[name] = scope[name].cat.as_unordered()
         return scope
 
@@ -357,13 +357,9 @@ def _kinds(formula: Formula, scope: Scope) -> dict[str, Kind]:
     kinds: dict[str, Kind] = {}
     for name in formula.columns:
         column = scope[name]
-        if name in formula.ranked and _is_ordered(column):
+        if name in formula.ranked and is_ordered(column):
             kinds[name] = tuple(column.cat.categories.tolist())
         else:
             plain = kind_of_values(column) == "numbers" and not is_categorical(column)
             kinds[name] = "numbers" if plain else "labels"
     return kinds
-
-
-def _is_ordered(column: "pd.Series[Any]") -> bool:
-    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)

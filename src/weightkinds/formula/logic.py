@@ -14,7 +14,13 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell, quote
-from weightkinds.formula.values import as_numbers, is_categorical, kind_of_values, level_listing
+from weightkinds.formula.values import (
+    as_numbers,
+    is_categorical,
+    is_ordered,
+    kind_of_values,
+    level_listing,
+)
 
 
 def _read_date(text: str) -> pd.Timestamp:
@@ -31,6 +37,12 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "periods": pd.Period,
 }
 _ONE_OF = {"text": "text", "numbers": "a number", "dates": "a date"}
+_NUMBER_OR_DATE = re.compile(
+    r"\s*([-+.]?\d|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*\W+\d)", re.IGNORECASE
+)
+# With each digit as 0: whole numbers, and dates and times with the largest unit first.
+_SORTS_AS_TEXT = re.compile(r"0+|0000([-/]00){1,2}|(0000-00-00[ T])?00:00(:00(\.0+)?)?Z?")
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 def as_truth(value: Any) -> Array | None:
@@ -72,6 +84,8 @@ def compare(test: Callable[[Any, Any], Any], ranked: bool, left: Any, right: Any
     """`ranked` says that the test asks about order, and not only about equality."""
     undecided = is_missing(left) | is_missing(right)
     a, b = _kind(left), _kind(right)
+    if ranked and a == b == "text" and not any(map(is_ordered, (left, right))):
+        _require_order_of_characters(left, right)
     sides = _comparable(left, a, right, b, ranked), _comparable(right, b, left, a, ranked)
     return _truth(_plain(test(*sides)), undecided)
 
@@ -86,6 +100,22 @@ def is_member(members: Sequence[Any], value: Any) -> Array:
     elif dtype.kind == "b":
         column = column.astype("Int8")
     return _truth(_plain(column.isin(wanted)), is_missing(value))
+
+
+def _require_order_of_characters(*sides: Any) -> None:
+    """As text, "10" is less than "9", and "31/12/2020" is more than "01/01/2021"."""
+    texts: list[str] = []
+    for side in sorted(sides, key=np.ndim):  # A constant most often settles it.
+        values = [side] if isinstance(side, str) else side.dropna().unique().tolist()
+        if not any(map(_NUMBER_OR_DATE.match, values)):
+            return
+        texts += values
+    shapes = {text.translate(_DIGITS_AS_ZEROS): text for text in reversed(texts)}
+    if len(shapes) > 1 or not _SORTS_AS_TEXT.fullmatch(min(shapes)):
+        raise ValueError(
+            f"it would order texts such as {level_listing(list(shapes.values())[:2])} by their "
+            'characters. Convert the column, or give all one shape, such as "007" or "2024-01-31"'
+        )
 
 
 def _truth(true: Any, undecided: Any) -> Array:

@@ -73,6 +73,11 @@ def is_categorical(column: "pd.Series[Any]") -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
+def is_ordered(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    return isinstance(dtype, pd.CategoricalDtype) and bool(dtype.ordered)
+
+
 def holds_labels(column: "pd.Series[Any]") -> bool:
     """Whether a bare column is a factor. What is neither text nor numbers has to be declared."""
     return column.dtype.kind not in "biuf" and (
