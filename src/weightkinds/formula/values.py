@@ -115,6 +115,12 @@ def _not_numbers(column: "pd.Series[Any]", foreign: Array) -> str:
             f"{name} holds dates or times, which have no unit as numbers.\n"
             "Hint: add a column in the unit that you mean, such as days, or use C() for levels."
         )
+    as_read = pd.to_numeric(column[foreign].astype(str), errors="coerce")
+    if kind_of_values(column) == "text" and as_read.notna().all():
+        return (
+            f"{name} is used as a number, but holds text, such as {example}.\n"
+            f"Hint: convert the column, or read the file with numbers=[{name}] (--numbers {name})."
+        )
     return (
         f"{name} is used as a number, but holds {example}.\n"
         "Hint: correct the column, or use C() to take its values as levels."
