@@ -224,6 +224,20 @@ def test_files_of_other_formats_and_layouts_are_stacked(tmp_path, beetles):
     assert wk.equivalent(wk.read(tmp_path / "a.*", beetles.layout), twice)
 
 
+@pytest.mark.parametrize(
+    ("suffix", "cited"),
+    [("csv", 'line 3 of "b.csv"'), ("parquet", 'in "b.parquet"'), ("dta", 'in "b.dta"')],
+)
+def test_a_bad_row_among_several_files_is_cited_with_its_file(cli, suffix, cited):
+    save = getattr(pd.DataFrame, "to_stata" if suffix == "dta" else f"to_{suffix}")
+    for name, counts in {"a": [1, 2, 3], "b": [4, -5], "c": [6]}.items():
+        save(pd.DataFrame({"y": counts}), f"{name}.{suffix}")
+    with pytest.raises(wk.InvalidData, match=rf"row 4 \({cited}\)"):
+        wk.read(f"?.{suffix}", wk.Count("y"))
+    for command in ("check {}", "fit {}", "describe {}", "convert {} out.csv --to aggregated"):
+        assert f"row 4 ({cited})" in cli(f"{command.format(f'?.{suffix}')} --count y").output
+
+
 def test_read_takes_a_schema_and_sets_aside_missing_values(tmp_path):
     (path := tmp_path / "t.csv").write_text("x,y\n1,\n2,5\n9,6\n")
     data = wk.read(path, wk.Count("y"), missing="drop")

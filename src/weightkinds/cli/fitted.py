@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -74,7 +75,8 @@ def fitted(
 
 def _run(chosen: SelectedSource, each: Pass[Any]) -> Outcome[Any]:
     def work(block: Block) -> Outcome[Any]:
-        return each.of_block(block.frame, block.lines)
+        outcome = each.of_block(block.frame)
+        return replace(outcome, report=block.located(outcome.report))
 
     outcome = chosen.source.run(lambda: each.fold(chosen.selection.map(chosen.source, work)))
     chosen.n_dropped = outcome.report.n_dropped

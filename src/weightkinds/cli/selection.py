@@ -71,8 +71,10 @@ class SelectedSource(Source):
             report, frame = self.selection.of_block(block.frame, layout_of(self))
             if frame is None:
                 return block.located(report), []
-            lines = None if block.lines is None else block.lines[frame.index]
-            return report, [work(Block(frame.reset_index(drop=True), lines))]
+            lines, files = (
+                None if each is None else each[frame.index] for each in (block.lines, block.files)
+            )
+            return report, [work(Block(frame.reset_index(drop=True), lines, files))]
 
         reports, sound = [], True
         for report, results in self.selection.map(self.source, select):

@@ -26,6 +26,7 @@ from weightkinds.files.source import (
     Typed,
     Wanted,
     fold,
+    from_file,
     require_same_columns,
 )
 from weightkinds.files.spellings import Tails
@@ -203,7 +204,8 @@ class GridSource(Source):
         }
         # Files that are read together may differ in the order of their columns.
         typed = grid.typed if len(self.files) == 1 else None
-        return Block(pd.DataFrame(columns, copy=False), grid.lines, typed)
+        files = from_file(grid.file.path, len(grid.lines), self.files)
+        return Block(pd.DataFrame(columns, copy=False), grid.lines, files, typed)
 
     def _is_data(self, unnamed: str, cell_type: CellType) -> bool:
         first = self.files[0]

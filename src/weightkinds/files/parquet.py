@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,6 @@ import pyarrow.parquet as pq
 
 from weightkinds.blocks import in_parallel
 from weightkinds.caching import cached_property
-from weightkinds.conversion.partials import concatenate
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.files.folders import partition_keys
@@ -27,8 +26,10 @@ from weightkinds.files.source import (
     UnlikeFiles,
     Wanted,
     decoded,
+    from_file,
     reading,
     require_same_columns,
+    stacked,
 )
 from weightkinds.files.stored import Stored
 from weightkinds.validation.frames import from_arrow, sort_levels, unordered_columns
@@ -153,27 +154,37 @@ class ParquetSource(Source):
         schema = pa.schema([field for field in schema if field.name in names], metadata)
         self._unordered = [names[name] for name in unordered_columns(schema)]
         self._files = []
-        for at, path in enumerate(map(Path.absolute, paths)):
+        for at, path in enumerate(paths):
             its_keys = {name: values[at : at + 1] for name, values in keys.items()}
             self._files.append(_File(path, schema, stored[at], names, its_keys, ranges[at]))
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        frames = self.passes.enter_context(closing(self._frames()))
-        return in_parallel(lambda frame: work(Block(frame())), frames)
+        tables = self.passes.enter_context(closing(self._tables()))
 
-    def _frames(self) -> Generator[Callable[[], pd.DataFrame]]:
+        def process(each: tuple[_File, pa.Table, int]) -> Result:
+            file, table, start = each
+            return work(self._block(file, file.frame(table, start)))
+
+        return in_parallel(process, tables)
+
+    def _tables(self) -> Generator[tuple[_File, pa.Table, int]]:
         for place, file in enumerate(self._files):
             for table, start, share in file.tables():
                 self.done = (place + share) / len(self._files)
-                yield partial(file.frame, table, start)
+                yield file, table, start
+
+    def _block(self, file: _File, frame: pd.DataFrame) -> Block:
+        return Block(frame, files=from_file(file.path, len(frame), self._files))
 
     def whole(self) -> Block:
-        frame = concatenate([file.whole() for file in self._files])
-        return Block(frame.assign(**{name: sort_levels(frame[name]) for name in self._unordered}))
+        whole = stacked([self._block(file, file.whole()) for file in self._files])
+        for name in self._unordered:
+            whole.frame[name] = sort_levels(whole.frame[name])
+        return whole
 
     def parts(self) -> Iterator[Callable[[], pd.DataFrame]]:
         """The work of reading each row group, to share out among workers."""
-        for file in self._files:
+        for file in (replace(each, path=each.path.absolute()) for each in self._files):
             about, start = pq.read_metadata(file.path), 0
             if not about.num_row_groups:
                 yield partial(file.read, [])

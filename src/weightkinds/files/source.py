@@ -1,7 +1,7 @@
 """What every reader provides: files as blocks of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -89,15 +89,17 @@ class Block:
 
     Attributes:
         lines: Where they stand in their file, if it has lines.
+        files: The name of each one's file, if several are read.
         typed: For one text file, gives rows as they were typed.
     """
 
     frame: pd.DataFrame
     lines: Array | None = None
+    files: Array | None = None
     typed: Typed | None = None
 
     def located(self, report: Report) -> Report:
-        return report if self.lines is None else report.with_lines(self.lines)
+        return report.with_lines(self.lines, self.files)
 
     @contextmanager
     def cited(self) -> Iterator[pd.DataFrame]:
@@ -132,10 +134,7 @@ class Source(ABC):
 
     def whole(self) -> Block:
         """All the rows, decoded, for a caller that will hold them at once."""
-        blocks = self.run(lambda: list(self.map(lambda b: Block(decoded(b.frame), b.lines))))
-        lines = [block.lines for block in blocks if block.lines is not None]
-        frame = concatenate([block.frame for block in blocks])
-        return Block(frame, np.concatenate(lines) if lines else None)
+        return stacked(self.run(lambda: list(self.map(_decoded_block))))
 
     def announce(self) -> None:  # noqa: B027
         """Tell the user of any rows that were left out on their word."""
@@ -149,6 +148,23 @@ class Source(ABC):
                 return job()
             except Restart:
                 continue
+
+
+def from_file(path: Path, rows: int, among: Sized) -> Array | None:
+    """`Block.files` for the rows of one file among others."""
+    return np.broadcast_to(np.array(str(path), object), rows) if len(among) > 1 else None
+
+
+def stacked(blocks: Sequence[Block]) -> Block:
+    lines, files = (
+        None if each[0] is None else np.concatenate(each)
+        for each in zip(*((block.lines, block.files) for block in blocks), strict=True)
+    )
+    return Block(concatenate([block.frame for block in blocks]), lines, files)
+
+
+def _decoded_block(block: Block) -> Block:
+    return Block(decoded(block.frame), block.lines, block.files)
 
 
 def decoded(frame: pd.DataFrame) -> pd.DataFrame:

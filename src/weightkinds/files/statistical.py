@@ -7,10 +7,18 @@ from typing import Any
 
 import pandas as pd
 
-from weightkinds.conversion.partials import concatenate
 from weightkinds.extras import require
 from weightkinds.files.options import ReadOptions
-from weightkinds.files.source import Block, Result, Source, Wanted, reading, require_same_columns
+from weightkinds.files.source import (
+    Block,
+    Result,
+    Source,
+    Wanted,
+    from_file,
+    reading,
+    require_same_columns,
+    stacked,
+)
 
 READERS = {
     ".dta": "read_dta",
@@ -29,10 +37,11 @@ class StatisticalSource(Source):
         super().__init__(wanted.layout)
         frames = [_frame(path, wanted, options) for path in paths]
         require_same_columns(paths, [frame.columns for frame in frames])
-        self._frame = concatenate(frames)
+        files = (from_file(p, len(frame), paths) for p, frame in zip(paths, frames, strict=True))
+        self._all = stacked([Block(f, files=its) for f, its in zip(frames, files, strict=True)])
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        yield work(Block(self._frame))
+        yield work(self._all)
 
 
 def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:

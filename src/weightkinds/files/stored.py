@@ -78,4 +78,5 @@ def _pack(levels: "pd.Index[Any]") -> str:
 
 
 def _unpack(text: str) -> "pd.Index[Any]":
-    return pd.Index(pa.ipc.deserialize_pandas(b64decode(text))["levels"].rename(None))
+    levels: pd.Index[Any] = pd.Index(pa.ipc.deserialize_pandas(b64decode(text))["levels"])
+    return levels.rename(None)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.batches import Batches, Item, Other, Result
-from weightkinds.blocks import Array
 from weightkinds.errors import InvalidData
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
@@ -33,7 +32,7 @@ class Pass(Generic[Result]):
     steps: Sequence[Callable[[Any], Any]]
     merge_results: Callable[[Sequence[Result]], Result]
 
-    def of_block(self, frame: pd.DataFrame, lines: Array | None = None) -> Outcome[Result]:
+    def of_block(self, frame: pd.DataFrame) -> Outcome[Result]:
         report, data = self.examine(frame)
         value: Any = data
         try:
@@ -43,7 +42,7 @@ class Pass(Generic[Result]):
         except InvalidData as error:
             assert data is not None
             report, results = _in_block(error.report, data, len(frame)), []
-        return Outcome(report if lines is None else report.with_lines(lines), results)
+        return Outcome(report, results)
 
     def merge(self, outcomes: Sequence[Outcome[Result]]) -> Outcome[Result]:
         report = Report.merge([outcome.report for outcome in outcomes])

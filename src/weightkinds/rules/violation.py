@@ -25,6 +25,7 @@ class Violation(Readable):
         rows: The positions of the first ten of them, counted from 0.
         evidence: The offending values of each of those rows.
         lines: Where those rows stand in the file, if they came from text or a sheet.
+        files: The file of each of those rows, if several were read.
         hint: The likely cause, if the data suggest one.
         n_rows: How many rows were checked.
 
@@ -42,6 +43,7 @@ class Violation(Readable):
     lines: tuple[int, ...] = ()
     hint: str = ""
     n_rows: int = 0
+    files: tuple[str, ...] = ()
 
     @property
     def message(self) -> str:
@@ -53,11 +55,17 @@ class Violation(Readable):
             subject = "The table breaks"
         text = [f"{subject} the rule {quote(self.rule)}: {self.demand}."]
         for place, (row, values) in enumerate(zip(self.rows, self.evidence, strict=True)):
-            line = f" (line {self.lines[place]})" if self.lines else ""
+            line = self._where(place)
             text.append(f"  row {row}{line}: {values}" if values else f"  row {row}{line}")
         if self.rows and self.count > len(self.rows):
             text.append(f"  and {self.count - len(self.rows):,} more")
         return "\n".join([*text, self.hint] if self.hint else text)
+
+    def _where(self, place: int) -> str:
+        parts = [f"line {self.lines[place]}"] if self.lines else []
+        if self.files:
+            parts.append(f"{'of' if self.lines else 'in'} {quote(self.files[place])}")
+        return f" ({' '.join(parts)})" if parts else ""
 
     def __str__(self) -> str:
         return self.message
@@ -70,6 +78,7 @@ class Violation(Readable):
             rows=(self.rows + later.rows)[:ROWS_SHOWN],
             evidence=(self.evidence + later.evidence)[:ROWS_SHOWN],
             lines=(self.lines + later.lines)[:ROWS_SHOWN],
+            files=(self.files + later.files)[:ROWS_SHOWN],
         )
 
 

@@ -140,9 +140,16 @@ class Report(Readable):
         """Whether these rows could be part of a valid table, though they may hold no record."""
         return all(each.rule == HAS_RECORDS for each in self.violations)
 
-    def with_lines(self, lines: Array) -> Self:
-        """The same report, saying where in a file each row stands."""
-        located = (replace(v, lines=tuple(lines[list(v.rows)].tolist())) for v in self.violations)
+    def with_lines(self, lines: Array | None, files: Array | None = None) -> Self:
+        """The same report, saying on which line and in which file each row stands."""
+
+        def pick(places: Array | None, rows: tuple[int, ...]) -> tuple[Any, ...]:
+            return () if places is None else tuple(places[list(rows)].tolist())
+
+        located = (
+            replace(v, lines=pick(lines, v.rows), files=pick(files, v.rows))
+            for v in self.violations
+        )
         return replace(self, violations=tuple(located))
 
     def require(self) -> None:
@@ -152,7 +159,8 @@ class Report(Readable):
 
     def to_dict(self) -> dict[str, Any]:
         """The report as plain values."""
-        violations = [{name: getattr(each, name) for name in _FIELDS} for each in self.violations]
+        fields = [*_FIELDS, "files"] if any(each.files for each in self.violations) else _FIELDS
+        violations = [{name: getattr(each, name) for name in fields} for each in self.violations]
         return {
             "ok": self.ok,
             "n_rows": self.n_rows,
