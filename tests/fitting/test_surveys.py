@@ -106,3 +106,28 @@ def test_the_scale_of_the_weights_does_not_matter(link, scale):
     layout = wk.Bernoulli("hit", sampling="pw")
     fits = (wk.fit(wk.validate(frame, layout), "x + g", link=link) for frame in frames)
     assert_same(*fits, ("coef", "se", "deviance"))
+
+
+@pytest.mark.parametrize("levels", [0, 450])
+def test_only_a_mean_in_a_stratum_that_was_taken_whole_has_no_error(levels):
+    rows = np.arange(4000)
+    frame = pd.DataFrame({"v": np.random.default_rng(0).normal(size=4000), "w": 2.0})
+    frame = frame.assign(site=rows // 400, whole=rows >= 2000, sites=np.where(rows < 2000, 50, 5))
+    parts = np.where(rows < 400, "a lone site", np.where(frame.whole, "b whole", "c drawn"))
+    parts = np.where(rows >= 4000 - 2 * levels, np.char.add("d", (rows // 2).astype(str)), parts)
+    survey = wk.Survey("w", strata="whole", cluster="site", population="sites")
+    data = wk.validate(frame.assign(part=parts), wk.Measurement("v", sampling=survey))
+    lone, whole, drawn = wk.fit(data, "0 + part").se[:3]
+    assert np.isnan(lone)
+    assert whole < 1e-9 < drawn
+
+
+def test_one_badly_fitted_row_leaves_the_robust_errors():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    y = 1 * (3 * x + rng.normal(size=3000) > 0)
+    x[0], y[0] = -25, 1
+    fit = wk.fit(wk.validate(pd.DataFrame({"x": x, "y": y}), wk.Bernoulli("y")), "x", cov="HC0")
+    design, p = np.c_[np.ones(3000), x], fit.predict().to_numpy()
+    bread = np.linalg.inv(design.T * p * (1 - p) @ design)
+    np.testing.assert_allclose(fit.covariance, bread @ (design.T * (y - p) ** 2 @ design) @ bread)

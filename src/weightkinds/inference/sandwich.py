@@ -27,14 +27,15 @@ class Spread:
 
     Attributes:
         design_df: A survey's degrees of freedom, before the coefficients take theirs.
-        exact: Whether part of the population was taken whole, so that an error can truly be 0.
+        sampled: If some strata were taken whole, the information in the others. An error that
+            rests on none of it is truly 0.
         undetermined: A vast covariance along the directions that some replicate did not determine.
     """
 
     matrix: Any
     description: str
     design_df: int | None = None
-    exact: bool = False
+    sampled: Any = None
     undetermined: Array | None = None
 
 

@@ -160,10 +160,13 @@ class Inference:
         if self.spread is None:
             return Uncertainty(self.dispersion * bread, df)
         self._require_residuals()
-        usual = self._pearson_dispersion() * self.census.mean_sampling_weight * bread
-        floor = None if self.spread.exact else 1e-14 * usual
+        # One badly fitted row can make Pearson's sum vast, but not the deviance.
+        misfit = min(self._totals["pearson"], abs(self._totals["deviance"]))
+        if self.spread.sampled is not None:
+            bread = own(self._curved.factor.sandwich(self.spread.sampled))
+        floor = 1e-14 * misfit / (self._cells - self.model.rank) * bread
         if self.spread.undetermined is not None:
-            floor = 1e-14 * dense(usual) + own(self.spread.undetermined)
+            floor = dense(floor) + own(self.spread.undetermined)
         result = Uncertainty(own(self.spread.matrix), df, floor)
         if np.isnan(coefficient_errors(self.model, result)).all():
             terms = listing(self.model.coefficients.names)

@@ -1,6 +1,7 @@
 """Design-based covariances, by linearisation."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class Strata:
         if (lone := (self._drawn == 1) & (self._used > 0) & (left > 0)).any():
             raise self._lone(int(lone.argmax()))
         self._factors = left * self._drawn / np.maximum(self._drawn - 1, 1)
+        self.has_census = not self._factors[self._used > 0].all()
 
     def factors(self, frame: pd.DataFrame) -> Array:
         """What multiplies the scatter in each row's stratum."""
@@ -63,7 +65,7 @@ class Strata:
         text = f"design-based; the independent unit is {unit} ({units:,} of them{where})"
         if self._population:
             text += f", out of as many as {quote(self._population)} says"
-        return Spread(matrix, text, units - len(factors), exact=not factors.all())
+        return Spread(matrix, text, units - len(factors))
 
     def _populations(self, drawn: Keyed) -> Any:
         """How many units each stratum has in all."""
@@ -135,4 +137,12 @@ class WithinStrata(Recipe):
 
     def finish(self, total: Any, batches: Batches[Residuals]) -> Spread:
         totals, own = total
-        return self._design.spread(self._design.variance(totals, own, squared))
+        sampled = batches.fold(self._sampled, add) if self._design.has_census else None
+        spread = self._design.spread(self._design.variance(totals, own, squared))
+        return replace(spread, sampled=sampled)
+
+    def _sampled(self, residuals: Residuals) -> Any:
+        """A stratum taken whole counts as a little less than none, to outweigh rounding."""
+        rows = residuals.rows
+        shares = np.where(self._design.factors(rows.frame) > 0, 1, -1e-9)
+        return residuals.stack.gram(rows.pool(shares * rows.each.counted(residuals.information)))
