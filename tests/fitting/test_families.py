@@ -188,3 +188,15 @@ def test_a_summary_points_to_overdispersion_until_it_is_allowed_for(layout, reme
     assert remedy in wk.fit(data, "x + g").summary()
     cured = (wk.fit(data, "x + g", **each) for each in ({"family": remedy}, {"cov": "HC3"}))
     assert not any("overdispersion" in fit.summary() for fit in (*cured, wk.fit(beetles, "dose")))
+
+
+@pytest.mark.parametrize("power", [1.01, 1.05])
+@pytest.mark.parametrize("seed", range(6))
+def test_the_likelihood_is_at_the_highest_ripple_of_the_dispersion(power, seed):
+    rng = np.random.default_rng(seed)
+    data = wk.validate(pd.DataFrame({"y": rng.gamma(3 * rng.poisson(2, 20))}), wk.Amount("y"))
+    family, y = wk.families.Tweedie(power=power), data.frame.y.to_numpy()
+    response, eta = wk.families.Response(y, np.ones(20)), np.full(20, np.log(y.mean()))
+    tried = np.geomspace(0.05, 20, 600)
+    best = max(family.log_density(None, eta, response, each).sum() for each in tried)
+    assert best - 1e-6 <= wk.fit(data, family=family).log_likelihood <= best + 0.5

@@ -35,7 +35,8 @@ def tabulated(function: Callable[[Array], Array], counts: Array) -> Array:
     most = counts.max(initial=0)
     if not most < len(counts):
         return function(counts)
-    return function(np.arange(most + 1.0))[counts.astype(np.intp)]
+    with np.errstate(all="ignore"):  # The table may hold counts that nobody asked for.
+        return function(np.arange(most + 1.0))[counts.astype(np.intp)]
 
 
 def derivatives(values: Any) -> tuple[Any, Any]:
