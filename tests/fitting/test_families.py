@@ -200,3 +200,12 @@ def test_the_likelihood_is_at_the_highest_ripple_of_the_dispersion(power, seed):
     tried = np.geomspace(0.05, 20, 600)
     best = max(family.log_density(None, eta, response, each).sum() for each in tried)
     assert best - 1e-6 <= wk.fit(data, family=family).log_likelihood <= best + 0.5
+
+
+@pytest.mark.parametrize("zeros", [10**6, 10**9])
+def test_one_count_among_very_many_zeros_has_a_theta(zeros):
+    data = wk.validate(
+        pd.DataFrame({"k": [0, 5000], "n": [zeros, 1]}), wk.Count("k", frequency="n")
+    )
+    theta = wk.fit(data, family="negative_binomial").parameters["theta"]
+    assert theta * zeros == pytest.approx(0.091688, rel=1e-4)

@@ -13,7 +13,7 @@ from weightkinds.families.response import Response
 from weightkinds.families.special import stirling, tabulated
 from weightkinds.records import Events
 
-_THETAS = np.exp([0, -6, -4, -2, *range(2, 26, 2)]).tolist()
+_THETAS = np.exp([0, *range(-36, 0, 6), -4, -2, *range(2, 26, 2)]).tolist()
 
 
 @dataclass(frozen=True)
