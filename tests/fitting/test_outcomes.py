@@ -165,3 +165,10 @@ def test_a_few_trials_among_very_many(ordered, common):
     fit = wk.fit(wk.aggregate(data))
     np.testing.assert_allclose(fit.predict(unit="count").iloc[0], counts, rtol=1e-8)
     assert fit.deviance == pytest.approx(0, abs=1e-8)
+
+
+@pytest.mark.parametrize("many", [10**7, 10**9])
+def test_a_narrow_outcome_between_vast_ones_costs_no_digits(many):
+    frame = pd.DataFrame({"a": [many, many // 2], "b": [1, 1], "c": [many // 2, many], "x": [0, 1]})
+    fit = wk.fit(wk.validate(frame, wk.Multinomial(["a", "b", "c"], ordered=True)), "x")
+    assert fit.se["x"] == pytest.approx(np.sqrt(6 / many), rel=1e-6)

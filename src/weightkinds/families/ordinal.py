@@ -68,10 +68,18 @@ class Ordinal(OutcomesFamily):
         pull, push = counts[:-1] * below, counts[1:] * above
         score = pull - push
         information, k = np.zeros((len(cuts), *cuts.shape)), np.arange(len(cuts))
-        information[k, k] = pull * below + push * above - score * link.curvature(cuts)
+        bent = score * link.curvature(cuts)
+        information[k, k] = pull * below + push * above - bent
         information[k[1:], k[:-1]] = information[k[:-1], k[1:]] = -push[:-1] * below[1:]
-        information = self._by_eta(self._by_eta(information).swapaxes(0, 1))
-        return Local(self.kernel(log_shares, response), self._by_eta(score), information)
+        # The first row of η moves all cuts at once. A narrow outcome's two ends nearly cancel, so
+        # they do so before anything is squared.
+        moves = np.zeros(counts.shape)
+        moves[:-1] -= below
+        moves[1:] += above
+        information[0] = information[:, 0] = pull * moves[:-1] - push * moves[1:] + bent
+        information[0, 0] = (counts * moves**2).sum(axis=0) - bent.sum(axis=0)
+        score[0] = (counts * moves).sum(axis=0)
+        return Local(self.kernel(log_shares, response), score, information)
 
     def slopes(self, link: Any, eta: Array) -> Array:
         cuts = self._cuts @ np.atleast_2d(eta)
@@ -101,11 +109,6 @@ class Ordinal(OutcomesFamily):
         matrix = np.eye(len(self.levels) - 1)
         matrix[:, 0] = -1
         return matrix
-
-    @staticmethod
-    def _by_eta(by_cuts: Array) -> Array:
-        """Derivatives by η, from those by the cuts along the first axis."""
-        return np.concatenate([-by_cuts.sum(axis=0, keepdims=True), by_cuts[1:]])
 
     def _tails(self, link: ProbabilityLink, eta: Array) -> tuple[Array, Array, Array, Array]:
         """The log shares; each cut's density over the share below it, and above it; the cuts."""
