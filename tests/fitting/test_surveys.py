@@ -131,3 +131,13 @@ def test_one_badly_fitted_row_leaves_the_robust_errors():
     design, p = np.c_[np.ones(3000), x], fit.predict().to_numpy()
     bread = np.linalg.inv(design.T * p * (1 - p) @ design)
     np.testing.assert_allclose(fit.covariance, bread @ (design.T * (y - p) ** 2 @ design) @ bread)
+
+
+def test_a_replicate_that_cannot_be_fitted_is_named():
+    with pytest.raises(wk.errors.NotEstimable, match='"w3" is 0 in every row'):
+        wk.fit(counts(REPLICATES, FRAME.assign(w3=0.0)), "x")
+    grades = np.where(FRAME.site == 3, "b", np.where(FRAME.k > 4, "c", "a"))
+    frame, survey = jackknife(FRAME.assign(grade=grades))
+    layout = wk.Categorical("grade", levels=["a", "b", "c"], ordered=True, sampling=survey)
+    with pytest.raises(wk.errors.NotEstimable, match="an outcome is missing"):
+        wk.fit(wk.validate(frame, layout), "x")

@@ -39,10 +39,19 @@ def replicated(survey: Survey, point: Evaluation, batches: Batches[Batch]) -> Sp
         trials = {name: point.working_coef + root @ (r.shift + r.step) for name, r in going.items()}
         sums = batches.fold(partial(_sums, point.model, trials), add)
         with serial_blas(root.size):
-            for refit, (kernel, score, information) in zip(going.values(), sums, strict=True):
-                refit.advance(kernel, score @ root, root.T @ dense(information) @ root)
+            for (name, refit), (kernel, score, information) in zip(
+                going.items(), sums, strict=True
+            ):
+                whitened = root.T @ dense(information) @ root
+                if refit.lost is None and not whitened.any():
+                    raise NotEstimable(f"The replicate {quote(name)} is 0 in every row of the fit.")
+                refit.advance(kernel, score @ root, whitened)
     else:
-        raise NotEstimable(f"The fit with the replicate {quote(min(going))} did not converge.")
+        raise NotEstimable(
+            f"The model has no maximum with the replicate {quote(min(going))}: without the rows to "
+            "which that gives no weight, an outcome is missing or the rest are separated.\n"
+            "Hint: merge rare outcomes, or fit fewer terms."
+        )
     shifts = np.array([refit.shift + refit.step for refit in refits.values()]) @ root.T
     lost = root @ np.hstack([refit.lost for refit in refits.values()])
     # Enough to swamp any real variance, and too little to magnify rounding error into one.
