@@ -221,3 +221,14 @@ def test_a_time_crossed_with_a_factor_needs_no_copy_for_each_level(terms, span, 
     monkeypatch.setattr("weightkinds.design.basis.memory_limit", lambda: 4 * 8 * rows * 10)
     far = wk.fit(table(VALUES, y=y, g=g, t=t + 1_700_000_000), terms)
     np.testing.assert_allclose(far.predict(level=0.9), near.predict(level=0.9), 1e-6, 1e-7)
+
+
+def test_an_aliased_column_does_not_take_later_ones_with_it():
+    rng = np.random.default_rng(0)
+    day, seconds = np.r_[np.arange(20), rng.integers(0, 20, 60)], 100 * rng.normal(size=80)
+    frame = pd.DataFrame({"day": day, "week": day // 5, "seconds": seconds})
+    frame = frame.assign(time=1.7e9 + 86400 * day + seconds, y=rng.normal(seconds / 100))
+    data = wk.validate(frame, wk.Measurement("y"))
+    far, near = (wk.fit(data, f"C(week) * {each} + C(day)") for each in ("time", "seconds"))
+    assert far.aliased == near.aliased
+    assert far.deviance == pytest.approx(near.deviance, rel=1e-8)

@@ -154,6 +154,11 @@ def _condition(designs: Weighted) -> tuple[Basis, Array, Array]:
         combinations = basis.to_original(residuals)
         rows, bounds, left = designs.fold(partial(_largest, combinations), greatest)
         if (aliased := left <= _ALIASED * bounds).any():
+            if basis and aliased.sum() > 1:
+                # A replaced column that vanishes has vast terms, which a later one may borrow.
+                residuals[np.ix_(columns[aliased], aliased)] = np.eye(aliased.sum())
+                bounds = designs.fold(partial(_largest, basis.to_original(residuals)), greatest)[1]
+                aliased &= left <= _ALIASED * bounds
             columns, vanishing = columns[aliased], combinations[:, aliased]
             if isinstance(gram, Bordered):
                 sizes = np.sqrt(designs.fold(partial(_gram, Basis()), add).diagonal())
