@@ -100,8 +100,17 @@ class _Refit:
 
 
 def _sums(model: Model, trials: Mapping[str, Array], batch: Batch) -> list[Any]:
+    observed = model.family.concave(model.link)
+
+    def sums(replicate: str, coef: Array) -> Any:
+        patterns = _reweighted(batch, replicate)
+        if model.link.bounds != model.family.bounds or model.sign:
+            # The link can give an impossible mean, which a row of no weight is free to have.
+            patterns = patterns.take(np.flatnonzero(patterns.response.total_weight))
+        return model.sums(patterns, coef, observed)
+
     with np.errstate(all="ignore"):
-        return [model.sums(_reweighted(batch, name), coef) for name, coef in trials.items()]
+        return [sums(name, coef) for name, coef in trials.items()]
 
 
 def _reweighted(batch: Batch, replicate: str) -> Patterns:
