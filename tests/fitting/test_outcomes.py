@@ -172,3 +172,12 @@ def test_a_narrow_outcome_between_vast_ones_costs_no_digits(many):
     frame = pd.DataFrame({"a": [many, many // 2], "b": [1, 1], "c": [many // 2, many], "x": [0, 1]})
     fit = wk.fit(wk.validate(frame, wk.Multinomial(["a", "b", "c"], ordered=True)), "x")
     assert fit.se["x"] == pytest.approx(np.sqrt(6 / many), rel=1e-6)
+
+
+def test_a_steep_ordered_cloglog_is_recovered():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    grade = np.digitize(4 * x + np.log(rng.exponential(size=2000)), [-1, 1])
+    layout = wk.Categorical("grade", levels=[0, 1, 2], ordered=True)
+    fit = wk.fit(wk.validate(pd.DataFrame({"x": x, "grade": grade}), layout), "x", link="cloglog")
+    assert (np.abs(fit.coef - [-1, 1, 4]) < 3 * fit.se).all()
