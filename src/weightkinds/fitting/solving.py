@@ -74,10 +74,11 @@ def _tuned(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer:
     family = prepared.spec.family
     if not family.free:
         return _verified(fitter, prepared, start)
+    problem = Problem(prepared)
     try:
-        tuned = tune(prepared.likelihood, family, start)
+        tuned = tune(prepared.likelihood, family, start, problem.require_estimable)
     except NotEstimable:
-        Problem(prepared).require_estimable()
+        problem.require_estimable()
         raise
     prepared = prepared.under(replace(prepared.likelihood.model, family=tuned.family))
     answer = _verified(fitter, prepared, tuned.coef if prepared.spec.maximises else start)

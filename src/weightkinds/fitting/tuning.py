@@ -1,5 +1,6 @@
 """The extra parameters of a family, by maximum likelihood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, product
@@ -40,12 +41,14 @@ class Tuned:
         return self.point.coef[: len(self.point.coef) - self.joint.added]
 
 
-def tune(likelihood: Likelihood, family: Family, start: Array | None) -> Tuned:
+def tune(
+    likelihood: Likelihood, family: Family, start: Array | None, if_slow: Callable[[], None]
+) -> Tuned:
     """The family's free parameters, and the coefficients that go with them."""
     best = None
     if start is None and likelihood.sample is not None:
         best = _from_sample(likelihood, likelihood.sample, family)
-    best = best or _best(likelihood, family, start)
+    best = best or _best(likelihood, family, start, if_slow)
     if best is None or not best.arrived:
         near = best.family.parameters if best else {}
         where = ", ".join(f"{name} = {figure(value)}" for name, value in near.items())
@@ -70,10 +73,15 @@ def _from_sample(likelihood: Likelihood, sample: Likelihood, family: Family) -> 
     return found if found and found.arrived else None
 
 
-def _best(likelihood: Likelihood, family: Family, start: Array | None) -> Tuned | None:
+def _best(
+    likelihood: Likelihood,
+    family: Family,
+    start: Array | None,
+    if_slow: Callable[[], None] | None = None,
+) -> Tuned | None:
     """The highest of the tops inside the bounds, and of those at each parameter's limit."""
     joint, first = Joint(family), likelihood.under(family.provisional())
-    coef = ascent(first, start)[-1]
+    coef = ascent(first, start, if_slow)[-1]
     values = list(product(*(family.extra[name].starts for name in family.free)))
     working, dispersion = first.model.change.to_working(coef), 1.0
     if not family.discrete:
