@@ -178,3 +178,15 @@ def test_a_wrong_type_is_the_columns_fault_and_not_that_of_its_gaps(kind, stored
     assert [each.rows for each in report.violations] == [()]
     assert report.broken.all()
     assert "coerce=True" in str(report)
+
+
+@both
+def test_a_cell_that_cannot_be_coerced_condemns_only_its_row(api):
+    frame = pd.DataFrame(
+        {"y": [None, 1, 1, 1, 1], "a": ["?", "?", "-2", "3", "4"], "b": ["1", "1", "1", "1", "x"]}
+    )
+    columns = {name: api.Column(int, api.Check.ge(0), coerce=True) for name in "ab"}
+    report = wk.check(frame, COUNTS, columns=columns, missing="drop")
+    assert report.broken.tolist() == [True, True, True, False, True]
+    assert sorted(each.rows for each in report.violations) == [(1,), (2,), (4,)]
+    assert wk.validate(report.set_aside(frame), COUNTS, columns=columns).frame["a"].tolist() == [3]

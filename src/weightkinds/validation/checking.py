@@ -14,12 +14,11 @@ from weightkinds.layouts import Layout, Violation
 from weightkinds.rules.checks import rules_of
 from weightkinds.rules.rule import MISSING
 from weightkinds.rules.scan import Scan
-from weightkinds.rules.violation import Finding
 from weightkinds.validation.dataset import Dataset, L, require_layout, trusted
 from weightkinds.validation.frames import Frame, Table
 from weightkinds.validation.ownership import copy_frame
 from weightkinds.validation.report import Report
-from weightkinds.validation.subsets import subset
+from weightkinds.validation.subsets import among, subset
 
 if TYPE_CHECKING:
     from weightkinds.validation.own import Columns
@@ -132,7 +131,7 @@ def _examine(
         outcome = run_schema(columns, table, layout.columns, parse=whole)
         findings, parsed = findings + outcome.findings, outcome.frame
     if table.rows is not None:
-        findings = [_among(finding, table.rows, rows) for finding in findings]
+        findings = [among(finding, table.rows, rows) for finding in findings]
 
     violations, masks = [v for v, _ in findings], [mask for _, mask in findings]
     report = Report.of(layout, rows, violations, masks, aside)
@@ -143,12 +142,3 @@ def _lacking(scan: Scan) -> Array | None:
     """Marks the rows that lack a role value; None if there are none."""
     masks = [mask for place, mask in scan.broken().items() if scan.rules[place].code == MISSING]
     return np.logical_or.reduce(masks) if masks else None
-
-
-def _among(finding: Finding, positions: Array, rows: int) -> Finding:
-    """Carry a finding on the rows at these positions over to the table that the user knows."""
-    violation, mask = finding
-    spread = np.zeros(rows, bool)
-    spread[positions] = mask
-    cited = tuple(positions[list(violation.rows)].tolist())
-    return replace(violation, rows=cited, n_rows=rows if cited else 0), spread

@@ -6,7 +6,7 @@ It runs apart from the layout's rules, so that its coercion cannot hide 2.7 from
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -23,6 +23,7 @@ from weightkinds.display import kind_of, printable, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.rules.violation import Finding, Violation, rows_violation
 from weightkinds.validation.frames import Table, to_pandas
+from weightkinds.validation.subsets import among
 
 Columns: TypeAlias = Mapping[str, ComponentSchema[Any]] | DataFrameSchema[Any] | type[BaseModel]
 
@@ -39,6 +40,22 @@ class Outcome:
 
 def run_schema(columns: Columns, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
     """Run all of the schema. With `parse`, give the table that it coerced and filled."""
+    outcome = _run_once(columns, table, roles, parse)
+    stuck = [(v, mask) for v, mask in outcome.findings if v.rule.startswith("coerce_") and v.rows]
+    if not stuck:
+        return outcome
+    # One cell leaves its whole column uncoerced, and every later check of it fails. So the other
+    # rows are judged without these.
+    marks = np.logical_or.reduce([mask for _, mask in stuck])
+    rest = np.flatnonzero(~marks)
+    if not len(rest):
+        return Outcome(stuck)
+    others = replace(table, rows=rest if table.rows is None else table.rows[rest])
+    later = run_schema(columns, others, roles, parse=False).findings
+    return Outcome(stuck + [among(finding, rest, len(marks)) for finding in later])
+
+
+def _run_once(columns: Columns, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
     schema = deepcopy(_as_schema(columns))
     for part in (schema, *schema.columns.values()):
         # A row that fails is reported, never dropped.

@@ -1,6 +1,7 @@
 """Keep some rows. In a survey the others stay, with a weight of 0, so that the design is whole."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from weightkinds.blocks import Array
 from weightkinds.display import kind_of
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout
-from weightkinds.rules.violation import BadRows
+from weightkinds.rules.violation import BadRows, Finding
 from weightkinds.validation.columns import as_column
 
 Condition: TypeAlias = str | Iterable[Any]
@@ -33,6 +34,15 @@ def overwritten(frame: pd.DataFrame, names: Collection[str], rows: Array, by: An
         fits = pd.isna(by) or (column.dtype.kind in "iuf")
         result[name] = (column if fits else column.astype(object)).mask(rows, by)
     return result
+
+
+def among(finding: Finding, positions: Array, rows: int) -> Finding:
+    """Carry a finding on the rows at these positions over to the table that the user knows."""
+    violation, mask = finding
+    spread = np.zeros(rows, bool)
+    spread[positions] = mask
+    cited = tuple(positions[list(violation.rows)].tolist())
+    return replace(violation, rows=cited, n_rows=rows if cited else 0), spread
 
 
 def marks_of(condition: Condition, frame: pd.DataFrame, informative: Array) -> Array:
