@@ -190,3 +190,14 @@ def test_a_cell_that_cannot_be_coerced_condemns_only_its_row(api):
     assert report.broken.tolist() == [True, True, True, False, True]
     assert sorted(each.rows for each in report.violations) == [(1,), (2,), (4,)]
     assert wk.validate(report.set_aside(frame), COUNTS, columns=columns).frame["a"].tolist() == [3]
+
+
+@both
+def test_a_surveys_rows_that_were_set_aside_are_not_judged_again(api):
+    frame = pd.DataFrame({"age": ["30", "-9", "50"], "y": [0.0, 1, 1], "w": [2.0, 3, 4]})
+    layout = wk.Bernoulli("y", sampling="w")
+    columns = {"age": api.Column(int, api.Check.ge(0), coerce=True), "y": api.Column(float)}
+    report = wk.check(frame, layout, columns=columns)
+    assert report.broken.tolist() == [False, True, False]
+    kept = wk.validate(report.set_aside(frame), layout, columns=columns).frame
+    assert (kept["age"].tolist(), kept["w"].tolist()) == ([30, -9, 50], [2, 0, 4])

@@ -128,7 +128,7 @@ def _examine(
     if columns is not None and not repeated:
         from weightkinds.validation.own import run_schema
 
-        outcome = run_schema(columns, table, layout.columns, parse=whole)
+        outcome = run_schema(columns, table, layout.columns, _outside(scan, layout), parse=whole)
         findings, parsed = findings + outcome.findings, outcome.frame
     if table.rows is not None:
         findings = [among(finding, table.rows, rows) for finding in findings]
@@ -136,6 +136,13 @@ def _examine(
     violations, masks = [v for v, _ in findings], [mask for _, mask in findings]
     report = Report.of(layout, rows, violations, masks, aside)
     return _Examined(report, scan, scan.frame if parsed is None else parsed)
+
+
+def _outside(scan: Scan, layout: Layout) -> Array:
+    """Marks a survey's rows with a weight of 0, which are there only to keep the design whole."""
+    if layout.survey and scan.has_column(layout.survey.weight):
+        return np.asarray(scan.numbers(layout.survey.weight).values == 0)
+    return np.zeros(len(scan.frame), bool)
 
 
 def _lacking(scan: Scan) -> Array | None:

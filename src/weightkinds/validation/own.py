@@ -38,9 +38,14 @@ class Outcome:
     frame: pd.DataFrame | None = None
 
 
-def run_schema(columns: Columns, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
-    """Run all of the schema. With `parse`, give the table that it coerced and filled."""
-    outcome = _run_once(columns, table, roles, parse)
+def run_schema(
+    columns: Columns, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
+) -> Outcome:
+    """Run all of the schema. With `parse`, give the table that it coerced and filled.
+
+    The rows that are `excused` need pass no check, but must be coerced with their columns.
+    """
+    outcome = _run_once(columns, table, roles, excused, parse)
     stuck = [(v, mask) for v, mask in outcome.findings if v.rule.startswith("coerce_") and v.rows]
     if not stuck:
         return outcome
@@ -51,11 +56,13 @@ def run_schema(columns: Columns, table: Table, roles: tuple[str, ...], parse: bo
     if not len(rest):
         return Outcome(stuck)
     others = replace(table, rows=rest if table.rows is None else table.rows[rest])
-    later = run_schema(columns, others, roles, parse=False).findings
+    later = run_schema(columns, others, roles, excused[rest], parse=False).findings
     return Outcome(stuck + [among(finding, rest, len(marks)) for finding in later])
 
 
-def _run_once(columns: Columns, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
+def _run_once(
+    columns: Columns, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
+) -> Outcome:
     schema = deepcopy(_as_schema(columns))
     for part in (schema, *schema.columns.values()):
         # A row that fails is reported, never dropped.
@@ -66,10 +73,10 @@ def _run_once(columns: Columns, table: Table, roles: tuple[str, ...], parse: boo
     # The environment can switch Pandera off.
     with config_context(True, ValidationDepth.SCHEMA_AND_DATA):
         if _backend(schema) == "polars":
-            return _on_polars(schema, table, roles, parse)
+            return _on_polars(schema, table, roles, excused, parse)
         # Pandera expects the types that Arrow gives pandas by default.
         frame = table.to_pandas(None if parse else _columns_read(schema), types=None)
-        return _on_pandas(schema, frame)
+        return _on_pandas(schema, frame, excused)
 
 
 def _backend(part: object) -> str | None:
@@ -116,7 +123,7 @@ def _validate(schema: Any, frame: Any) -> tuple[Any, list[Any]]:
         return frame, [pa.errors.SchemaError(schema, None, reason, check="own-schema")]
 
 
-def _on_pandas(schema: Any, frame: pd.DataFrame) -> Outcome:
+def _on_pandas(schema: Any, frame: pd.DataFrame, excused: Array) -> Outcome:
     # Pandera cites a cell by its label, so it is given labels that are distinct.
     distinct = frame.index.is_unique and not isinstance(frame.index, pd.MultiIndex)
     labelled = frame.copy(deep=False) if distinct else frame.reset_index(drop=True)
@@ -129,7 +136,7 @@ def _on_pandas(schema: Any, frame: pd.DataFrame) -> Outcome:
     failures = [(error, _failed_labels(error, labelled.index)) for error in errors]
     indexed, errors = _validate(of_index, pd.DataFrame(index=frame.index))
     failures += [(error, _failed_labels(error, indexed.index)) for error in errors]
-    findings = [_finding(error, mask, Table.of(frame), schema) for error, mask in failures]
+    findings = _findings(failures, excused, Table.of(frame), schema)
     return Outcome(findings, checked.set_axis(indexed.index))
 
 
@@ -171,16 +178,19 @@ def _is_of_type(error: Any) -> bool:
     return error.reason_code is pa.errors.SchemaErrorReason.WRONG_DATATYPE
 
 
-def _on_polars(schema: Any, table: Table, roles: tuple[str, ...], parse: bool) -> Outcome:
+def _on_polars(
+    schema: Any, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
+) -> Outcome:
     given = table.to_polars()
     checked, errors = _validate(schema, given)
     checked = checked.lazy().collect()
-    if schema.parsers and not errors:
+    failures = [(error, _failed_rows(error, len(given))) for error in errors]
+    findings = _findings(failures, excused, table, schema)
+    if schema.parsers and not findings:
         # A Polars row has no label. It is known by its role values, which are all that is ours.
         present = [name for name in roles if name in given.columns]
         if not set(present) <= set(checked.columns) or not checked[present].equals(given[present]):
             raise _rows_moved()
-    findings = [_finding(e, _failed_rows(e, len(given)), table, schema) for e in errors]
     if findings or not parse:
         return Outcome(findings)
     # What the schema left alone keeps its pandas type.
@@ -203,6 +213,19 @@ def _failed_rows(error: Any, rows: int) -> Array:
     column = passed.lazy().collect()["check_output"]
     failed: Array = ~column.fill_null(False).to_numpy()
     return failed if len(failed) == rows else np.zeros(rows, bool)
+
+
+def _findings(
+    failures: list[tuple[Any, Array]], excused: Array, table: Table, schema: Any
+) -> list[Finding]:
+    found = []
+    for error, broken in failures:
+        of_coercion = error.reason_code is pa.errors.SchemaErrorReason.DATATYPE_COERCION
+        if not broken.any() or of_coercion or _is_of_type(error):
+            found.append(_finding(error, broken, table, schema))
+        elif (judged := broken & ~excused).any():
+            found.append(_finding(error, judged, table, schema))
+    return found
 
 
 def _finding(error: Any, broken: Array, table: Table, schema: Any) -> Finding:
