@@ -99,7 +99,7 @@ def _spelt(result: "Fit", name: str) -> str:
 
 
 def _plot(result: "Fit", path: str, x: str | None) -> None:
-    from weightkinds.files.writing import whole_or_nothing
+    from weightkinds.files.outputs import whole_or_nothing
 
     figure = result.plot(x and _spelt(result, x))
     if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):

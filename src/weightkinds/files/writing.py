@@ -28,8 +28,6 @@ from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import require_dataset, unpack
 
-__all__ = ["whole_or_nothing"]
-
 _ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  # A sheet would read _x0041_ as A.
 _BARE = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LETTERS = 1_048_575, 16_384, 32_767
