@@ -87,3 +87,26 @@ def test_no_damage_passes(beetles, tmp_path):
             except wk.UnreadableFile:
                 continue
             pd.testing.assert_frame_equal(model.table(), wanted, check_exact=True)
+
+
+EVERY_TERM = (
+    "C(g, contr.sum) * center(x) + bs(v, df=5) + cr(t, df=3, constraints='center') + poly(m, 2)"
+    " + cc(r, df=3, constraints='center') + C(day) + cut(x, [-1, 1, 3]) + scale(pw) + I(x > 0.5)"
+)
+VERSION_1 = {
+    "terms": (wk.Count("k"), EVERY_TERM, {"family": "negative_binomial", "cluster": "site"}),
+    "ordered": (wk.Categorical("grade", levels=GRADES, ordered=True), "time + I(2 * time) + g", {}),
+    "eliminated": (wk.Amount("cost", exposure="t", sampling="pw"), "C(site) + x", {"offset": "v"}),
+}
+
+
+@pytest.mark.parametrize("name", VERSION_1)
+def test_a_model_of_format_version_1_opens_whole(name):
+    layout, terms, options = VERSION_1[name]
+    fit = wk.fit(wk.validate(FRAME, layout), terms, **options)
+    stored = wk.load(HERE.parent / "files" / f"version-1-{name}.json")
+    assert (stored.layout, stored.n_obs, stored.aliased) == (layout, fit.n_obs, fit.aliased)
+    pd.testing.assert_frame_equal(stored.table(), fit.table(), rtol=1e-6)
+    pd.testing.assert_series_equal(stored.parameters, fit.parameters, rtol=1e-6)
+    predicted = (each.predict(FRAME, level=0.9) for each in (stored, fit))
+    pd.testing.assert_frame_equal(*predicted, rtol=1e-6)
