@@ -70,7 +70,17 @@ def test_a_start_at_the_lower_maximum_is_left_behind(fitter):
     assert [fit.log_kernel for fit in fits] == pytest.approx([on_a_grid] * 3, rel=1e-4)
 
 
+def test_a_lower_top_is_refused_if_the_highest_is_beyond_the_floats():
+    with pytest.raises(wk.NotEstimable, match="has a lower top"):
+        shortfall(53, "inverse_gaussian", "log", 0)
+
+
 if __name__ == "__main__":
     for model in MODELS:
-        beaten = [seed for seed in range(int(sys.argv[1])) if shortfall(seed, *model, 12) > 1e-9]
-        print(*model, "beaten on the tables", beaten, flush=True)
+        beaten, refused = [], []
+        for seed in range(int(sys.argv[1])):
+            try:
+                beaten += [seed] * bool(shortfall(seed, *model, 12) > 1e-9)
+            except wk.NotEstimable:
+                refused.append(seed)
+        print(*model, "beaten on the tables", beaten, "and refused", refused, flush=True)

@@ -10,12 +10,13 @@ from itertools import islice
 import numpy as np
 
 from weightkinds.blocks import Array, serial_blas
+from weightkinds.errors import NotEstimable
 from weightkinds.fitting.climbing import summit
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.likelihood import Likelihood
 
 _MOST_ROWS, _MOST_COLUMNS = 2000, 200
-_MOST_SCOUTS, _FEWEST_SCOUTS = 96, 4
+_MOST_SCOUTS, _FEWEST_SCOUTS = 256, 4
 _WORK = 400_000  # Scouts times rows, where the design is narrow.
 _SCOUTS_STEPS = 40
 _MOST_FOLLOWED = 3
@@ -24,11 +25,23 @@ _MOST_FOLLOWED = 3
 def higher_maximum(likelihood: Likelihood, known: Evaluation | None) -> Array | None:
     """The best maximum that can be found, if it is higher than the one that is known."""
     best = known
-    for start in islice(_leads(likelihood, known), _MOST_FOLLOWED):
-        point, arrived = summit(likelihood, start)
+    leads = islice(_leads(likelihood, known), _MOST_FOLLOWED)
+    ends = [summit(likelihood, start) for start in leads]
+    for point, arrived in ends:
         if point and arrived and (best is None or _beats(point, best)):
             best = point
+    if best and any(point and _runs_away(point, best) for point, _ in ends):
+        model = likelihood.model
+        raise NotEstimable(
+            f"Under the {model.link.name} link the {model.family.name} likelihood has a lower top, "
+            "but is highest where some means run to 0 or to infinity: a few rows outweigh the "
+            "rest.\nHint: choose another link or family, or transform a skewed covariate."
+        )
     return None if best is None or best is known else best.coef
+
+
+def _runs_away(point: Evaluation, top: Evaluation) -> bool:
+    return _beats(point, top) and point.movement > 1
 
 
 def _beats(point: Evaluation, other: Evaluation) -> bool:
