@@ -266,16 +266,22 @@ class Block:
     def gram(self, weight: Array, last: bool) -> Iterator[Array]:
         """The pieces of Z'WZ, as `Design` assembles them. The `last` call may use up the block."""
         sign = 1 if weight.min(initial=0) >= 0 else -1 if weight.max() <= 0 else 0
-        square = sign and not self._factors
+        # Beside many dense columns, a small factor's indicators cost less than a sum for each.
+        square = sign and all(f.part.size <= min(len(self._dense), 32) for f in self._factors)
         weighted = self._dense
         if not (square and last):
             weighted = empty(self._dense.size, float).reshape(self._dense.shape)
-        np.multiply(self._dense, np.sqrt(np.abs(weight)) if square else weight, out=weighted)
+        scale = np.sqrt(np.abs(weight)) if square else weight
+        np.multiply(self._dense, scale, out=weighted)
         # Unlike @, np.dot lets other threads run, and does half the work for a matrix times itself.
-        yield sign * np.dot(weighted, weighted.T) if square else np.dot(weighted, self._dense.T)
-        for factor in self._factors:
-            sums = [factor.sum(factor.scale(column)) for column in weighted]
-            yield np.reshape(sums, (len(weighted), factor.part.size))
+        if square:
+            yield sign * np.dot(weighted, weighted.T)
+            yield from (sign * np.dot(weighted, f.indicators(scale)) for f in self._factors)
+        else:
+            yield np.dot(weighted, self._dense.T)
+            for factor in self._factors:
+                sums = [factor.sum(factor.scale(column)) for column in weighted]
+                yield np.reshape(sums, (len(weighted), factor.part.size))
         for a, b in combinations_with_replacement(self._factors, 2):
             both = a.scale(b.scale(weight))
             if a.part.codes is b.part.codes:
@@ -318,6 +324,13 @@ class _Factor:
 
     def sum(self, numbers: Array) -> Array:
         return np.bincount(self.codes, numbers, self.part.size)
+
+    def indicators(self, numbers: Array) -> Array:
+        """Its columns of Z, with each row times a number."""
+        cells = empty(len(numbers) * self.part.size, float)
+        cells[:] = 0
+        cells[np.arange(0, len(cells), self.part.size) + self.codes] = self.scale(numbers)
+        return cells.reshape(len(numbers), self.part.size)
 
 
 def as_array(matrix: Any) -> Array:
