@@ -65,15 +65,18 @@ def climb(
     Steps smaller than `noise` that stop shrinking are taken for rounding error.
     """
     point: Evaluation | None = _evaluate(likelihood, start, observed, -float("inf"))
-    before = float("inf")
+    before, newton, model = float("inf"), observed, likelihood.model
     while point is not None and not point.singular:
-        slow = point.movement > before / 10
+        movement = point.movement
+        slow = movement > before / 10
         # Newton's method slows down this near the top only when rounding error is all that is left.
-        yield point, point.settled or (observed and slow and point.movement < noise)
+        yield point, point.settled or (newton and slow and movement < noise)
         # Off the canonical link, scoring can crawl or circle. The observed information cures both.
-        observed = observed or (slow and point.movement < 1)
-        before = point.movement
-        point = _step(likelihood, point, observed)
+        newton = newton or (movement < 1 and (slow or model.family.concave(model.link)))
+        # Errors need the expected information, so a step that should be the last finds that.
+        last = not slow and movement * (movement / before) ** 2 < 1e-9
+        before = movement
+        point = _step(likelihood, point, observed or (newton and not last))
 
 
 def _step(likelihood: Likelihood, point: Evaluation, observed: bool) -> Evaluation | None:

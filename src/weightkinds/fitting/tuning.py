@@ -21,6 +21,7 @@ from weightkinds.model.model import Model
 
 _MOST_STEPS = 60
 _NOISE = 1e-5  # Derivatives by differences keep about ten digits, and a flat top loses more.
+_LAST_STEP = 1e-6  # After so short a step of Newton's, about its square is left.
 _BEYOND_THE_STARTS = 8.0  # On the unbounded scale. A climb that goes further is running away.
 
 
@@ -34,11 +35,16 @@ class Tuned:
 
     @property
     def family(self) -> Family:
-        return self.joint.member(self.point.coef[len(self.coef) :])[0]
+        return self.joint.member(self.top[len(self.coef) :])[0]
+
+    @property
+    def top(self) -> Array:
+        """The coefficients and the added constants. The last step is too short to need a check."""
+        return self.point.coef + self.arrived * self.point.step
 
     @property
     def coef(self) -> Array:
-        return self.point.coef[: len(self.point.coef) - self.joint.added]
+        return self.top[: len(self.top) - self.joint.added]
 
 
 def tune(
@@ -125,8 +131,8 @@ def _climb(
     for point, arrived in islice(steps, _MOST_STEPS):
         position = point.coef[first : first + free]
         beyond = np.maximum(known.min(axis=0) - position, position - known.max(axis=0))
-        tuned = Tuned(joint, point, arrived)
-        if arrived or (beyond > _BEYOND_THE_STARTS).any():
+        tuned = Tuned(joint, point, arrived or point.movement < _LAST_STEP)
+        if tuned.arrived or (beyond > _BEYOND_THE_STARTS).any():
             break
     return tuned
 

@@ -244,7 +244,7 @@ class Inference:
         likelihood, tuned = self.prepared.likelihood, self.answer.tuned
         if tuned is None:
             return likelihood.evaluate(self.coef, observed=True)
-        coef = np.append(self.coef, tuned.point.coef[len(self.coef) :])
+        coef = np.append(self.coef, tuned.top[len(self.coef) :])
         return likelihood.under(tuned.joint).evaluate(coef, observed=True)
 
     def _residuals_at(self, point: Evaluation) -> Batches[Residuals]:
