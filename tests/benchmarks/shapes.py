@@ -175,7 +175,7 @@ class Process:
 
 OUR_COMMAND = partial(
     Process,
-    "import weightkinds.cli.jobs, weightkinds.cli.targets",
+    "import weightkinds.cli.jobs, weightkinds.cli.targets, scipy.sparse",
     "sys.argv[1:] = ['convert', *sys.argv[1:], '--outcome', 'y', '--to', 'aggregated']\n"
     "weightkinds.cli.main()",
 )

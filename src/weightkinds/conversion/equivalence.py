@@ -132,7 +132,7 @@ class _Comparison:
         self.keys = concatenate(_comparable(self.frames))
         self.patterns = group(self.keys, list(self.keys))
         self.codes = np.split(self.patterns.codes, [len(self.records[0])])
-        self.groups = [Groups(codes, len(self.patterns)) for codes in self.codes]
+        self.groups = [_in_pattern_order(codes, len(self.patterns)) for codes in self.codes]
         # The pattern of each of a side's groups.
         self.places = [c[groups.first] for c, groups in zip(self.codes, self.groups, strict=True)]
 
@@ -170,7 +170,7 @@ class _Comparison:
         rows = np.zeros((2, len(self.patterns)))
         for side, records in enumerate(self.records):
             sizes = product(records.frequency, records.size)
-            rows[side, self.places[side]] = self.groups[side].sum(sizes)
+            rows[side][self.places[side]] = self.groups[side].sum(sizes)
         return np.array_equal(*rows)
 
     def _align(self, sides: Sequence[dict[str, Any]]) -> dict[str, Array]:
@@ -180,9 +180,9 @@ class _Comparison:
             for name, statistic in statistics.items():
                 if name not in aligned:
                     aligned[name] = np.zeros((2, 2, len(self.patterns)))
-                aligned[name][side, 0, places] = statistic.value
+                aligned[name][side, 0][places] = statistic.value
                 if np.any(statistic.error):
-                    aligned[name][side, 1, places] = statistic.error
+                    aligned[name][side, 1][places] = statistic.error
         return aligned
 
     def _failure(self, differs: Array, statistics: dict[str, Array], why: str) -> Equivalence:
@@ -192,6 +192,13 @@ class _Comparison:
                 table[fresh_name(f"{name}_{side}", list(table))] = values
         where = f"{len(table):,} of {counted(len(self.patterns), 'pattern')}"
         return Equivalence(False, f"{why} in {where}", differences=table)
+
+
+def _in_pattern_order(codes: Array, patterns: int) -> Groups:
+    """A comparison needs no order of appearance, so any row of a group can stand for its first."""
+    members = np.full(patterns, -1)
+    members[codes] = np.arange(len(codes))
+    return Groups(codes, patterns, members[members >= 0])
 
 
 def _log_constant(records: Records) -> float:
