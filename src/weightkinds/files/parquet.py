@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -104,18 +105,35 @@ class _File:
             )
             if not about.num_rows:
                 yield parquet.read(names), 0, 1
-            for batch in parquet.iter_batches(max(rows, 1), columns=names):
-                step = len(batch) * _BYTES_IN_A_BLOCK // max(_text_bytes(batch, self.text), 1)
-                for part in pa.Table.from_batches([batch]).to_batches(max(step, 1)):
-                    yield pa.Table.from_batches([part]), start, (start + len(part)) / about.num_rows
-                    start += len(part)
+            batches = parquet.iter_batches(max(rows, 1), columns=names)
+            for table in _evened(batches, rows, self.text):
+                yield table, start, (start + len(table)) / about.num_rows
+                start += len(table)
+
+
+def _evened(batches: Iterator[pa.RecordBatch], rows: int, text: list[str]) -> Iterator[pa.Table]:
+    """A batch ends with its row group, so join the small ones, and cut those with much text."""
+    waiting: list[pa.RecordBatch] = []
+    filled = 0.0  # The share of a block that is waiting.
+    for batch in batches:
+        size = _text_bytes(batch, text) / _BYTES_IN_A_BLOCK
+        for part in pa.Table.from_batches([batch]).to_batches(ceil(len(batch) / max(size, 1))):
+            share = max(len(part) / max(rows, 1), size * len(part) / len(batch))
+            if waiting and filled + share > 1:
+                yield pa.Table.from_batches(waiting)
+                waiting, filled = [], 0
+            waiting.append(part)
+            filled += share
+    if waiting:
+        yield pa.Table.from_batches(waiting)
 
 
 def _text_bytes(batch: pa.RecordBatch, names: list[str]) -> int:
-    """What the text would take once decoded, unless that is surely within the bound."""
+    """What the text would take once decoded, or an upper bound if that is small."""
     lengths = {name: pc.binary_length(batch[name].dictionary) for name in names}
-    if len(batch) * sum(pc.max(n).as_py() or 0 for n in lengths.values()) < _BYTES_IN_A_BLOCK:
-        return 0
+    most: int = len(batch) * sum(pc.max(n).as_py() or 0 for n in lengths.values())
+    if most < _BYTES_IN_A_BLOCK:
+        return most
     return sum(pc.sum(n.take(batch[name].indices)).as_py() or 0 for name, n in lengths.items())
 
 
