@@ -15,6 +15,8 @@ def main() -> None:
     # Importing pandas and the rest makes many lasting objects. Sweeping them for garbage, as they
     # are made and again at exit, only slows the command.
     gc.set_threshold(100_000, 50, 50)
+    # Arrow's allocator would set a gigabyte aside at once, which counts against a limit on memory.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "128MiB")
     # Leaving by an exception removes the drafts of the outputs, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

@@ -54,8 +54,8 @@ class Pass(Generic[Result]):
         waiting: list[Outcome[Result]] = []
         for count, outcome in enumerate(outcomes, 1):
             waiting.append(outcome)
-            while count % 4 == 0:
-                waiting[-4:], count = [self.merge(waiting[-4:])], count // 4
+            while count % 2 == 0:
+                waiting[-2:], count = [self.merge(waiting[-2:])], count // 2
         return self.merge(waiting)
 
 
