@@ -3,11 +3,12 @@
     python tests/benchmarks/shapes.py --seed 1 [--scale 10] [--only TEXT]
 
 The seed chooses each job's rows, level counts and key types. Tools are measured as in `run.py`,
-and their answers must agree. A whole process is timed with its imports taken off.
+and their answers must agree. A fresh process is timed from the end of its imports.
 """
 
 import argparse
 import multiprocessing
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -165,14 +166,22 @@ class Process:
 
     def __call__(self):
         output = self.source.with_name("out.parquet")
-        self.run(self.code, self.source, output)
+        program = TIMED.format(imports=self.imports, code=self.code)
+        command = [sys.executable, "-c", program, self.source, output]
+        self.seconds = float(subprocess.check_output(command, stderr=subprocess.PIPE).split()[-1])
         return output
 
-    def run(self, code="", *arguments):
-        program = f"import sys\n{self.imports}\n{code}"
-        subprocess.run([sys.executable, "-c", program, *arguments], check=True, capture_output=True)
+    def median_time(self):
+        return statistics.median(self() and self.seconds for _ in range(7))
 
 
+TIMED = """
+import atexit, sys, time
+{imports}
+start = time.perf_counter()
+atexit.register(lambda: print(time.perf_counter() - start))
+{code}
+"""
 OUR_COMMAND = partial(
     Process,
     "import weightkinds.cli.jobs, weightkinds.cli.targets, scipy.sparse",
@@ -262,7 +271,7 @@ def measure(name, tool, seed, scale):
         answer = job.answer(result)
         del result
         if isinstance(work, Process):
-            return median_time(work) - median_time(work.run), None, answer
+            return work.median_time(), None, answer
         return median_time(work), memory, answer
 
 
