@@ -31,21 +31,7 @@ def plain(x):
 
 
 def weighted(x):
-    f = pl.col("f")
-    n = f.sum()
-    mean = (f * x).sum() / n
-    sd = ((f * (x - mean) ** 2).sum() / (n - 1)).sqrt()
-    order = x.arg_sort()
-    ends = f.gather(order).cum_sum()
-
-    def quantile(share):
-        place = share * (n - 1)
-        below, above = (
-            x.get(order.get((ends <= rank).sum())) for rank in (place.floor(), place.ceil())
-        )
-        return below + (above - below) * (place - place.floor())
-
-    return [n, mean, sd / n.sqrt(), sd, *map(quantile, SHARES)]
+    return plain(x.repeat_by("f").explode())
 
 
 def by_hand(frame, statistics, by):
