@@ -16,10 +16,14 @@ import weightkinds.dask
 NAMES = [f"x{k}" for k in range(10)]
 MEMORY_CAP = 1_500_000_000
 COUNTING_PASSES = """
-import sys, weightkinds.cli, weightkinds.model.streaming as streaming
-fold = streaming.Pass.fold
-streaming.Pass.fold = lambda *arguments: print(file=open(log, "a")) or fold(*arguments)
-log = sys.argv.pop()
+import sys, weightkinds.cli
+app, log = weightkinds.cli.app, sys.argv.pop()
+def counting(**options):
+    from weightkinds.model.streaming import Pass
+    fold = Pass.fold
+    Pass.fold = lambda *arguments: print(file=open(log, "a")) or fold(*arguments)
+    app(**options)
+weightkinds.cli.app = counting
 weightkinds.cli.main()
 """
 

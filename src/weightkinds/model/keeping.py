@@ -20,10 +20,11 @@ _SAMPLE_ROWS = 1 << 17
 
 @dataclass(frozen=True)
 class Kept:
-    """This `share` of the rows, with identical ones merged where that was worth it."""
+    """This `share` of the rows, with identical ones merged if they `repeat` enough."""
 
     data: Dataset[Layout]
     share: float = 1.0
+    repeat: bool = False
 
     def thinned(self, share: float) -> "Kept":
         if share >= self.share:
@@ -47,20 +48,27 @@ class Keeping:
         return self._bounded(Kept(trusted(frame, layout)), eagerly=True)
 
     def merge(self, parts: Sequence[Kept]) -> Kept:
-        share = min(part.share for part in parts)
+        share, repeat = min(part.share for part in parts), any(part.repeat for part in parts)
+        if share == 1 and not repeat and sum(p.data.frame.size for p in parts) > self.most_cells:
+            share = _sampled(sum(len(part.data) for part in parts))
         frame = concatenate([part.thinned(share).data.frame for part in parts])
-        return self._bounded(Kept(trusted(frame, parts[0].data.layout), share), eagerly=False)
+        kept = Kept(trusted(frame, parts[0].data.layout), share, repeat)
+        return self._bounded(kept, eagerly=False)
 
     def _bounded(self, kept: Kept, eagerly: bool) -> Kept:
         if kept.share == 1 and (eagerly or not self._fits(kept)):
             frame, layout = kept.data.frame, kept.data.layout
             keys = [name for name in frame if name != layout.frequency]
             if len(frame) and not layout.survey and worth_pooling(frame, keys):
-                kept = Kept(compress(kept.data))
+                kept = Kept(compress(kept.data), repeat=True)
         if kept.share == 1 and self._fits(kept):
             return kept
-        # A share of 1 would say that these are all the rows.
-        return kept.thinned(min(kept.share * _SAMPLE_ROWS / max(len(kept.data), 1), 1 - 1e-12))
+        return kept.thinned(_sampled(len(kept.data) / kept.share))
 
     def _fits(self, kept: Kept) -> bool:
         return kept.data.frame.size <= self.most_cells
+
+
+def _sampled(rows: float) -> float:
+    """The share to keep of so many rows. A share of 1 would say that none was left out."""
+    return min(_SAMPLE_ROWS / max(rows, 1), 1 - 1e-12)
