@@ -47,7 +47,7 @@ def dask_glm(solver, folder):
     frame = dd.read_parquet(folder).assign(one=1.0)
     lengths = [1_000_000] * frame.npartitions
     X, y = (frame[names].to_dask_array(lengths) for names in (["one", *NAMES], "y"))
-    return getattr(algorithms, solver)(X, y)
+    return getattr(algorithms, solver)(X.persist(), y.persist())
 
 
 def main(only):

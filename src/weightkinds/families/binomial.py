@@ -48,19 +48,26 @@ class Binomial(Family):
         return Local(weight * kernel, weight * score, weight * information)
 
     def deviance(self, link: ProbabilityLink, eta: Array, response: Response) -> Array:
-        return np.asarray(2 * (best_kernel(response) - self.local(link, eta, response).kernel))
+        return np.asarray(2 * (best_kernel(response) - _kernel(link, eta, response)))
 
     def log_density(self, link: Any, eta: Array, response: Response, dispersion: float) -> Array:
-        return np.asarray(self.local(link, eta, response).kernel + log_choices(response))
+        return np.asarray(_kernel(link, eta, response) + log_choices(response))
 
     def first_mean(self, link: Link, response: Response) -> Array:
         mean = (response.y * response.weight + 0.5) / (response.weight + 1)
         return np.asarray(np.minimum(mean, 1 - 1e-15))
 
 
+def _kernel(link: ProbabilityLink, eta: Array, response: Response) -> Array:
+    log_p, log_q = link.tails(eta)[:2]
+    return np.asarray(response.weight * (response.y * log_p + response.rest * log_q))
+
+
 def best_kernel(response: Response) -> Array:
     assert response.rest is not None
     smaller = np.minimum(response.y, response.rest)
+    if not smaller.any():
+        return smaller
     each = xlogy(smaller, smaller) + (1 - smaller) * np.log1p(-smaller)
     return np.asarray(response.weight * each)
 

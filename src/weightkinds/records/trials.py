@@ -63,5 +63,6 @@ def log_choose(trials: Array, chosen: Array) -> Array:
     from scipy.special import betaln
 
     rest = trials - chosen
-    terms = -np.log1p(trials) - betaln(chosen + 1.0, rest + 1.0)
-    return np.where((chosen > 0) & (rest > 0), terms, 0)
+    if not (mixed := (chosen > 0) & (rest > 0)).any():
+        return np.zeros(mixed.shape)
+    return np.where(mixed, -np.log1p(trials) - betaln(chosen + 1.0, rest + 1.0), 0)
