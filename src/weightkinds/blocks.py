@@ -1,7 +1,6 @@
 """Work on blocks of rows, on threads.
 
-Block boundaries depend on the data alone and results come back in order, so no result depends on
-the number of threads.
+Block boundaries and the order of results do not depend on the number of threads, so no result does.
 """
 
 import os
@@ -25,6 +24,9 @@ Result = TypeVar("Result")
 BLOCK_ROWS = 1 << 19
 # For work of many short steps, whose temporary arrays should stay in the processor's cache.
 CACHED_ROWS = 1 << 16
+# For a likelihood's sums. Dask starts its workers with a setting under which the C library asks the
+# system for every array above 128 kB afresh, and that doubles their time.
+SUMMED_ROWS = 1 << 13 if "MALLOC_TRIM_THRESHOLD_" in os.environ else 1 << 15
 _this_thread = threading.local()
 
 
@@ -46,7 +48,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on threads. It reads only a few items ahead, so memory stays bounded."""
     threads = thread_count()
-    if threads == 1 or hasattr(_this_thread, "pooled"):
+    if threads == 1 or getattr(_this_thread, "pooled", False):
         yield from map(work, items)
         return
     pool = _pool(threads, os.getpid())
@@ -57,6 +59,15 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
             yield running.popleft().result()
     while running:
         yield running.popleft().result()
+
+
+def serially(work: Callable[[Item], Result], item: Item) -> Result:
+    """Keep `work` on this thread, because a scheduler is already using the other cores."""
+    before, _this_thread.pooled = getattr(_this_thread, "pooled", False), True
+    try:
+        return work(item)
+    finally:
+        _this_thread.pooled = before
 
 
 def over_blocks(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
-from weightkinds.blocks import Result
+from weightkinds.blocks import Result, serially
 from weightkinds.conversion.blockwise import Converting, Extent, Placing
 from weightkinds.conversion.converting import Conversion, expanded_layout
 from weightkinds.conversion.partials import Pooling
@@ -170,7 +170,7 @@ def fold_partitions(
     results. It is not called for a frame of one partition.
     """
     _require_frame(frame)
-    level = [_dask.delayed(work)(partition) for partition in frame.to_delayed()]
+    level = [_dask.delayed(partial(serially, work))(partition) for partition in frame.to_delayed()]
     while len(level) > 1:
         level = [
             _dask.delayed(merge)(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.batches import add
-from weightkinds.blocks import Array, empty, over_blocks, serial_blas
+from weightkinds.blocks import SUMMED_ROWS, Array, empty, over_blocks, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.design import structured
 from weightkinds.design.structured import Bordered, Factored
@@ -112,7 +112,7 @@ class Design:
 
     def over_blocks(self, work: Callable[["Block"], Result], width: int = 1) -> Iterator[Result]:
         """`work` keeps about `width` numbers for each row."""
-        cached = min(1 << 15, max((1 << 20) // max(len(self.dense), width), 1 << 11))
+        cached = min(SUMMED_ROWS, max((1 << 20) // max(len(self.dense), width), 1 << 11))
         # A block must outweigh the tables of cells that it fills.
         sizes = [section.stop - section.start for section in self.sections]
         size = max(cached, (sum(sizes) ** 2 - sum(part.size**2 for part in self.factors)) // 4)

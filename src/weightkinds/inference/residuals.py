@@ -4,15 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from weightkinds.blocks import Array, fill, over_blocks
+from weightkinds.blocks import SUMMED_ROWS, Array, fill, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.display import cell
 from weightkinds.errors import InvalidModel
 from weightkinds.model.batch import Batch
 from weightkinds.model.model import Model
 from weightkinds.records.base import or_ones
-
-_BLOCK_ROWS = 1 << 15
 
 
 class Residuals:
@@ -113,7 +111,7 @@ class Residuals:
         def work(rows: slice) -> Array:
             return self.model.apply(method, eta[:, rows], each[rows], *arguments)
 
-        return fill(work, len(each), float, _BLOCK_ROWS)
+        return fill(work, len(each), float, SUMMED_ROWS)
 
     def _local(self, part: int) -> Array:
         eta, each, observed = self.eta, self.rows.each, self.model.family.joint_errors
@@ -121,4 +119,4 @@ class Residuals:
         def work(rows: slice) -> Array:
             return self.model.local(eta[:, rows], each[rows], observed)[part]
 
-        return np.concatenate(list(over_blocks(work, len(each), _BLOCK_ROWS)), axis=-1)
+        return np.concatenate(list(over_blocks(work, len(each), SUMMED_ROWS)), axis=-1)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import Array, fill
+from weightkinds.blocks import SUMMED_ROWS, Array, fill
 from weightkinds.caching import cached_property
 from weightkinds.design.basis import Basis
 from weightkinds.design.matrix import Block, Design
@@ -21,8 +21,6 @@ from weightkinds.model.batch import Patterns
 from weightkinds.model.specification import distinct
 
 Result = TypeVar("Result")
-
-_BLOCK_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -162,7 +160,7 @@ class Model:
             some = response[rows]
             return some.counted(self.local(eta[:, rows], some).information[0, 0])
 
-        return fill(work, len(response), float, _BLOCK_ROWS)
+        return fill(work, len(response), float, SUMMED_ROWS)
 
     def _offset(self, eta: Array, offset: Array | None) -> Array:
         if offset is not None:
