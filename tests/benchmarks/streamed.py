@@ -7,7 +7,7 @@ import time
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from files import timed
 from peers import TRIALS
 
@@ -37,17 +37,16 @@ def write(folder, parts=30):
         frame.to_parquet(f"{folder}/part.{part}.parquet", use_dictionary=["y"])
 
 
-def ours(folder):
-    return weightkinds.dask.fit(dd.read_parquet(folder), TRIALS, ".").coef.to_numpy()
+def ours(frame):
+    return weightkinds.dask.fit(frame, TRIALS, ".").coef.to_numpy()
 
 
-def dask_glm(solver, folder):
-    from dask_glm import algorithms
+def dask_glm(frame):
+    from dask_glm.algorithms import newton
 
-    frame = dd.read_parquet(folder).assign(one=1.0)
-    lengths = [1_000_000] * frame.npartitions
-    X, y = (frame[names].to_dask_array(lengths) for names in (["one", *NAMES], "y"))
-    return getattr(algorithms, solver)(X.persist(), y.persist())
+    table = frame.assign(one=1.0)[["one", *NAMES, "y"]]
+    array = table.to_dask_array([1_000_000] * frame.npartitions)
+    return newton(array[:, :-1], array[:, -1])
 
 
 def main(only):
@@ -60,17 +59,16 @@ def main(only):
             seconds, peaks = zip(*runs, strict=True)
             more = f"{len(log.readlines()) // 3} passes, peak memory {max(peaks) / 1e6:,.0f} MB"
             print(f"| `weightkinds fit` | {statistics.median(seconds):.1f} | {more} |", flush=True)
-        tools = {
-            "`weightkinds.dask.fit`": ours,
-            "dask-glm, Newton": lambda folder: dask_glm("newton", folder),
-            "dask-glm, L-BFGS": lambda folder: dask_glm("lbfgs", folder),
-        }
+        tools = {"`weightkinds.dask.fit`": ours, "dask-glm's Newton, no errors": dask_glm}
         options = {"threads_per_worker": 1, "memory_limit": "4GB", "dashboard_address": None}
         with LocalCluster(n_workers=2, host="127.0.0.1", **options) as cluster, Client(cluster):
-            answers = []
-            for name, fit in tools.items():
-                if only in name:
+            frame = dd.read_parquet(folder)
+            answers = [fit(frame.partitions[:2]) for fit in tools.values()]  # Loads their code.
+            for source in ("from Parquet", "persisted"):
+                if source == "persisted":
+                    wait(frame := frame.persist())
+                for place, (name, fit) in enumerate(tools.items()):
                     start = time.perf_counter()
-                    answers.append(fit(folder))
-                    print(f"| {name} | {time.perf_counter() - start:.1f} | |", flush=True)
-                    np.testing.assert_allclose(answers[-1], answers[0], atol=1e-3)
+                    answers[place] = fit(frame)
+                    print(f"| {name} | {time.perf_counter() - start:.1f} | {source} |", flush=True)
+                np.testing.assert_allclose(*answers, atol=1e-3)
