@@ -40,7 +40,7 @@ class Tuned:
     @property
     def top(self) -> Array:
         """The coefficients and the added constants. The last step is too short to need a check."""
-        return self.point.coef + self.arrived * self.point.step
+        return np.asarray(self.point.coef + self.arrived * self.point.step)
 
     @property
     def coef(self) -> Array:
