@@ -1,6 +1,6 @@
 """Checks, conversions, reads and fits beside their peers, on shapes that are drawn from a seed.
 
-    python tests/benchmarks/shapes.py --seed 1 [--scale 10] [--only TEXT]
+    python tests/benchmarks/shapes.py --seed 1 [--scale 10] [--alone] [--only TEXT]
 
 The seed chooses each job's rows, level counts and key types. Tools are measured as in `run.py`,
 and their answers must agree. A fresh process is timed from the end of its imports.
@@ -275,10 +275,12 @@ def measure(name, tool, seed, scale):
         return median_time(work), memory, answer
 
 
-def main(only, seed=1, scale=1.0):
+def main(only, seed=1, scale=1.0, alone=False):
     print("| Job | Tool | Time, ms | Extra memory, MB | Times slower |\n|---|---|--:|--:|--:|")
     for name, job in JOBS.items():
-        for place, tool in enumerate(job.tools if only in name else ()):
+        for place, tool in enumerate(
+            list(job.tools)[: 1 if alone else None] if only in name else ()
+        ):
             with multiprocessing.get_context("spawn").Pool(1) as pool:
                 seconds, memory, answer = pool.apply(measure, (name, tool, seed, scale))
             if not place:
@@ -295,5 +297,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the rows")
+    parser.add_argument("--alone", action="store_true", help="leaves out the peers")
     parser.add_argument("--only", default="")
     main(**vars(parser.parse_args()))
