@@ -76,6 +76,7 @@ def evaluate(
     family = _family(used, family, models)
     if family.positive:
         demand = f"{quote(layout.response)} must be above 0 in the {family.name} family"
+        demand += "".join(f" at {name} {value:g}" for name, value in family.parameters.items())
         used.require(records.amount > 0, "positive", demand, {layout.response: records.amount})
     weight = or_ones(records.units, len(records)).astype(float)
     actuals = np.atleast_2d(records.on_mean_scale().T).astype(float)
