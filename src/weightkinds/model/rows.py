@@ -66,7 +66,7 @@ class Rows:
         cls,
         spec: Specification,
         source: Dataset[Layout],
-        hint: str = 'to leave such rows out, pass missing="drop".',
+        hint: str = 'to leave such rows out, pass missing="drop" (--missing drop).',
     ) -> "Rows":
         frame, records = unpack(source)
         used = records.informative()

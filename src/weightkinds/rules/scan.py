@@ -16,7 +16,7 @@ from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import MISSING, Rule
 from weightkinds.rules.violation import Finding, Violation, rows_violation
 
-_MISSING_HINT = 'to set such rows aside, pass missing="drop".'
+_MISSING_HINT = 'to set such rows aside, pass missing="drop" (--missing drop).'
 _ROWS_FOR_HINTS = 1000
 _ROWS_IN_CACHE = 1 << 18
 
