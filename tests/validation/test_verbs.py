@@ -238,3 +238,11 @@ def test_a_series_made_from_the_rows_for_sklearn_finds_its_own_rows():
     frame = pd.DataFrame({"y": [0, 1, 1], "x": [0.2, 0.9, 0.6]}).sort_values("x")
     data = wk.validate(frame, wk.Bernoulli("y"))
     assert data.assign(z=data.to_sklearn()[0]["x"]).frame["z"].tolist() == [0.2, 0.6, 0.9]
+
+
+def test_a_series_that_could_go_by_label_or_by_position_is_refused():
+    frame = pd.DataFrame({"y": [0, 1, 1], "x": [3.0, 1.0, 2.0]})
+    data = wk.validate(frame.sort_values("x"), wk.Bernoulli("y"))
+    with pytest.raises(wk.InvalidLayout, match="either way"):
+        data.assign(again=frame.x)
+    assert data.assign(again=frame.x.loc[data.frame.index]).frame.again.tolist() == [1, 2, 3]

@@ -63,6 +63,12 @@ def as_column(values: Any, index: "pd.Index[Any]", subject: str) -> "pd.Series[A
         if values.index.equals(index):
             return values.set_axis(index)
         if values.index.is_unique and index.isin(values.index).all():
+            if values.index.equals(pd.RangeIndex(len(index))):
+                raise InvalidLayout(
+                    f"{subject} is a Series numbered 0, 1, 2 and so on, and the rows have those "
+                    "labels in another order, so it could be meant either way.\n"
+                    "Hint: pass its .to_numpy() by position, or .loc[data.frame.index] by label."
+                )
             return values.reindex(index)
         raise InvalidLayout(
             f"{subject} is a Series whose index does not give one value for each row.\n"
