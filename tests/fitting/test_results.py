@@ -176,3 +176,9 @@ def test_rows_that_cannot_be_predicted_can_be_left_blank(level):
     )
     assert found.iloc[1:8].isna().all(axis=None)
     assert fit.predict(new[1:3], level=level, invalid="missing").isna().all(axis=None)
+
+
+def test_an_effective_dose_on_a_point_of_the_search():
+    for step in np.linspace(0.1, 3, 30):
+        data = table(wk.Binomial("y", trials="n"), d=step * np.arange(5), y=[1, 3, 5, 7, 9], n=10)
+        assert wk.fit(data, "d").effective_dose(0.5).estimate == pytest.approx(2 * step)

@@ -78,6 +78,9 @@ def effective_dose(
 def _solve(gap: Callable[[Any], Array], goal: float, low: float, high: float) -> float:
     from scipy.optimize import brentq
 
+    ends = {float(gap(end)[0] - goal): end for end in (low, high)}
+    if min(ends) * max(ends) >= 0:  # The root is at an end, and only rounding put it inside.
+        return float(ends[min(ends, key=abs)])
     return brentq(lambda x: gap(x)[0] - goal, low, high, xtol=1e-300, rtol=1e-15, maxiter=2000)
 
 
