@@ -5,6 +5,7 @@ from scipy import stats
 from tables import table
 
 import weightkinds as wk
+from weightkinds.results.doses import _solve
 
 CLAIMS = table(wk.Count("y", exposure="t"), y=[3, 9, 4, 20], t=[10, 20, 5, 15], g=list("aabb"))
 
@@ -178,7 +179,5 @@ def test_rows_that_cannot_be_predicted_can_be_left_blank(level):
     assert fit.predict(new[1:3], level=level, invalid="missing").isna().all(axis=None)
 
 
-def test_an_effective_dose_on_a_point_of_the_search():
-    for step in np.linspace(0.1, 3, 30):
-        data = table(wk.Binomial("y", trials="n"), d=step * np.arange(5), y=[1, 3, 5, 7, 9], n=10)
-        assert wk.fit(data, "d").effective_dose(0.5).estimate == pytest.approx(2 * step)
+def test_a_dose_that_rounding_puts_just_outside_its_bracket_is_found():
+    assert _solve(lambda dose: np.array([dose - 2 + 1e-16]), 0, 2.0, 3.0) == 2
