@@ -48,8 +48,8 @@ def replicated(survey: Survey, point: Evaluation, batches: Batches[Batch]) -> Sp
                 refit.advance(kernel, score @ root, whitened)
     else:
         raise NotEstimable(
-            f"The model has no maximum with the replicate {quote(min(going))}: without the rows to "
-            "which that gives no weight, an outcome is missing or the rest are separated.\n"
+            f"The fit with the replicate {quote(min(going))} did not converge. That happens if, in "
+            "the rows to which it gives weight, an outcome is missing or they are separated.\n"
             "Hint: merge rare outcomes, or fit fewer terms."
         )
     shifts = np.array([refit.shift + refit.step for refit in refits.values()]) @ root.T
