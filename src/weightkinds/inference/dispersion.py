@@ -47,5 +47,6 @@ def _top(
         if abs(step) < 1e-5:
             break
         place += step
-    step *= abs(step) >= 1e-8
+    if abs(step) < 1e-8:  # Only rounding error, which would spoil a start that is exact.
+        step = 0.0
     return float(values[0] + slope * step / 2), place + step, smooth
