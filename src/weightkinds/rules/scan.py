@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from math import isnan
 from typing import Any
 
 import numpy as np
@@ -127,12 +127,13 @@ class Scan:
         rules = {place: self.rules[place] for place in places}
         rules = {p: r for p, r in rules.items() if r.subject == "row" and self._has_columns(r)}
         columns = {name: self.numbers(name).values for r in rules.values() for name in r.columns}
-        unsure = {p: r for p, r in rules.items() if not _holds_by_type(r, columns[r.columns[0]])}
+        ends = {p: _telling_ends(r, columns[r.columns[0]].dtype) for p, r in rules.items()}
+        unsure = [place for place in rules if ends[place] != []]
 
         def broken_in(block: slice) -> set[int]:
             parts = {name: values[block] for name, values in columns.items()}
-            ends = cache(lambda name: np.array([parts[name].min(), parts[name].max()]))
-            return {place for place, rule in unsure.items() if _is_broken(rule, parts, ends)}
+            found: dict[tuple[str, str], Any] = {}
+            return {p for p in unsure if _is_broken(rules[p], parts, ends[p], found)}
 
         rows = self._rows
         blocks = over_blocks(broken_in, rows, _ROWS_IN_CACHE) if rows and unsure else ()
@@ -146,17 +147,28 @@ class Scan:
         return [self.numbers(name).values[block] for name in rule.columns]
 
 
-def _holds_by_type(rule: Rule, values: Array) -> bool:
-    """Whether every integer of this type passes, so that no value need be read."""
-    if not rule.interval or values.dtype.kind not in "iu":
-        return False
-    limits = np.iinfo(values.dtype)
-    return not rule.breaks(np.array([limits.min, limits.max], float)).any()
+def _telling_ends(rule: Rule, dtype: np.dtype[Any]) -> list[str] | None:
+    """Which of a column's "min" and "max" settle the rule. None if every value must be judged.
+
+    An end tells nothing if the furthest value that the type can hold on that side passes.
+    """
+    whole = dtype.kind in "iu"
+    if not rule.interval or (rule.interval == "integer" and not whole):
+        return None
+    limits = [np.iinfo(dtype).min, np.iinfo(dtype).max] if whole else [-np.inf, np.inf]
+    low, high = rule.breaks(np.array(limits, float)).tolist()
+    # Either end shows a NaN.
+    return ["min"] * low + ["max"] * high or ([] if whole else ["min"])
 
 
-def _is_broken(rule: Rule, parts: dict[str, Array], ends: Callable[[str], Array]) -> bool:
+def _is_broken(
+    rule: Rule, parts: dict[str, Array], ends: list[str] | None, found: dict[tuple[str, str], Any]
+) -> bool:
+    """`found` keeps the ends of these parts for the other rules."""
     name = rule.columns[0]
-    fractions_matter = rule.interval == "integer" and parts[name].dtype.kind == "f"
-    if rule.interval and not fractions_matter and not np.isnan(ends(name)[0]):
-        return bool(rule.breaks(ends(name)).any())
+    for end in ends or ():
+        if (name, end) not in found:
+            found[name, end] = getattr(parts[name], end)()
+    if ends and not isnan(found[name, ends[0]]):
+        return bool(rule.breaks(np.array([found[name, end] for end in ends])).any())
     return bool(rule.breaks(*(parts[name] for name in rule.columns)).any())
