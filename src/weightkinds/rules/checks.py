@@ -1,6 +1,7 @@
 """A rule as a named Pandera check, which gives Pandera its mask."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from copy import copy
 from dataclasses import fields
 from functools import lru_cache, partial
 from typing import Any, Protocol
@@ -81,6 +82,10 @@ class RuleCheck(Check):
             for c in self.reads
         )
         return result._replace(failure_cases=pd.concat(cases, ignore_index=True))
+
+    def __deepcopy__(self, memo: object) -> "RuleCheck":
+        """Pandera copies a column for each validation, and a layout never changes."""
+        return copy(self)
 
     @classmethod
     def get_backend(cls, check_obj: Any) -> Any:
