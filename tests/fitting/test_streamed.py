@@ -154,3 +154,19 @@ def test_a_large_fit_takes_at_most_six_passes(monkeypatch):
     with dask.config.set(scheduler="synchronous"):
         str(wk.dask.fit(lazy, wk.Bernoulli("y"), "a + b + c"))
     assert reads.count(0) <= 6
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_the_short_cuts_of_a_large_fit_change_no_result(link, seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(random.normal(size=(100_000, 3)), columns=["a", "b", "c"])
+    frame["g"] = random.choice(list("pqr"), len(frame), p=[0.9, 0.098, 0.002])
+    frame["y"] = random.binomial(1, 1 / (1 + np.exp(-frame.a)))
+    data = wk.validate(frame, wk.Bernoulli("y"))
+    quick = wk.fit(data, ".", link=link)
+    monkeypatch.setattr("weightkinds.model.batch.Patterns.sample", lambda self: None)
+    plain = wk.fit(data, ".", link=link)
+    np.testing.assert_allclose(quick.coef, plain.coef, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(quick.se, plain.se, rtol=1e-8)
+    assert quick.log_kernel == pytest.approx(plain.log_kernel, rel=1e-13)

@@ -15,7 +15,7 @@ from weightkinds.errors import NotEstimable
 from weightkinds.model.batch import Patterns
 from weightkinds.model.model import Model
 
-_SETTLED = 1e-10
+_SETTLED, _FORESEEN = 1e-10, 2e-8
 
 
 class Evaluation:
@@ -34,11 +34,12 @@ class Evaluation:
         unit: float,
         coef: Array,
         observed: bool = False,
+        sums: list[Any] | None = None,
     ) -> None:
         self.model, self._batches, self._unit, self.coef = model, batches, unit, coef
         self.working_coef = model.change.to_working(coef)
         with np.errstate(all="ignore"):
-            sums = batches.fold(partial(_sums, model, self.working_coef, observed), add)
+            sums = sums or batches.fold(partial(_sums, model, self.working_coef, observed), add)
         kernel, self._score, self._information, self._extent, self._working_extent = sums
         possible = np.isfinite(kernel) and np.isfinite(self._score).all()
         self.log_kernel: float = kernel if possible else -np.inf
@@ -95,6 +96,21 @@ class Evaluation:
     def settled(self) -> bool:
         """Whether this is the maximum, to about ten digits."""
         return not self.singular and self.movement <= _SETTLED
+
+    def foresee(self, coef: Array) -> "Evaluation | None":
+        """The evaluation at `coef` without a pass, if that is the end of a very short step.
+
+        So short a step lands on the maximum, and moves no error by 1 part in 10⁸. That fails near
+        an η that gives an impossible mean, where a row's weight can change at any speed.
+        """
+        (low, high), (least, most) = self.model.link.bounds, self.model.family.bounds
+        if self.singular or low < least or high > most or self.movement > _FORESEEN:
+            return None
+        if not np.array_equal(coef, self.coef + self.step):
+            return None
+        top = self.log_kernel + self.decrement**2 / 2
+        sums = [top, 0 * self._score, self._information, self._extent, self._working_extent]
+        return Evaluation(self.model, self._batches, self._unit, coef, sums=sums)
 
     @cached_property
     def linear_predictor(self) -> Array:

@@ -42,8 +42,12 @@ class Likelihood:
         point.flags.writeable = False
         if observed:
             return Evaluation(self.model, self.batches, self.unit, point, observed=True)
-        if self._last is None or not np.array_equal(self._last.coef, point):
-            self._last = Evaluation(self.model, self.batches, self.unit, point)
+        last = self._last
+        if last is not None and np.array_equal(last.coef, point):
+            return last
+        # Few rows make a pass cheap, and get every digit.
+        foreseen = last.foresee(point) if last and self.sampled else None
+        self._last = foreseen or Evaluation(self.model, self.batches, self.unit, point)
         return self._last
 
     def times(self, coef: ArrayLike) -> Array:
