@@ -82,8 +82,9 @@ def climb(
 def _step(likelihood: Likelihood, point: Evaluation, observed: bool) -> Evaluation | None:
     """Halve the step until the kernel does not fall by more than its rounding error."""
     floor = point.log_kernel - 1e-12 * abs(point.log_kernel) - 1e-9 * point.decrement**2
+    step = point.step + likelihood.shortfall(point)
     for halvings in range(_HALVINGS):
-        trial = _evaluate(likelihood, point.coef + point.step / 2**halvings, observed, floor)
+        trial = _evaluate(likelihood, point.coef + step / 2**halvings, observed, floor)
         if not trial.singular and (trial.log_kernel >= floor or point.movement < 1e-5):
             return trial
     return None

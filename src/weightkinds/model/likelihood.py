@@ -50,6 +50,21 @@ class Likelihood:
         self._last = foreseen or Evaluation(self.model, self.batches, self.unit, point)
         return self._last
 
+    def shortfall(self, point: Evaluation) -> Array | float:
+        """By how much the step from `point` will miss, because the likelihood is not quadratic.
+
+        A sample of the rows shows most of that, which often saves a pass. It is 0 without one.
+        """
+        if self.sample is None or not 1e-5 < point.movement < 10:
+            return 0.0
+        here = self.sample.evaluate(point.coef, observed=True)
+        if here.singular:
+            return 0.0
+        there = self.sample.evaluate(point.coef + point.step)
+        miss = point.step + here.solve(there.score - here.score)
+        small = np.abs(miss @ point.score) < point.decrement**2 / 4
+        return miss if small else 0.0
+
     def times(self, coef: ArrayLike) -> Array:
         """X coef, without the offset."""
         return self.batches.whole().design.times(np.asarray(coef, float))
