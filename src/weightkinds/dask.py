@@ -5,7 +5,8 @@ function validates as it goes, and uses the current Dask scheduler.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
@@ -37,6 +38,7 @@ _dask = require("dask", "dask", "weightkinds.dask")
 _frames = require("dask.dataframe", "dask", "weightkinds.dask")
 
 _FAN_IN = 8
+_SIZED = 4  # About how many partitions are measured, to judge the size of all.
 _MOST_LOCAL_ROWS = 5_000_000
 _MOST_ROWS_MADE = 10**11
 # The cells that a fit may send to the caller: by choice, and for what needs every row at once.
@@ -119,7 +121,8 @@ def convert(
 def fit(frame: "DataFrame", layout: Layout, terms: str = "1", **options: Any) -> "Estimate":
     """`wk.fit` of the whole frame, with the same options, as an estimate that holds no rows.
 
-    Each step of the fit is one pass over the partitions, and only sums leave the workers.
+    Each step of the fit is one pass over the partitions, and only sums leave the workers. A cluster
+    that has room keeps the model's columns until the fit ends.
 
     >>> import dask.dataframe as dd
     >>> frame = dd.from_pandas(wk.datasets.beetles(), npartitions=2)
@@ -154,7 +157,8 @@ def fit_partitions(
     from weightkinds.model.streaming import Streamed
     from weightkinds.results.pipeline import fit_batches
 
-    batches: Any = Streamed(lambda each: fold_partitions(frame, each.of_block, each.merge), examine)
+    partitions = cache(lambda: _kept_if_room(frame.to_delayed()))
+    batches: Any = Streamed(lambda each: _fold(partitions(), each.of_block, each.merge), examine)
     most_cells = _MOST_GATHERED if all_rows else _MOST_SENT
     return fit_batches(batches, batches.head(frame._meta), terms, most_cells, **options)
 
@@ -170,13 +174,34 @@ def fold_partitions(
     results. It is not called for a frame of one partition.
     """
     _require_frame(frame)
-    level = [_dask.delayed(partial(serially, work))(partition) for partition in frame.to_delayed()]
+    return _fold(frame.to_delayed(), work, merge)
+
+
+def _fold(
+    partitions: Sequence[Any],
+    work: Callable[[pd.DataFrame], Result],
+    merge: Callable[[Sequence[Result]], Result],
+) -> Result:
+    level = [_dask.delayed(partial(serially, work))(partition) for partition in partitions]
     while len(level) > 1:
         level = [
             _dask.delayed(merge)(level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)
         ]
     result: Result = level[0].compute()
     return result
+
+
+def _kept_if_room(partitions: list[Any]) -> list[Any]:
+    """Have a cluster keep the partitions between passes, if that leaves half of its memory free."""
+    client: Any = getattr(_dask.base.get_scheduler(), "__self__", None)
+    if not hasattr(client, "scheduler_info"):
+        return partitions
+    workers = client.scheduler_info()["workers"].values()  # It may list only some of them.
+    spare = [(each["memory_limit"] or 0) / 2 - each["metrics"]["memory"] for each in workers]
+    room = min(spare, default=0) * len(client.nthreads())
+    some = client.persist(partitions[:: max(len(partitions) // _SIZED, 1)])
+    size = fmean(_dask.compute(*map(_dask.delayed(_dask.sizeof.sizeof), some))) * len(partitions)
+    return list(client.persist(partitions)) if size < room else partitions
 
 
 def _extent(converting: Converting, partition: pd.DataFrame) -> Extent:

@@ -93,6 +93,22 @@ def test_a_cluster_of_two_processes_agrees(streaming):
             assert_agrees(*model)
 
 
+@pytest.mark.parametrize(("memory", "once"), [("64GB", True), (None, False)])
+def test_a_cluster_with_room_reads_each_partition_once(memory, once, streaming, tmp_path):
+    def read(start):
+        with (tmp_path / str(start)).open("a") as log:
+            log.write(".")
+        return FRAME[start : start + 10]
+
+    frame = dd.from_map(read, range(0, len(FRAME), 10), meta=FRAME[:0])
+    options = {"n_workers": 1, "processes": False, "dashboard_address": None}
+    with Client(memory_limit=memory, **options):
+        assert_same(
+            wk.dask.fit(frame, GROUPS, "x"), wk.fit(wk.validate(FRAME, GROUPS), "x"), SHARED
+        )
+    assert ({log.read_text() for log in tmp_path.iterdir()} == {"."}) == once
+
+
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_the_command_streams_a_file(name, cli, streaming):
     wk.write(data := wk.validate(FRAME, COUNTS), name)
