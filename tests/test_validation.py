@@ -144,3 +144,20 @@ def test_users_text_stays_text_in_every_display():
         assert not {"<script>", "\x1b"} & {
             w for w in ("<script>", "\x1b") if w in each._repr_html_()
         }
+
+
+def test_our_own_objects_print_escapes_and_plain_pandas_keeps_the_labels():
+    name, level = "y\x1b[2J", "b\x1b[31m"
+    frame = pd.DataFrame({name: [1, 2, 1, 2], "n": 3, "g": ["a", level] * 2})
+    layout = wk.Binomial(name, trials="n")
+    data = wk.validate(frame, layout)
+    fit = wk.fit(data, "g")
+    ours = [layout, layout.schema(), layout.schema("polars"), fit, fit.effect("g")]
+    ours += [fit.margins("g"), wk.describe(data), wk.evaluate(data, **{level: fit})]
+    ours += [wk.describe(wk.validate(frame, wk.Count(name, exposure="n")))]
+    for each in ours:
+        for text in (str(each), repr(each)):
+            assert "\x1b" not in text
+            assert "\\x1b" in text
+    for plain in (fit.coef, fit.se, fit.table(), fit.conf_int(), fit.covariance):
+        assert plain.index.tolist() == ["Intercept", f"g[T.{level}]"]

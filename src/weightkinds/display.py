@@ -14,6 +14,11 @@ def printable(text: object) -> str:
     return "".join(ascii(c)[1:-1] if category(c) in _CONTROLS else c for c in str(text))
 
 
+def printable_lines(text: object) -> str:
+    """`printable` for text of several lines, such as another library's."""
+    return "\n".join(map(printable, str(text).split("\n")))
+
+
 def quote(name: object) -> str:
     text = printable(name)
     return f'"{text}"' if len(text) <= 200 else f'"{text[:200]}..."'

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import typer
 
-from weightkinds.display import printable, quote
+from weightkinds.display import printable_lines, quote
 from weightkinds.errors import (
     InvalidData,
     InvalidLayout,
@@ -28,7 +28,7 @@ REFUSED, MISUSED = 1, 2
 def say(text: object, *, error: bool = False) -> None:
     """Print plain text: no markup is read from it, and no control character gets through."""
     stream = sys.stderr if error else sys.stdout
-    inert = "\n".join(map(printable, str(text).split("\n")))
+    inert = printable_lines(text)
     encoding = stream.encoding or "utf-8"
     try:
         print(inert.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)

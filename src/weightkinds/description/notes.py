@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.display import html_table, html_text, text_table
+from weightkinds.display import html_table, html_text, printable, text_table
 
 _ROWS_SHOWN = 60
 
@@ -37,7 +37,7 @@ class Noted(pd.DataFrame):
         notes = self["note"].dropna().unique() if "note" in self else []
         lines = dict.fromkeys(line for note in notes for line in note.splitlines())
         more = [f"... of {len(self):,} rows"] if most and len(self) > most else []
-        return more + [fill(line, 100) for line in lines]
+        return more + [fill(printable(line), 100) for line in lines]
 
 
 def noting(notes: Any, where: Any, note: str) -> Array:

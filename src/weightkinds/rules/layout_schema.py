@@ -3,6 +3,8 @@
 import warnings
 from typing import Any
 
+from weightkinds.display import printable_lines
+
 
 class LayoutSchema:
     """Comes before a backend's `DataFrameSchema` among the bases."""
@@ -17,10 +19,10 @@ class LayoutSchema:
         return theirs.get_backend(*arguments, **options)
 
     def __repr__(self) -> str:
-        return super().__repr__() + self._column_checks()
+        return printable_lines(super().__repr__() + self._column_checks())
 
     def __str__(self) -> str:
-        return super().__str__() + self._column_checks()
+        return printable_lines(super().__str__() + self._column_checks())
 
     def _column_checks(self) -> str:
         """Pandera prints the checks of the frame only."""
