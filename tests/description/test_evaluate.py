@@ -174,3 +174,9 @@ def test_a_model_of_another_event_or_unit_is_refused(one, other, cause):
         model = wk.fit(fitted, family=None if one.outcomes else "poisson")
         with pytest.raises(wk.InvalidModel, match=cause):
             wk.evaluate(scored, model=model)
+
+
+def test_a_fit_without_a_name_goes_by_its_formula(beetles):
+    slope, flat = wk.fit(beetles, "dose"), wk.fit(beetles, "1")
+    named = wk.evaluate(beetles, **{"dose": slope, "1": flat, "coin": 0.5})
+    pd.testing.assert_frame_equal(wk.evaluate(beetles, slope, flat, coin=0.5), named)

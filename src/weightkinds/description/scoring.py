@@ -1,5 +1,6 @@
 """`evaluate`: how well some predictions match a dataset."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from weightkinds.description import calibration
 from weightkinds.description.notes import Noted
 from weightkinds.description.predictions import predicted
 from weightkinds.description.units import Line, Used
-from weightkinds.display import cell, quote
+from weightkinds.display import cell, kind_of, quote
 from weightkinds.errors import InvalidModel
 from weightkinds.families import Family, Response
 from weightkinds.families.registry import choose
@@ -50,12 +51,18 @@ class Scores(Noted):
 
 
 def evaluate(
-    data: Dataset[Layout], /, *, family: str | Family | None = None, bins: int = 10, **models: Any
+    data: Dataset[Layout],
+    /,
+    *fits: Estimate,
+    family: str | Family | None = None,
+    bins: int = 10,
+    **models: Any,
 ) -> Scores:
     """The mean `deviance`, `actual_over_expected` and `gini` of each model, and its calibration.
 
     Args:
         data: The rows to predict. Those that carry nothing need no prediction.
+        *fits: Fits or loaded models, each of which is named by its formula.
         family: Whose deviance scores all the models. By default it is the one that the fitted
             models share, or else the layout's. Trials are always scored one at a time.
         bins: The most bins in a model's calibration.
@@ -68,8 +75,7 @@ def evaluate(
     {'logit': 0.774, 'coin': 1.386}
     """
     used = Used.of(data)
-    if not models:
-        raise InvalidModel("evaluate needs a model under a name, as in evaluate(data, glm=fit).")
+    models = _named(fits, models)
     if not (isinstance(bins, Integral) and 1 <= bins <= 1000):
         raise InvalidModel(f"bins= must be a whole number from 1 to 1,000, not {cell(bins)}.")
     records, layout = used.records, used.layout
@@ -98,6 +104,25 @@ def evaluate(
     scores.calibration = Noted(pd.concat(tables, ignore_index=True))
     scores._quantity = f"{records.predicted[0]} of {layout.response}"
     return scores
+
+
+def _named(fits: Sequence[object], models: dict[str, Any]) -> dict[str, Any]:
+    if not (fits or models):
+        raise InvalidModel("evaluate needs a model, as in evaluate(data, fit).")
+    named: dict[str, Any] = {}
+    for fit in fits:
+        if not isinstance(fit, Estimate):
+            raise InvalidModel(
+                f"Only a fitted model needs no name, and this is {kind_of(fit)}.\n"
+                "Hint: name it, as in evaluate(data, forest=predictions)."
+            )
+        if fit.terms in named or fit.terms in models:
+            raise InvalidModel(
+                f"Two models would be called {quote(fit.terms)}.\n"
+                "Hint: name them, as in evaluate(data, logit=first, probit=second)."
+            )
+        named[fit.terms] = fit
+    return named | models
 
 
 def _family(used: Used, asked: str | Family | None, models: dict[str, Any]) -> Family:
