@@ -316,8 +316,18 @@ def test_where_and_missing_choose_the_rows(cli, long_file):
     assert wk.read("o.parquet").frame.y.item() == long_file.y[long_file.x >= 2].sum()
     undecided = cli("convert t.csv o.csv --count x --to expanded --where 'y > 1' --json")
     assert json.loads(undecided.stdout)["violations"][0]["lines"] == [12]
-    assert cli("convert t.csv o.csv --count x --to expanded --where 'x > 9'").exit_code == 1
     assert json.loads(cli("check t.csv --count y --missing drop --json").stdout)["n_dropped"] == 1
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["fit t.csv", "fit t.csv --sampling w", "describe t.csv", "convert t.csv - --to compressed"],
+)
+def test_a_condition_that_no_record_meets_is_named(cli, long_file, command):
+    line = f"{command} --count x --where"
+    refused = cli(f"{line} 'id > 999'")
+    assert (refused.exit_code, 'meets --where "id > 999"' in refused.stderr) == (1, True)
+    assert cli(f"{line} 'id > 390'").exit_code == 0
 
 
 @pytest.mark.parametrize("output", ["good.csv", "good.parquet"])
@@ -346,6 +356,8 @@ def test_a_cluster_chooses_the_same_rows(cli, long_file):
     convert = "convert t.parquet - --count y --where 'x == 1' --columns s.yaml --to"
     lines = [f"{convert} expanded", "check t.parquet --count y --missing drop --columns s.yaml"]
     lines += [f"{convert} {to} --missing drop" for to in ("expanded", "aggregated --by x")]
+    lines += ["fit t.parquet --count x --where 'x > 9'"]
+    lines += ["convert t.parquet - --count x --where 'x > 9' --to expanded"]
     with LocalCluster(n_workers=1, processes=False, dashboard_address=None) as cluster:
         for line in lines:
             assert cli(f"{line} --scheduler {cluster.scheduler_address}").output == cli(line).output

@@ -6,13 +6,15 @@ from typing import Any
 
 import pandas as pd
 
+from weightkinds.display import quote
 from weightkinds.errors import InvalidData
 from weightkinds.files.reading import layout_of
 from weightkinds.files.source import Block, Result, Source, decoded
-from weightkinds.layouts import Layout
+from weightkinds.layouts import Layout, Violation
+from weightkinds.rules.rule import HAS_RECORDS
 from weightkinds.validation import Report, check
 from weightkinds.validation.checking import Missing, check_block
-from weightkinds.validation.dataset import filter_block
+from weightkinds.validation.dataset import filter_block, unpack
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Selection:
         if data is None or self.where is None:
             return report, None if data is None else data.frame
         try:
-            return report, filter_block(data, self.where).frame
+            chosen = filter_block(data, self.where)
         except InvalidData as error:  # The condition is undecided for some rows.
             places = data.frame.index.to_numpy()
             found = [
@@ -54,6 +56,11 @@ class Selection:
                 for v in error.report.violations
             ]
             return replace(report, violations=tuple(found)), None
+        if not unpack(chosen)[1].informative().any():
+            # Merging drops this again, if another block has a record.
+            demand = f"it must hold at least one record that meets --where {quote(self.where)}"
+            report = replace(report, violations=(Violation(HAS_RECORDS, layout.columns, demand),))
+        return report, chosen.frame
 
 
 class SelectedSource(Source):
