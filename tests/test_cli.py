@@ -390,3 +390,9 @@ def test_a_pattern_and_dropped_totals(cli):
     assert result.stdout.splitlines()[1] == '"a",3,2'
     assert result.stderr == 'Left out 2 rows of totals, labelled "Total".\n'
     assert cli("check 'day*.csv' --count y --keep-totals --valid day2.csv").exit_code == 2
+
+
+def test_a_name_may_hold_a_comma(cli):
+    Path("t.csv").write_text('y,"town, state"\n1,a\n2,b\n')
+    result = cli("describe t.csv --count y --by 'town, state'")
+    assert (result.exit_code, result.stderr) == (0, "")

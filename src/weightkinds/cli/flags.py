@@ -1,7 +1,8 @@
 """The flags that several commands share: those of the layout, the file and the choice of rows."""
 
 import json
-from collections.abc import Iterator, Sequence
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, get_args, get_origin, get_typ
 import typer
 from typer.core import TyperCommand
 
+from weightkinds.cli.terminal import MISUSED, say
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout, UnreadableFile
 
@@ -89,6 +91,7 @@ class ReadsFile(TyperCommand):
         return [*own, *self._shared, help_option]
 
     def invoke(self, ctx: Any) -> Any:
+        hints = list(_comma_hints(self.get_params(ctx), ctx.params))
         for parameter in self._shared:
             value = ctx.params.pop(parameter.name)
             if value is not None and value not in ((), []):
@@ -98,7 +101,12 @@ class ReadsFile(TyperCommand):
         for name in ("strata", "cluster") if {"population", "replicates"} & set(layout) else ():
             if ctx.params.get(name):
                 layout[name], ctx.params[name] = ctx.params[name], None
-        return super().invoke(ctx)
+        try:
+            return super().invoke(ctx)
+        except typer.Exit as stop:
+            if hints and stop.exit_code == MISUSED:
+                say("\n".join(hints), error=True)
+            raise
 
 
 class ChecksDataset(ReadsFile):
@@ -116,6 +124,16 @@ class ReadsDataset(ChecksDataset):
 
     def shared_flags(self, arguments: list[str]) -> dict[str, Flag]:
         return super().shared_flags(arguments) | {"where": _WHERE}
+
+
+def _comma_hints(parameters: Sequence[Any], values: Mapping[str, Any]) -> Iterator[str]:
+    """Commas do not divide a value, because a name or a label may hold one."""
+    for parameter in parameters:
+        given = values.get(parameter.name) or ()
+        if parameter.multiple and len(given) == 1 and "," in given[0].strip(","):
+            flag = parameter.opts[0]
+            repeated = " ".join(f"{flag} {shlex.quote(p.strip())}" for p in given[0].split(","))
+            yield f"Hint: {flag} took {quote(given[0])} as one value. For several, write {repeated}"
 
 
 def _spelt(name: str) -> str:
