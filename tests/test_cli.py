@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from typing import Annotated
 
@@ -396,3 +397,14 @@ def test_a_name_may_hold_a_comma(cli):
     Path("t.csv").write_text('y,"town, state"\n1,a\n2,b\n')
     result = cli("describe t.csv --count y --by 'town, state'")
     assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_an_unknown_flag_mentions_a_plugin_that_did_not_load(cli, monkeypatch):
+    line = "check beetles.csv --count n --at-night"
+    assert "plugin" not in cli(line).stderr
+    broken = EntryPoint("sightings", "absent_module", "weightkinds")
+    monkeypatch.setattr("importlib.metadata.entry_points", lambda group: [broken])
+    result = cli(line)
+    assert result.exit_code == 2
+    assert "No such option: --at-night" in result.stderr
+    assert 'the plugin "sightings" did not load: ModuleNotFoundError' in result.stderr

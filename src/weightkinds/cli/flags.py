@@ -118,6 +118,17 @@ class ChecksDataset(ReadsFile):
         given = {each.partition("=")[0] for each in arguments if each.startswith(("--", "-h"))}
         return _layout_flags(installed=True) | flags if given - known else flags
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        from weightkinds.layouts.kinds import plugin_hints
+
+        try:
+            return super().parse_args(ctx, args)
+        except typer.TyperException as error:
+            # Typer does not export the class of this error.
+            if type(error).__name__ == "NoSuchOption" and (hints := plugin_hints()):
+                ctx.fail(error.format_message() + hints)
+            raise
+
 
 class ReadsDataset(ChecksDataset):
     """Also has --where."""

@@ -50,13 +50,17 @@ def find_kind(kind: object) -> type["Layout"]:
             )
         if found := installed or next(iter(defined.values()), None):
             return found
-    hints = [
+    known = listing(layout_kinds(installed=True), most=30)
+    raise InvalidLayout(f"A layout's kind is one of {known}, not {cell(kind)}.{plugin_hints()}")
+
+
+def plugin_hints() -> str:
+    """For the end of a message: a new line about each plugin that did not load."""
+    return "".join(
         f"\nHint: the plugin {quote(each.name)} did not load: {each.error}."
         for each in _REGISTRY.search().values()
         if each.error
-    ]
-    known = listing(layout_kinds(installed=True), most=30)
-    raise InvalidLayout(f"A layout's kind is one of {known}, not {cell(kind)}.{''.join(hints)}")
+    )
 
 
 def layout_kinds(installed: bool = False) -> dict[str, type["Layout"]]:
