@@ -156,6 +156,8 @@ def test_groups_that_are_all_or_nothing_have_no_rho():
         wk.fit(table(GROUPS, s=[0, 5, 5, 0, 5], m=5), family="beta_binomial")
 
 
+# The reference optimiser of SciPy 1.15 warns when it rounds a step past a bound.
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 @settings(max_examples=40)
 @given(st.integers(0, 2**32), st.sampled_from(["log", "identity"]))
 def test_a_maximum_is_refused_only_if_it_is_on_the_edge(seed, link):
