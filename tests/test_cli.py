@@ -408,3 +408,27 @@ def test_an_unknown_flag_mentions_a_plugin_that_did_not_load(cli, monkeypatch):
     assert result.exit_code == 2
     assert "No such option: --at-night" in result.stderr
     assert 'the plugin "sightings" did not load: ModuleNotFoundError' in result.stderr
+
+
+@pytest.mark.parametrize("rejects", ["", "--rejects bad.csv"])
+@pytest.mark.parametrize("block", [16, 10**6])
+def test_predict_counts_every_cause_of_a_bad_row(cli, monkeypatch, rejects, block):
+    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", block)
+    frame = pd.DataFrame({"y": [1, 3, 4, 2], "x": [1, 2, 3, 1], "g": list("aaab")})
+    data = wk.validate(frame, wk.Measurement("y"))
+    wk.fit(data, "g * x", family="gamma", link="identity").save("m.json")
+    Path("t.csv").write_text("x,g\n1,a\nhigh,a\n,a\n1,z\n5,b\n-9,a\n2,z\n" + "2,a\n" * 30)
+    line = f"predict m.json t.csv o.csv {rejects}"
+    printed = json.loads(cli(f"{line} --json").stdout)
+    assert {each["rule"]: (each["count"], each["lines"]) for each in printed["violations"]} == {
+        "numeric": (1, [3]),
+        "covariate-not-missing": (1, [4]),
+        "known-level": (2, [5, 8]),
+        "estimable": (1, [6]),
+        "possible-mean": (1, [7]),
+    }
+    result = cli(line)
+    assert '2 of 37 rows break the rule "known-level"' in result.output
+    assert '(line 3): x = "high"' in result.output
+    assert result.exit_code == (0 if rejects else 1)
+    assert ("Wrote 31 rows" in result.output) == bool(rejects)

@@ -2,16 +2,14 @@
 
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 import typer
 
 from weightkinds.blocks import Array
 from weightkinds.cli.jobs import watched
 from weightkinds.display import quote
-from weightkinds.errors import InvalidData
 from weightkinds.files.grids import GridSource
 from weightkinds.files.source import Block, Wanted, decoded
 from weightkinds.files.writing import writer, writes_text
@@ -21,18 +19,17 @@ from weightkinds.results.prediction import Request
 from weightkinds.rules.numbers import read_numbers
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation import Report
-from weightkinds.validation.report import invalid_rows
+from weightkinds.validation.report import report_on
 
 
 @dataclass(frozen=True)
 class _Predicted:
-    """`frame` has the block's `words` as missing numbers, and `good` marks the rows with values."""
+    """`frame` has the block's words as missing numbers, and `report` says why rows lack values."""
 
     block: Block
     frame: pd.DataFrame
-    words: list[BadRows]
     values: dict[str, Array]
-    good: Array
+    report: Report
 
 
 def predict_file(
@@ -43,49 +40,38 @@ def predict_file(
     rejects: str | None,
     unit: str | None,
     level: float | None,
-) -> tuple[list[str], int, int]:
-    """Give the names of the new columns, and the numbers of rows written and rejected."""
+) -> tuple[list[str], Report]:
+    """Give the names of the new columns, and the report on the rows that were rejected."""
     estimate = load(model)
     request = Request.of(estimate.model, unit, level, lambda: estimate.uncertainty, "missing")
     wanted = _wanted(request, as_typed=all(map(writes_text, filter(None, [output, rejects]))))
 
     def work(block: Block) -> _Predicted:
         frame, words = _as_numbers(decoded(block.frame), wanted.checked)
-        values = request.of_frame(estimate.working_coef, frame)
-        good = np.asarray(~np.isnan(values["estimate"]).any(axis=0))
-        return _Predicted(block, frame, words, values, good)
+        unread = report_on(block.frame, estimate.layout, words)
+        values, report = request.where_possible(estimate.working_coef, frame, unread)
+        return _Predicted(block, frame, values, block.located(report))
 
-    def report(each: _Predicted, first: int) -> Report:
-        """Why some rows have no prediction. A cause that is no fault of the data raises."""
-        try:
-            if each.words:
-                raise invalid_rows(each.block.frame, estimate.layout, each.words)
-            if not each.good.all():
-                strict = replace(request, lenient=False, first=first)
-                strict.of_frame(estimate.working_coef, each.frame)
-        except InvalidData as error:
-            return each.block.located(error.report)
-        return Report.of(estimate.layout, len(each.frame), [], [])
-
-    def job() -> tuple[list[str], int, int]:
-        reports, rows, written = [], 0, 0
+    def job() -> tuple[list[str], Report]:
+        reports = []
         header = source.files[0].names if isinstance(source, GridSource) else []
         with ExitStack() as stack:
             keep = stack.enter_context(writer(output))
             reject = stack.enter_context(writer(rejects)) if rejects else None
             for each in source.map(work):
-                columns = _named(request, each, {*header, *each.frame.columns})
-                if not keep.copy(each.block, each.good, **columns):
-                    added = pd.DataFrame(columns, each.frame.index[each.good])
-                    keep(pd.concat([each.frame[each.good], added], axis=1))
+                good = ~each.report.broken
+                named = _named(request, each.values, {*header, *each.frame.columns})
+                columns = {name: values[good] for name, values in named.items()}
+                if not keep.copy(each.block, good, **columns):
+                    added = pd.DataFrame(columns, each.frame.index[good])
+                    keep(pd.concat([each.frame[good], added], axis=1))
                 if reject:
-                    reject.reject(each.block, ~each.good, wanted.checked)
-                else:
-                    reports.append(report(each, rows))
-                rows, written = rows + len(each.frame), written + int(each.good.sum())
-            if reports:
-                Report.merge(reports).require()
-        return list(columns), written, rows - written
+                    reject.reject(each.block, ~good, wanted.checked)
+                reports.append(each.report)
+            report = Report.merge(reports)
+            if not reject:
+                report.require()
+        return list(columns), report
 
     with watched(context, path, wanted) as source:
         return source.run(job)
@@ -119,14 +105,14 @@ def _as_numbers(frame: pd.DataFrame, names: Collection[str]) -> tuple[pd.DataFra
     return frame, words
 
 
-def _named(request: Request, each: _Predicted, taken: set[str]) -> dict[str, Array]:
-    """The good rows' values, under the names that `predict` gives them unless those are taken."""
+def _named(request: Request, parts: dict[str, Array], taken: set[str]) -> dict[str, Array]:
+    """The values, under the names that `predict` gives them unless those are taken."""
     columns: dict[str, Array] = {}
-    for part, values in each.values.items():
+    for part, values in parts.items():
         for outcome, row in zip(request.model.family.outcomes or [None], values, strict=True):
             if request.uncertainty is None:
                 name = request.unit if outcome is None else str(outcome)
             else:
                 name = part if outcome is None else f"{part}_{outcome}"
-            columns[fresh_name(name, taken | set(columns))] = row[each.good]
+            columns[fresh_name(name, taken | set(columns))] = row
     return columns

@@ -40,11 +40,13 @@ def predict(
         from weightkinds.cli.predicted import predict_file
 
         require_apart(file, as_json, output, rejects, reads=[model])
-        columns, rows, rejected = predict_file(context, model, file, output, rejects, unit, level)
+        columns, report = predict_file(context, model, file, output, rejects, unit, level)
+    rows, rejected = report.n_rows - report.n_broken, report.n_broken
     text = f"Wrote {counted(rows, 'row')} with {listing(columns)} to {output}."
     text += f"\nSet aside {counted(rejected, 'row')} in {rejects}." if rejects else ""
+    text += "" if report.ok else f"\n\n{report}"
     if "-" not in (output, rejects):
         values = {"path": output, "n_rows": rows, "columns": columns, "n_rejected": rejected}
-        show(as_json, lambda: values, text)
+        show(as_json, lambda: values | {"violations": report.to_dict()["violations"]}, text)
     elif rejects:
         say(text, error=True)

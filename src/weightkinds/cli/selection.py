@@ -50,12 +50,7 @@ class Selection:
         try:
             chosen = filter_block(data, self.where)
         except InvalidData as error:  # The condition is undecided for some rows.
-            places = data.frame.index.to_numpy()
-            found = [
-                replace(v, rows=tuple(places[list(v.rows)].tolist()))
-                for v in error.report.violations
-            ]
-            return replace(report, violations=tuple(found)), None
+            return report.with_faults(error.report, data.frame.index.to_numpy()), None
         if not unpack(chosen)[1].informative().any():
             # Merging drops this again, if another block has a record.
             demand = f"it must hold at least one record that meets --where {quote(self.where)}"

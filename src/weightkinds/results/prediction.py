@@ -19,7 +19,7 @@ from weightkinds.layouts import Layout
 from weightkinds.model.model import Model, offset_of
 from weightkinds.model.rows import missing_values
 from weightkinds.rules.violation import BadRows, first_rows
-from weightkinds.validation.report import invalid_rows
+from weightkinds.validation.report import Report, invalid_rows, report_on
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Linear:
         return uncertainty.errors(variances)
 
 
-def linear(model: Model, working_coef: Array, frame: pd.DataFrame, first: int = 0) -> Linear:
+def linear(model: Model, working_coef: Array, frame: pd.DataFrame) -> Linear:
     """The linear predictors of new rows."""
     require_columns(frame, model.columns)
     if faults := missing_values(frame, model.columns):
@@ -52,7 +52,7 @@ def linear(model: Model, working_coef: Array, frame: pd.DataFrame, first: int = 
         design, offset = model.encoding.design(frame), offset_of(model.offset, frame)
     except BadRows as fault:
         raise invalid_rows(frame, model.layout, [fault]) from None
-    _require_estimable(design, model.null, first)
+    _require_estimable(design, model.null)
     working = model.basis.apply(design.select(model.kept))
     return Linear(frame, model.stack(working), model.eta(working, offset, working_coef))
 
@@ -61,7 +61,7 @@ def linear(model: Model, working_coef: Array, frame: pd.DataFrame, first: int = 
 class Request:
     """What to predict: in which unit and, with an `uncertainty`, at which level.
 
-    If `lenient`, a row that cannot be predicted gets NaN. Messages number rows from `first`.
+    If `lenient`, a row that cannot be predicted gets NaN.
     """
 
     model: Model
@@ -69,7 +69,6 @@ class Request:
     level: float
     uncertainty: Uncertainty | None
     lenient: bool = False
-    first: int = 0
 
     @classmethod
     def of(
@@ -89,26 +88,50 @@ class Request:
         return cls(model, unit or units[0], level or 0.0, errors, invalid == "missing")
 
     def of_frame(self, working_coef: Array, frame: pd.DataFrame) -> dict[str, Array]:
-        """`columns` for new rows. Each fault sets its rows aside, and the rest are tried again."""
-        good = np.arange(len(frame))
+        """`columns` for new rows."""
+        if self.lenient:
+            return self.where_possible(
+                working_coef, frame, report_on(frame, self.model.layout, [])
+            )[0]
+        return self.columns(linear(self.model, working_coef, frame))
+
+    def where_possible(
+        self, working_coef: Array, frame: pd.DataFrame, report: Report
+    ) -> tuple[dict[str, Array], Report]:
+        """`columns` with NaN for the rows that cannot be predicted, and the report on those.
+
+        `report` has the faults that are known already. Each further one sets its rows aside too,
+        and the rest are tried again.
+        """
+        model = self.model
         while True:
+            good = np.flatnonzero(~report.broken)
+            rows = frame if report.ok else frame.take(good)
             try:
-                rows = frame if len(good) == len(frame) else frame.take(good)
-                found = self.columns(linear(self.model, working_coef, rows, self.first))
+                found = self.columns(linear(model, working_coef, rows))
                 break
-            except (InvalidData, NotEstimable) as error:
-                if not self.lenient:
-                    raise
-                if isinstance(error, InvalidData):
-                    good = good[~error.report.broken]
-                else:
-                    good = np.delete(good, np.subtract(error.rows, self.first))
+            except InvalidData as error:
+                more = error.report
+            except NotEstimable as error:
+                marks = np.isin(np.arange(len(rows)), error.rows)
+                demand = "the prediction must not depend on an aliased coefficient"
+                more = self._blame(rows, "estimable", demand, marks)
+            report = report.with_faults(more, good)
+        if (impossible := np.isnan(found["estimate"]).any(axis=0)).any():
+            demand = f"the {model.link.name} link must give a mean that is possible"
+            report = report.with_faults(
+                self._blame(rows, "possible-mean", demand, impossible), good
+            )
         if len(good) == len(frame):
-            return found
+            return found, report
         wide = {name: np.full((len(each), len(frame)), np.nan) for name, each in found.items()}
         for name, values in wide.items():
             values[:, good] = found[name]
-        return wide
+        return wide, report
+
+    def _blame(self, rows: pd.DataFrame, rule: str, demand: str, marks: Array) -> Report:
+        fault = BadRows(rule, self.model.columns, demand, marks)
+        return report_on(rows, self.model.layout, [fault])
 
     def table(self, columns: dict[str, Array], index: Any) -> "pd.Series[float] | pd.DataFrame":
         if outcomes := self.model.family.outcomes:
@@ -152,7 +175,7 @@ class Request:
             if self.lenient:
                 return np.where(impossible, np.nan, mean)
             raise Unsupported(
-                f"The {self.model.link.name} link gives row {self.first + row} the impossible mean "
+                f"The {self.model.link.name} link gives row {row} the impossible mean "
                 f"{mean[0, row]:.4g}: the model does not reach that far."
             )
         return mean
@@ -180,12 +203,12 @@ def require_columns(frame: pd.DataFrame, names: list[str], what: str = "The pred
             )
 
 
-def _require_estimable(design: Design, null: Array, first: int) -> None:
+def _require_estimable(design: Design, null: Array) -> None:
     """A row that breaks a dependency among the columns would rest on a dropped coefficient."""
     for combination in null.T:
         beyond = np.abs(design.times(combination)) > 1e-8 * design.extent.bound(combination)
         if beyond.any():
-            rows = (first + np.flatnonzero(beyond)).tolist()
+            rows = np.flatnonzero(beyond).tolist()
             raise NotEstimable(
                 f"Row {rows[0]} cannot be predicted: the data had no such combination of "
                 "covariates, so its mean depends on an aliased coefficient.",

@@ -90,6 +90,11 @@ class Report(Readable):
         return sum(rows for rows, _ in self._blocks)
 
     @property
+    def n_broken(self) -> int:
+        """How many rows are `broken`."""
+        return sum(int.from_bytes(bad).bit_count() for _, bad in self._blocks)
+
+    @property
     def broken(self) -> Array:
         """One boolean a row: true where the row breaks a rule, or was set aside as missing."""
         return np.concatenate(
@@ -152,6 +157,17 @@ class Report(Readable):
         )
         return replace(self, violations=tuple(located))
 
+    def with_faults(self, other: "Report", places: Array) -> Self:
+        """This report and another, which is on the rows at these `places`."""
+        broken = self.broken
+        broken[places] |= other.broken
+        moved = [
+            replace(each, rows=tuple(places[list(each.rows)].tolist()), n_rows=self.n_rows)
+            for each in other.violations
+        ]
+        both = self.of(self.layout, self.n_rows, [*self.violations, *moved], [broken])
+        return replace(both, n_dropped=self.n_dropped)
+
     def require(self) -> None:
         """Raise `InvalidData` unless every rule holds."""
         if not self.ok:
@@ -199,7 +215,12 @@ def dropped_text(count: int, layout: Layout) -> str:
     return f"{fate}: {counted(count, 'row')} with a missing value."
 
 
+def report_on(frame: pd.DataFrame, layout: Layout, faults: Sequence[BadRows]) -> Report:
+    """The report on faults in this frame's rows."""
+    violations = [fault.violation(frame) for fault in faults]
+    return Report.of(layout, len(frame), violations, [fault.marks for fault in faults])
+
+
 def invalid_rows(frame: pd.DataFrame, layout: Layout, faults: Sequence[BadRows]) -> InvalidData:
     """The error for faults in this frame's rows."""
-    violations = [fault.violation(frame) for fault in faults]
-    return InvalidData(Report.of(layout, len(frame), violations, [f.marks for f in faults]))
+    return InvalidData(report_on(frame, layout, faults))
