@@ -28,3 +28,13 @@ def test_single_trials_with_weights_of_any_size(link, size):
     data = wk.validate(frame, wk.Bernoulli("y", sampling="w"))
     ours, native = (wk.fit(data, "x", link=link, fitter=name) for name in ("statsmodels", "native"))
     np.testing.assert_allclose(ours.coef, native.coef, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "family", ["poisson", wk.families.NegativeBinomial(theta=2), wk.families.Tweedie(power=1.5)]
+)
+def test_a_mean_far_below_rounding_error(family):
+    frame = pd.DataFrame({"x": [0, 0, 1, 1, 40], "y": [90, 110, 1, 3, 0]})
+    layout = wk.Amount("y") if isinstance(family, wk.families.Tweedie) else wk.Count("y")
+    fit = wk.fit(wk.validate(frame, layout), "x", family=family, fitter="statsmodels")
+    np.testing.assert_allclose(fit.coef, np.log([100, 2 / 100]), rtol=1e-8)

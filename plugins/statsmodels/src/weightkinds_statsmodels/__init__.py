@@ -65,6 +65,9 @@ def _family(problem: wk.Problem) -> object:
     from statsmodels.genmod import families
 
     link = getattr(families.links, _LINKS[problem.link])()
+    if problem.link == "log":
+        # Its own derivative has a floor of 2e-16 on the mean, below which a weight explodes.
+        link.deriv = np.reciprocal
     if problem.family == "tweedie":
         return families.Tweedie(link, var_power=problem.parameters["power"])
     if problem.family == "negative_binomial":
