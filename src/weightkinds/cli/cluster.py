@@ -55,17 +55,12 @@ def connected(address: str, source: Source) -> Iterator[Any]:
 
 def _selected(frame: Any, source: SelectedSource) -> Any:
     """All the rows are checked first, so that an error cites them as the files have them."""
-    choose = partial(_block_wise(source.selection).of_block, layout=layout_of(source))
+    source.selection.require_blockwise()
+    choose = partial(source.selection.of_block, layout=layout_of(source))
     report = on_dask.fold_partitions(frame, lambda part: choose(part)[0], Report.merge)
     report.require()
     source.n_dropped, meta = report.n_dropped, choose(frame._meta)[1]
     return frame.map_partitions(lambda part: choose(part)[1], meta=meta, enforce_metadata=False)
-
-
-def _block_wise(selection: Selection) -> Selection:
-    if selection.spans_rows:
-        raise InvalidOption("The schema in --columns compares rows: drop --scheduler.")
-    return selection
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,8 @@ class Cluster:
     ) -> Report:
         if rejects or valid:
             raise InvalidOption("--rejects and --valid write from this machine: drop --scheduler.")
-        examine = partial(_block_wise(selection).check, layout=layout_of(source))
+        selection.require_blockwise()
+        examine = partial(selection.check, layout=layout_of(source))
         with connected(self.address, source) as frame:
             return on_dask.fold_partitions(frame, examine, Report.merge)
 

@@ -62,8 +62,7 @@ def fitted(
             from weightkinds.cli.cluster import connected
             from weightkinds.dask import fit_partitions
 
-            if chosen.selection.spans_rows:
-                raise InvalidOption("The schema in --columns compares rows: drop --scheduler.")
+            chosen.selection.require_blockwise()
             with connected(scheduler, chosen.source) as frame:
                 yield fit_partitions(frame, examine, terms, all_rows, **options)
         else:

@@ -75,7 +75,7 @@ def fit(
         with fitted(context, file, terms, scheduler, bool(plot), parameter or [], options) as live:
             result = Estimate(live.model, Recorded.of(live.fact))
             scale: Any = effect_scale
-            effects = [live.effect(_spelt(live, name), scale=scale) for name in effect or []]
+            effects = [live.effect(_model_column(live, name), scale=scale) for name in effect or []]
             tests = [live.anova()] if anova else []
             if plot:
                 _plot(live, plot, plot_x)
@@ -90,7 +90,7 @@ def fit(
             show(as_json, lambda: result.to_dict() | added, text)
 
 
-def _spelt(result: "Fit", name: str) -> str:
+def _model_column(result: "Fit", name: str) -> str:
     """The column as the model spells it."""
     from weightkinds.files.source import fold
 
@@ -101,7 +101,7 @@ def _spelt(result: "Fit", name: str) -> str:
 def _plot(result: "Fit", path: str, x: str | None) -> None:
     from weightkinds.files.outputs import whole_or_nothing
 
-    figure = result.plot(x and _spelt(result, x))
+    figure = result.plot(x and _model_column(result, x))
     if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UnwritableFile(f"The name {quote(path)} must end in .png, .svg or .pdf.")
     with whole_or_nothing(path) as draft:

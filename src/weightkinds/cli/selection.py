@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from weightkinds.display import quote
-from weightkinds.errors import InvalidData
+from weightkinds.errors import InvalidData, InvalidOption
 from weightkinds.files.reading import layout_of
 from weightkinds.files.source import Block, Result, Source, decoded
 from weightkinds.layouts import Layout, Violation
@@ -33,6 +33,10 @@ class Selection:
         from weightkinds.validation.stored import spans_rows
 
         return spans_rows(self.columns)
+
+    def require_blockwise(self) -> None:
+        if self.spans_rows:
+            raise InvalidOption("The schema in --columns compares rows: drop --scheduler.")
 
     def map(self, source: Source, work: Callable[[Block], Result]) -> Iterator[Result]:
         return iter([work(source.whole())]) if self.spans_rows else source.map(work)
