@@ -25,10 +25,8 @@ def profile_intervals(inference: Inference, level: float) -> Table:
             "Hint: use the Wald intervals of conf_int()."
         )
     model, profile = inference.model, _Profile(inference)
-    goal, errors = (
-        inference.uncertainty.quantile(level),
-        coefficient_errors(model, inference.uncertainty),
-    )
+    goal = inference.uncertainty.quantile(level)
+    errors = coefficient_errors(model, inference.uncertainty)
     ends = np.full((len(model.names), 2), np.nan)
     with np.errstate(all="ignore"):
         ends[model.estimated] = [

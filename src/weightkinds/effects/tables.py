@@ -45,12 +45,12 @@ class Table(pd.DataFrame):
         return {"title": self.title, "rows": rows, "notes": list(self.notes)}
 
     def __repr__(self) -> str:
-        lines = [fill(printable(line), 100) for line in (self.title, *self._footnotes())]
-        return "\n".join([lines[0], text_table(*self._cells(), self.index.nlevels), *lines[1:]])
+        title, *notes = self._prose()
+        return "\n".join([title, text_table(*self._cells(), self.index.nlevels), *notes])
 
     def _repr_html_(self) -> str:
-        lines = [html_text(fill(printable(line), 100)) for line in (self.title, *self._footnotes())]
-        return "".join([lines[0], html_table(*self._cells()), *lines[1:]])
+        title, *notes = map(html_text, self._prose())
+        return "".join([title, html_table(*self._cells()), *notes])
 
     def _rows(self, columns: list[str]) -> Iterable[tuple[Any, Any]]:
         labels = self.index if isinstance(self.index, pd.MultiIndex) else zip(self.index)
@@ -61,9 +61,11 @@ class Table(pd.DataFrame):
         rows = [[*map(_label, labels), *values] for labels, values in self._rows(columns)]
         return [*self.index.names, *columns], rows
 
-    def _footnotes(self) -> list[str]:
+    def _prose(self) -> list[str]:
+        """The title, and then the notes."""
         notes = self["note"].items() if "note" in self else ()
-        return [*self.notes, *(f"{label}: {note}" for label, note in notes if note)]
+        of_rows = [f"{label}: {note}" for label, note in notes if note]
+        return [fill(printable(line), 100) for line in (self.title, *self.notes, *of_rows)]
 
 
 class Averages(Table):

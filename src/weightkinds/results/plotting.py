@@ -24,10 +24,7 @@ _MOST_RESIDUALS = 5000
 
 
 def plot(inference: Inference, x: str | None) -> "Figure":
-    columns, numeric = (
-        inference.spec.formula.columns,
-        list(inference.model.encoding.numeric_columns),
-    )
+    columns, numeric = inference.spec.formula.columns, inference.model.encoding.numeric_columns
     x = next(iter(numeric + columns), None) if x is None else x
     if x is not None and x not in columns:
         raise InvalidModel(f"x= must be a column of the formula: {listing(columns)}.")
@@ -102,10 +99,10 @@ class _Picture:
 
     def _bins(self, rows: Array) -> Array:
         place = self.place[rows]
-        values = np.unique(place)
+        values, bins = np.unique(place, return_inverse=True)
         if self.numeric and len(values) > _MOST_POINTS:
-            values = np.unique(np.quantile(place, np.linspace(0, 1, _MOST_POINTS // 2 + 1)[:-1]))
-        return np.unique(np.searchsorted(values, place, "right"), return_inverse=True)[1]
+            return _quantile_bins(place, _MOST_POINTS // 2)
+        return bins
 
     def _pool(self, rows: Array, outcome: int) -> dict[str, Array]:
         bins, weight = self._bins(rows), self.weight[rows]
@@ -151,6 +148,12 @@ class _Picture:
         return np.array([found[end] for end in BAND])
 
 
+def _quantile_bins(values: Array, most: int) -> Array:
+    """Each value's bin, numbered from 0 with none empty."""
+    edges = np.unique(np.quantile(values, np.linspace(0, 1, most + 1)[:-1]))
+    return np.unique(np.searchsorted(edges, values, "right"), return_inverse=True)[1]
+
+
 def _has_errors(inference: Inference) -> bool:
     try:
         return bool(inference.uncertainty)
@@ -187,8 +190,7 @@ def _draw_residuals(inference: Inference, axes: Any) -> None:
 
 def _pooled(fitted: Array, raw: Array, trials: Array) -> Array:
     """Single trials give two bare arcs, so they are pooled into bins of fitted probability."""
-    edges = np.unique(np.quantile(fitted, np.linspace(0, 1, _MOST_POINTS + 1)[:-1]))
-    bins = np.unique(np.searchsorted(edges, fitted, "right"), return_inverse=True)[1]
+    bins = _quantile_bins(fitted, _MOST_POINTS)
     spread = np.sqrt(np.bincount(bins, trials * fitted * (1 - fitted)))
     values = np.bincount(bins, trials * raw) / np.maximum(spread, 1e-150)
     return np.array([np.bincount(bins, trials * fitted) / np.bincount(bins, trials), values])

@@ -48,8 +48,8 @@ def summarise(model: Model, fact: Facts, values: dict[str, Any]) -> Text:
     method: Method = fact("method")
     terms = method.terms
     right = terms.partition("~")[2].strip() if "~" in terms.partition("(")[0] else ""
-    family = ("quasi-" if method.quasi else "") + printable(model.family.name).replace("_", " ")
-    title = f"{printable(model.layout.response)} ~ {printable(right or terms)}"
+    family = ("quasi-" if method.quasi else "") + model.family.name.replace("_", " ")
+    title = f"{model.layout.response} ~ {right or terms}"
     sections = [
         printable(f"{title}  ({family}, {model.link.name} link, fitter {method.fitter})"),
         _labelled(_assumptions(model, fact, values)),
@@ -137,7 +137,8 @@ def _statistics(model: Model, method: Method, values: dict[str, Any]) -> dict[st
             lines["Deviance"] += f"; null deviance {figure(values['null_deviance'])}"
     if "goodness_of_fit" in values:
         test = GoodnessOfFit(**values["goodness_of_fit"])
-        lines["Test of fit"] = f"p = {test.p_value:.3g}" + f"; {test.warning}" * bool(test.warning)
+        warning = f"; {test.warning}" if test.warning else ""
+        lines["Test of fit"] = f"p = {test.p_value:.3g}{warning}"
         if method.errors == MODEL_BASED and test.p_value < 1e-3 and test.statistic > 1.5 * test.df:
             lines["Hint"] = _overdispersion(model, test)
     if "log_likelihood" in values:
