@@ -182,7 +182,7 @@ def _operation(node: ast.expr, op: ast.AST, operands: list[ast.expr]) -> Node:
     parts = tuple(map(_node, operands))
     # Python reads `a > 1 & b > 0` as `a > (1 & b) > 0`, which has a value if b is 0 or 1.
     if any(isinstance(part, nodes.Constant) and type(part.constant) is not bool for part in parts):
-        raise ValueError("&, | and ~ join comparisons, each in its own brackets")
+        raise ValueError(logic.NOT_COMPARISONS)
     return _connective(_CONNECTIVES[type(op)], *parts)
 
 

@@ -36,6 +36,7 @@ _READERS: dict[str, Callable[[str], Any]] = {
     "times of day": time.fromisoformat,
     "periods": pd.Period,
 }
+NOT_COMPARISONS = "&, | and ~ join comparisons, each in its own brackets"
 _ONE_OF = {"text": "text", "numbers": "a number", "dates": "a date"}
 _NUMBER_OR_DATE = re.compile(
     r"\s*([-+.]?\d|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*\W+\d)", re.IGNORECASE
@@ -60,7 +61,7 @@ def connect(word: str, *values: Any) -> Array:
     """`and`, `or` or `not`. False and anything is false; true or anything is true."""
     truths = [truth for value in values if (truth := as_truth(value)) is not None]
     if len(truths) < len(values):
-        raise ValueError("&, | and ~ join comparisons, each in its own brackets")
+        raise ValueError(NOT_COMPARISONS)
     if word == "not":
         return np.asarray(~truths[0] if truths[0].dtype == bool else 1 - truths[0])
     join = np.logical_and if word == "and" else np.logical_or

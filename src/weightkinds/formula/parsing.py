@@ -172,9 +172,12 @@ def _count_terms(node: Any, covariates: int) -> float:
     if symbol in ("**", "^"):
         power = str(getattr(node.args[1], "token", ""))
         size = max(sizes[0], 2) ** min(int(power), 30) if power.isdecimal() else sizes[0]
+    elif symbol == ":":
+        size = sizes[0] * sizes[-1]
+    elif symbol == "*":
+        size = sum(sizes) + sizes[0] * sizes[-1]
     else:
-        size = {":": 0, "*": sum(sizes)}.get(symbol, sum(sizes))
-        size += sizes[0] * sizes[-1] if symbol in (":", "*") else 0
+        size = sum(sizes)
     if total + size > _MOST_PRODUCTS:
         raise TooLarge(f"The formula multiplies out to more than {_MOST_PRODUCTS:,} products.")
     return float(total + size)
