@@ -140,7 +140,7 @@ class ReadsDataset(ChecksDataset):
 def _comma_hints(parameters: Sequence[Any], values: Mapping[str, Any]) -> Iterator[str]:
     """Commas do not divide a value, because a name or a label may hold one."""
     for parameter in parameters:
-        given = values.get(parameter.name) or ()
+        given: Sequence[str] = values.get(parameter.name) or []
         if parameter.multiple and len(given) == 1 and "," in given[0].strip(","):
             flag = parameter.opts[0]
             repeated = " ".join(f"{flag} {shlex.quote(p.strip())}" for p in given[0].split(","))

@@ -11,12 +11,7 @@ Facts: TypeAlias = Callable[[str], Any]
 
 COUNTS = ("n_obs", "n_rows", "n_dropped", "n_parameters", "df_resid")
 NUMBERS = (
-    "dispersion",
-    "deviance",
-    "null_deviance",
-    "pearson_chi2",
-    "log_likelihood",
-    "log_kernel",
+    *("dispersion", "deviance", "null_deviance", "pearson_chi2", "log_likelihood", "log_kernel"),
 )
 NAMES = (*COUNTS, *NUMBERS, "method", "coef", "parameters", "uncertainty", "goodness_of_fit")
 

@@ -90,9 +90,8 @@ class Request:
     def of_frame(self, working_coef: Array, frame: pd.DataFrame) -> dict[str, Array]:
         """`columns` for new rows."""
         if self.lenient:
-            return self.where_possible(
-                working_coef, frame, report_on(frame, self.model.layout, [])
-            )[0]
+            no_faults = report_on(frame, self.model.layout, [])
+            return self.where_possible(working_coef, frame, no_faults)[0]
         return self.columns(linear(self.model, working_coef, frame))
 
     def where_possible(
@@ -117,11 +116,10 @@ class Request:
                 demand = "the prediction must not depend on an aliased coefficient"
                 more = self._blame(rows, "estimable", demand, marks)
             report = report.with_faults(more, good)
-        if (impossible := np.isnan(found["estimate"]).any(axis=0)).any():
+        if (impossible := np.asarray(np.isnan(found["estimate"]).any(axis=0))).any():
             demand = f"the {model.link.name} link must give a mean that is possible"
-            report = report.with_faults(
-                self._blame(rows, "possible-mean", demand, impossible), good
-            )
+            more = self._blame(rows, "possible-mean", demand, impossible)
+            report = report.with_faults(more, good)
         if len(good) == len(frame):
             return found, report
         wide = {name: np.full((len(each), len(frame)), np.nan) for name, each in found.items()}
