@@ -232,3 +232,37 @@ def test_an_aliased_column_does_not_take_later_ones_with_it():
     far, near = (wk.fit(data, f"C(week) * {each} + C(day)") for each in ("time", "seconds"))
     assert far.aliased == near.aliased
     assert far.deviance == pytest.approx(near.deviance, rel=1e-8)
+
+
+def exact_rank(columns):
+    left = np.array([[Fraction(v) for v in column.tolist()] for column in columns])
+    for k, line in enumerate(left):
+        if len(used := np.flatnonzero(line)):
+            for later in left[k + 1 :]:
+                later[used] -= line[used] * (later[used[0]] / line[used[0]])
+    return (left != 0).any(axis=1).sum()
+
+
+@pytest.mark.parametrize("many_levels", [6, 400])
+@pytest.mark.parametrize(
+    "terms", ["u + g + h*t", "u + g + h:t", "u + h*t + g", "0 + h + u + g + h:t"]
+)
+@pytest.mark.parametrize(("days", "unit"), list(product([8, 20, 40], [1, 1000])))
+def test_two_times_beside_nested_factors(days, unit, terms, many_levels, monkeypatch):
+    monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", many_levels)
+    rng = np.random.default_rng(days)
+    g = np.r_[np.arange(days), rng.integers(0, days, 4 * days)]
+    h, x = g * 4 // days, rng.integers(-5, 6, len(g))
+    t, u = unit * (1.7e9 + 86400 * g + 3600 * x), unit * 1.7e9 + 7 * g
+    same = {"g": [f"g{k:02}" for k in g], "h": [f"h{k}" for k in h], "y": rng.normal(x)}
+    far = wk.fit(table(VALUES, t=t, u=u, **same), terms)
+    near = wk.fit(table(VALUES, t=x, u=g, **same), terms)
+    rank = exact_rank([*np.eye(days)[g].T, u, *(np.eye(4)[h].T * t)])
+    assert far.df_resid == near.df_resid == len(g) - rank
+    assert far.deviance == pytest.approx(near.deviance, rel=1e-8)
+
+
+def test_a_year_beside_its_own_factor_keeps_its_place():
+    rng, g = np.random.default_rng(0), np.arange(40) % 4
+    data = table(VALUES, year=2000 + g, g=g, t=1.7e9 + rng.normal(0, 100, 40), y=rng.normal(g))
+    assert wk.fit(data, "year + C(g) + t").aliased == ("C(g)[T.3]",)

@@ -8,7 +8,7 @@ gives the accuracy of a QR factorisation, and costs nothing where no column need
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy.linalg import block_diag, lu_factor, lu_solve
@@ -18,12 +18,15 @@ from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.design import centring
 from weightkinds.design.cholesky import Cholesky
-from weightkinds.design.matrix import Design
+from weightkinds.design.matrix import Design, Extent
 from weightkinds.design.structured import Bordered, Factored
 from weightkinds.errors import TooLarge
 from weightkinds.memory import memory_limit
 
 _ALIASED = 1e-12  # What is left of an aliased column, relative to the terms that cancelled.
+# A column's term in a combination, relative to the largest. R's QR also overlooks less than 1e-7.
+_ANY_SHARE, _FAIR_SHARE = 1e-7, 1e-2
+_VAST = 1e8  # Terms this much larger than their sum leave it half of its digits.
 _RIDGE = 1e-11
 _ROUNDS, _FEW = 10, 3
 
@@ -122,48 +125,75 @@ class Basis:
 Weighted: TypeAlias = Batches[tuple[Design, Array]]
 
 
-def full_rank(designs: Weighted, columns: int) -> tuple[Array, Array, Basis]:
+class Reduction(NamedTuple):
     """The columns to keep, the combinations of all columns that vanish, and a safe basis."""
-    kept = np.arange(columns)
-    null = np.zeros((columns, 0))
-    while len(kept):
-        basis, aliased, combinations = _condition(designs.map(partial(_select, kept)))
-        if not len(aliased):
-            return kept, null, basis
-        found = np.zeros((columns, len(aliased)))
-        found[kept] = combinations
-        kept, null = np.delete(kept, aliased), np.hstack([null, found])
-    return kept, null, Basis()
+
+    kept: Array
+    null: Array
+    basis: Basis
+
+
+def full_rank(designs: Weighted, columns: int) -> Reduction:
+    """Of columns that are aliased, the last is dropped, unless the rest are poor stand-ins for it.
+
+    A time that is constant within levels can stand in for a level, but only by a vast multiple of
+    itself. If another time leans on that level the multiples multiply, and no digit is left.
+    """
+    usual = _reduce(designs, columns, _ANY_SHARE)
+    if len(usual.kept) == columns or not usual.basis:
+        return usual
+    sturdy = _reduce(designs, columns, _FAIR_SHARE)
+    if np.array_equal(usual.kept, sturdy.kept):
+        return usual
+    if len(usual.kept) != len(sturdy.kept):
+        return sturdy
+    allowed = max(_VAST, 100 * _magnification(designs, sturdy))
+    return usual if _magnification(designs, usual) <= allowed else sturdy
 
 
 def safe_basis(designs: Weighted) -> Basis:
     """A basis for a design of full rank, under other weights."""
-    return _condition(designs)[0]
+    return _condition(designs, _ANY_SHARE)[0]
 
 
-def _condition(designs: Weighted) -> tuple[Basis, Array, Array]:
+def _reduce(designs: Weighted, columns: int, share: float) -> Reduction:
+    kept = np.arange(columns)
+    null = np.zeros((columns, 0))
+    while len(kept):
+        basis, aliased, combinations = _condition(designs.map(partial(_select, kept)), share)
+        if not len(aliased):
+            return Reduction(kept, null, basis)
+        found = np.zeros((columns, len(aliased)))
+        found[kept] = combinations
+        kept, null = np.delete(kept, aliased), np.hstack([null, found])
+    return Reduction(kept, null, Basis())
+
+
+def _magnification(designs: Weighted, reduction: Reduction) -> float:
+    """How much larger than a column of the basis its terms can be."""
+    if not reduction.basis:
+        return 1.0
+    kept = designs.map(partial(_select, reduction.kept))
+    _, bounds, left = kept.fold(partial(_largest, reduction.basis.combinations), greatest)
+    return float((bounds / left).max())
+
+
+def _condition(designs: Weighted, share: float) -> tuple[Basis, Array, Array]:
     """Improve the basis until it is safe, or until some columns prove to be aliased."""
     basis, singled_out = Basis(), False
     for _ in range(_ROUNDS):
-        gram = designs.fold(partial(_gram, basis), add)
+        gram, extent = designs.fold(partial(_gram, basis), add)
         columns, residuals = _fragile_columns(gram)
         if not len(columns):
             break
-        if not basis and (basis := _centred(designs)):
-            continue
+        if not basis:
+            sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+            if basis := _centred(designs):
+                continue
         combinations = basis.to_original(residuals)
         rows, bounds, left = designs.fold(partial(_largest, combinations), greatest)
         if (aliased := left <= _ALIASED * bounds).any():
-            if basis and aliased.sum() > 1:
-                # A replaced column that vanishes has vast terms, which a later one may borrow.
-                residuals[np.ix_(columns[aliased], aliased)] = np.eye(aliased.sum())
-                bounds = designs.fold(partial(_largest, basis.to_original(residuals)), greatest)[1]
-                aliased &= left <= _ALIASED * bounds
-            columns, vanishing = columns[aliased], combinations[:, aliased]
-            if isinstance(gram, Bordered):
-                sizes = np.sqrt(designs.fold(partial(_gram, Basis()), add).diagonal())
-                columns = _last_in(vanishing * sizes[:, None], columns)
-            return basis, columns, vanishing
+            return basis, *_to_drop(combinations[:, aliased], left[aliased], extent, sizes, share)
         if len(columns) > _FEW and not singled_out:
             # One such column can make all that follow it seem so, so it goes first and alone.
             columns, combinations, left = columns[:1], combinations[:, :1], left[:1]
@@ -192,18 +222,25 @@ def _merge_outlines(outlines: Sequence[tuple[Design, Array]]) -> tuple[Design, A
     return outlines[0][0], greatest([ranges for _, ranges in outlines])
 
 
-def _last_in(combinations: Array, otherwise: Array) -> Array:
-    """The last column in each combination that vanishes, once the others are taken out of it.
+def _to_drop(
+    combinations: Array, left: Array, extent: Extent, sizes: Array, share: float
+) -> tuple[Array, Array]:
+    """The last column that has a `share` in each combination, and those combinations.
 
-    An eliminated factor explains the border first, but it is the later column that is dropped.
+    One may only seem to vanish, beside vast terms that it borrowed from an earlier one. So each is
+    judged again once the columns already dropped are taken out of it.
     """
-    lasts = otherwise.copy()
+    dropped = {}
     for place, each in enumerate(combinations.T):
-        if each.any():
-            lasts[place] = np.flatnonzero(np.abs(each) > 1e-7 * np.abs(each).max())[-1]
-            later = combinations[:, place + 1 :]
-            later -= np.outer(each, later[lasts[place]] / each[lasts[place]])
-    return lasts
+        if dropped and not left[place] <= _ALIASED * extent.bound(each):
+            continue
+        terms = np.abs(each) * sizes
+        dropped[place] = last = np.flatnonzero(terms >= share * terms.max())[-1]
+        later = place + 1 + np.flatnonzero(combinations[last, place + 1 :])
+        multiples = combinations[last, later] / each[last]
+        combinations[:, later] -= np.outer(each, multiples)
+        left[later] += np.abs(multiples) * left[place]
+    return np.array(list(dropped.values())), combinations[:, list(dropped)]
 
 
 def _select(columns: Array, batch: tuple[Design, Array]) -> tuple[Design, Array]:
@@ -212,7 +249,8 @@ def _select(columns: Array, batch: tuple[Design, Array]) -> tuple[Design, Array]
 
 
 def _gram(basis: Basis, batch: tuple[Design, Array]) -> Any:
-    return basis.apply(batch[0]).gram(batch[1])
+    design, weight = batch
+    return [basis.apply(design).gram(weight), design.extent]
 
 
 def _largest(combinations: Array, batch: tuple[Design, Array]) -> Array:
