@@ -100,3 +100,15 @@ def test_what_follows_a_fit_is_the_same_too(options, monkeypatch):
     monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", 10)
     for found, each in zip(results(), wanted, strict=True):
         np.testing.assert_allclose(found, each, rtol=1e-7)
+
+
+@pytest.mark.parametrize("many_levels", [400, 10_000])
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_error_is_never_taken_for_a_robust_error(seed, many_levels, monkeypatch):
+    """Levels 0 to 19 have one row each, so nothing shows how their contrasts vary."""
+    monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", many_levels)
+    random = np.random.default_rng(seed)
+    unit = np.r_[np.arange(20), np.repeat(np.arange(20, 410), 8)]
+    y, site = random.normal(size=len(unit)), np.arange(len(unit)) % 30
+    se = wk.fit(table(wk.Measurement("y"), y=y, unit=unit, site=site), "C(unit)", cluster="site").se
+    assert np.flatnonzero(se.isna()).tolist() == list(range(20))

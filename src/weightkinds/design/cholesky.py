@@ -27,7 +27,7 @@ class Cholesky:
         self.root: Array | None = None
         self.fragile = np.ones(len(gram), bool)
         self.border, self._levels = np.arange(len(gram)), np.zeros(0, int)
-        self._own = np.zeros(len(gram))
+        self._own, self._diagonal = np.zeros(len(gram)), gram.diagonal().copy()
         if not isinstance(gram, Bordered):
             self._invert(gram, gram.diagonal(), ridge)
         elif (gram.own > 1e-300).all():
@@ -102,3 +102,9 @@ class Cholesky:
             right = self._own[:, None] * through + self.root @ (self.root.T @ through) / 2
             rows = sparse.csr_array(meat.rows * self._own)
             return replace(meat, rows=rows, left=self.root, right=right)
+
+    @property
+    def uncancelled(self) -> Any:
+        """The sandwich of the Gram matrix's diagonal. A sandwich's rounding error goes by this."""
+        identity = sparse.eye_array(len(self._diagonal))
+        return self.sandwich(Factored.of_rows(identity, self._diagonal))

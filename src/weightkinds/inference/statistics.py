@@ -156,15 +156,14 @@ class Inference:
             return Uncertainty(self.model.change.covariance_to_working(self.answer.covariance))
         df = self.df_resid if self.spec.sampled or self.spec.dispersion == "pearson" else np.inf
         own = partial(leading, size=self.model.rank)
-        bread = own(self._bread)
         if self.spread is None:
-            return Uncertainty(self.dispersion * bread, df)
+            return Uncertainty(self.dispersion * own(self._bread), df)
         self._require_residuals()
         # One badly fitted row can make Pearson's sum vast, but not the deviance.
         misfit = min(self._totals["pearson"], abs(self._totals["deviance"]))
-        if self.spread.sampled is not None:
-            bread = own(self._curved.factor.sandwich(self.spread.sampled))
-        floor = 1e-14 * misfit / (self._cells - self.model.rank) * bread
+        factor, sampled = self._curved.factor, self.spread.sampled
+        sizes = factor.uncancelled if sampled is None else factor.sandwich(sampled)
+        floor = 1e-14 * misfit / (self._cells - self.model.rank) * own(sizes)
         if self.spread.undetermined is not None:
             floor = dense(floor) + own(self.spread.undetermined)
         result = Uncertainty(own(self.spread.matrix), df, floor)
