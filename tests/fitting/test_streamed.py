@@ -29,6 +29,7 @@ COUNTS, GROUPS = wk.Count("k", exposure="t", frequency="f"), wk.Binomial("s", tr
 GRADES = wk.Categorical("grade", levels=["poor", "fair", "good", "top"])
 SITES = wk.Survey("pw", strata="stratum", cluster="site", population="sites")
 REPLICATES = wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], method="brr")
+TWO_REPLICATES = replace(REPLICATES, replicates=["w1", "w2"])
 MODELS = [
     (COUNTS, "g * scale(x) + poly(m, 2)", {}),
     (COUNTS, "time + g + I(2 * time)", {"cov": "HC3", "offset": "v"}),
@@ -44,6 +45,7 @@ MODELS = [
     (wk.Count("k", sampling=REPLICATES), "x + g", {}),
     (GRADES, "x", {"cluster": "site"}),
     (replace(GRADES, ordered=True), "x + g", {"link": "probit"}),
+    (wk.Measurement("v", sampling=TWO_REPLICATES), "1", {"family": "inverse_gaussian"}),
 ]
 SHARED = [name for name in ATTRIBUTES if name not in ("score", "information")]
 

@@ -10,6 +10,7 @@ import pytest
 from tables import assert_same, table
 
 import weightkinds as wk
+from weightkinds.inference import replicates
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 FRAME = pd.read_csv(REFERENCE / "families.csv")
@@ -72,6 +73,9 @@ def jackknife(frame):
         (wk.Amount("cost", exposure="t"), {"family": wk.families.Tweedie(power=1.5)}),
         (wk.Count("k"), {"family": wk.families.NegativeBinomial(theta=2)}),
         (wk.Categorical("grade", levels=["poor", "fair", "good", "top"], ordered=True), {}),
+        (wk.Count("k"), {"family": "negative_binomial"}),
+        (wk.Amount("cost", exposure="t"), {}),
+        (wk.Measurement("v"), {"family": "inverse_gaussian"}),
     ],
     ids=str,
 )
@@ -86,17 +90,67 @@ def test_replicates_are_the_spread_of_the_refits(layout, options, terms):
     assert fit.df_resid == max(6 - len(fit.coef), 0)
 
 
-@pytest.mark.parametrize("layout", [wk.Count("k"), wk.Measurement("k")], ids=repr)
-def test_a_level_that_a_replicate_lacks_has_no_error(layout):
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("layout", "options"),
+    [
+        (wk.Measurement("v"), {"family": "inverse_gaussian"}),
+        (wk.Measurement("v"), {"family": "gamma", "link": "identity"}),
+        (wk.Count("k"), {"family": "negative_binomial"}),
+    ],
+    ids=str,
+)
+def test_a_replicate_far_from_the_answer_reaches_its_own_highest_maximum(layout, options, seed):
+    rng, names = np.random.default_rng(seed), list("abcde")
+    frame = pd.DataFrame(rng.normal(size=(20, 2)), columns=["x", "z"])
+    frame = frame.assign(v=rng.gamma(1, 1, 20) + 0.01, k=rng.negative_binomial(8, 0.7, 20), w=1.0)
+    frame[names] = rng.poisson(1, (20, 5))
+    fit, *refits = (
+        wk.fit(wk.validate(frame, replace(layout, sampling=each)), "x + z", **options)
+        for each in (wk.Survey("w", replicates=names, scale=1), *names)
+    )
+    changes = np.array([refit.coef - fit.coef for refit in refits])
+    np.testing.assert_allclose(fit.covariance, changes.T @ changes, rtol=1e-6)
+
+
+def test_logistic_replicates_share_their_passes(monkeypatch):
+    passes, sums = [], replicates._sums
+    monkeypatch.setattr(replicates, "_sums", lambda *given: passes.append(1) or sums(*given))
+    monkeypatch.delattr(replicates, "refit")
+    frame, survey = jackknife(FRAME.assign(hit=1 * (FRAME.k > 4)))
+    wk.fit(wk.validate(frame, wk.Bernoulli("hit", sampling=survey)), "x + g")
+    assert 0 < len(passes) <= 5
+
+
+def test_a_replicate_may_have_its_maximum_on_the_edge():
+    survey = wk.Survey("w", replicates=["all", "some"], scale=1)
+    layout, some = wk.Bernoulli("hit", sampling=survey), [1, 1, 1, 1, 0]
+    data = table(layout, x=[0, 0, 1, 1, 1], hit=[1, 0, 1, 1, 0], w=1, all=1, some=some)
+    assert wk.fit(data, "x", link="log").se["x"] == pytest.approx(np.log(3 / 2))
+
+
+@pytest.mark.parametrize(
+    ("layout", "family"),
+    [
+        (wk.Count("k"), None),
+        (wk.Count("k"), "negative_binomial"),
+        (wk.Measurement("k"), None),
+        (wk.Measurement("v"), "inverse_gaussian"),
+    ],
+    ids=repr,
+)
+def test_a_level_that_a_replicate_lacks_has_no_error(layout, family):
     frame, survey = jackknife(FRAME.assign(own=1 * (FRAME.site == 3)))
-    fit = wk.fit(wk.validate(frame, replace(layout, sampling=survey)), "x + own")
+    fit = wk.fit(wk.validate(frame, replace(layout, sampling=survey)), "x + own", family=family)
     assert fit.se.isna().tolist() == [False, False, True]
 
 
-def test_a_level_that_a_replicate_separates_has_no_error():
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_a_level_that_a_replicate_separates_has_no_error(family):
     rare = FRAME.site.isin([3, 4])
     frame, survey = jackknife(FRAME.assign(own=1 * rare, k=FRAME.k * (FRAME.site != 4)))
-    assert wk.fit(counts(survey, frame), "x + own").se.isna().tolist() == [False, False, True]
+    fit = wk.fit(counts(survey, frame), "x + own", family=family)
+    assert fit.se.isna().tolist() == [False, False, True]
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "log"])
@@ -134,12 +188,14 @@ def test_one_badly_fitted_row_leaves_the_robust_errors():
 
 
 def test_a_replicate_that_cannot_be_fitted_is_named():
-    with pytest.raises(wk.errors.NotEstimable, match='"w3" is 0 in every row'):
+    with pytest.raises(
+        wk.errors.NotEstimable, match='"w3" cannot be fitted. No row has any weight'
+    ):
         wk.fit(counts(REPLICATES, FRAME.assign(w3=0.0)), "x")
     grades = np.where(FRAME.site == 3, "b", np.where(FRAME.k > 4, "c", "a"))
     frame, survey = jackknife(FRAME.assign(grade=grades))
     layout = wk.Categorical("grade", levels=["a", "b", "c"], ordered=True, sampling=survey)
-    with pytest.raises(wk.errors.NotEstimable, match="an outcome is missing"):
+    with pytest.raises(wk.errors.NotEstimable, match='"j3" .* no trial has the outcome "b"'):
         wk.fit(wk.validate(frame, layout), "x")
 
 

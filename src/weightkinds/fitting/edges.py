@@ -28,23 +28,31 @@ def has_edge(model: Model) -> bool:
     return model.family.discrete and model.link.bounds[1] > model.family.bounds[1]
 
 
-def start_inside(prepared: Prepared) -> Array | None:
-    """Coefficients near the maximum, unless that is on the edge."""
-    model, batches = prepared.likelihood.model, prepared.batches
+def approach(likelihood: Likelihood) -> tuple[Array | None, float | None]:
+    """Coefficients near the maximum; and, if that is on the edge, how far they are from it."""
+    model, batches = likelihood.model, likelihood.batches
     coef, before = None, np.inf
     for sliver in _SLIVERS:
-        held_off = batches.map(partial(_held_off, sliver))
-        likelihood = Likelihood(model, held_off, prepared.likelihood.sampled)
-        top = summit(likelihood, likelihood.level() if coef is None else coef, observed=True)[0]
+        held_off = Likelihood(model, batches.map(partial(_held_off, sliver)), likelihood.sampled)
+        top = summit(held_off, held_off.level() if coef is None else coef, observed=True)[0]
         if top is None:
-            return coef
+            return coef, None
         coef = top.coef
-        gaps = partial(_gaps, model, model.change.to_working(coef))
-        least: float = batches.map(gaps).fold(np.min, np.min)
+        least: float = batches.map(partial(_gaps, model, top.working_coef)).fold(np.min, np.min)
         if least > before / 2 or least == np.inf:
-            return coef
+            return coef, None
         before = least
-    report = cite(batches, partial(_nearest, gaps, 1000 * before))
+    return coef, before
+
+
+def start_inside(prepared: Prepared) -> Array | None:
+    """Coefficients near the maximum, unless that is on the edge."""
+    model = prepared.likelihood.model
+    coef, gap = approach(prepared.likelihood)
+    if coef is None or gap is None:
+        return coef
+    gaps = partial(_gaps, model, model.change.to_working(coef))
+    report = cite(prepared.batches, partial(_nearest, gaps, 1000 * gap))
     assert report is not None
     raise NotEstimable(
         f"Under the {model.link.name} link the likelihood is greatest where the probability of "

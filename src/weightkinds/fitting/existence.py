@@ -1,6 +1,6 @@
 """Why a likelihood has no maximum, in terms of the user's rows and coefficients."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -22,9 +22,7 @@ _ROWS_SHOWN = 5
 def separation(prepared: Prepared) -> NotEstimable | None:
     """The error for coefficients that run to infinity, if any do."""
     model, batches = prepared.likelihood.model, prepared.batches
-    if not batches.fold(partial(_has_slack, model), any):
-        return None
-    directions = separating_directions(batches.map(partial(_sides, model)), model.family.constants)
+    directions = _directions(prepared)
     report = cite(batches, partial(_perfect, model, directions)) if directions else None
     if report is None:
         return None
@@ -46,12 +44,25 @@ def separation(prepared: Prepared) -> NotEstimable | None:
     )
 
 
+def perfectly_fitted(prepared: Prepared) -> Callable[[Batch], tuple[Rows, Array]] | None:
+    """What marks the separated rows of a batch, if there are any."""
+    directions = _directions(prepared)
+    return partial(_perfect, prepared.likelihood.model, directions) if directions else None
+
+
 def evidence(report: Report) -> str:
     """The first few rows that were cited, a line each."""
     cited = report.violations[0]
     shown = list(zip(cited.rows, cited.evidence, strict=True))[:_ROWS_SHOWN]
     more = f"  and {cited.count - len(shown):,} more\n" if cited.count > len(shown) else ""
     return "".join(f"  row {row}: {text}\n" for row, text in shown) + more
+
+
+def _directions(prepared: Prepared) -> list[Array]:
+    model, batches = prepared.likelihood.model, prepared.batches
+    if not batches.fold(partial(_has_slack, model), any):
+        return []
+    return separating_directions(batches.map(partial(_sides, model)), model.family.constants)
 
 
 def _has_slack(model: Model, batch: Batch) -> bool:

@@ -1,113 +1,144 @@
 """A survey's covariance from replicate weights: the spread of the fits with each of them."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from weightkinds.batches import Batches, add
+from weightkinds.batches import add
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.design.basis import Basis
 from weightkinds.design.structured import dense
 from weightkinds.display import quote
 from weightkinds.errors import NotEstimable, TooLarge
+from weightkinds.fitting.edges import has_edge
+from weightkinds.fitting.refitting import refit
+from weightkinds.fitting.solving import Answer
 from weightkinds.inference.sandwich import Spread
 from weightkinds.layouts import Survey
 from weightkinds.model.batch import Batch, Patterns
-from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
 
-_MOST_STEPS, _MOST_COEFFICIENTS = 200, 2000
+_SHARED_STEPS, _MOST_COEFFICIENTS = 40, 2000
 _UNDETERMINED = 1e-9  # The share of the full sample's information that counts as none.
 
 
-def replicated(survey: Survey, point: Evaluation, batches: Batches[Batch]) -> Spread:
-    """All replicates start from the full answer and step together, so a step is one pass."""
+class _Refit(NamedTuple):
+    """A replicate's answer, in the working basis.
+
+    Attributes:
+        shift: How far it lies from the full sample's.
+        lost: The directions that it does not determine, as when it has no row of some level.
+    """
+
+    shift: Array
+    lost: Array
+
+
+def replicated(survey: Survey, answer: Answer) -> Spread:
+    """The replicates that plain steps from the full answer do not settle are fitted one by one."""
+    point = answer.point
     if len(point.coef) > _MOST_COEFFICIENTS:
         raise TooLarge(
             f"Replicate weights refit all {len(point.coef):,} coefficients many times. The limit "
             f"is {_MOST_COEFFICIENTS:,}."
         )
-    root = point.factor.square_root
-    refits = {name: _Refit(np.zeros(len(root)), np.zeros(len(root))) for name in survey.replicates}
-    for _ in range(_MOST_STEPS):
-        going = {name: refit for name, refit in refits.items() if not refit.done}
-        if not going:
-            break
-        trials = {name: point.working_coef + root @ (r.shift + r.step) for name, r in going.items()}
-        sums = batches.fold(partial(_sums, point.model, trials), add)
-        with serial_blas(root.size):
-            for (name, refit), (kernel, score, information) in zip(
-                going.items(), sums, strict=True
-            ):
-                whitened = root.T @ dense(information) @ root
-                if refit.lost is None and not whitened.any():
-                    raise NotEstimable(f"The replicate {quote(name)} is 0 in every row of the fit.")
-                refit.advance(kernel, score @ root, whitened)
-    else:
-        raise NotEstimable(
-            f"The fit with the replicate {quote(min(going))} did not converge. That happens if, in "
-            "the rows to which it gives weight, an outcome is missing or they are separated.\n"
-            "Hint: merge rare outcomes, or fit fewer terms."
-        )
-    shifts = np.array([refit.shift + refit.step for refit in refits.values()]) @ root.T
-    lost = root @ np.hstack([refit.lost for refit in refits.values()])
-    # Enough to swamp any real variance, and too little to magnify rounding error into one.
-    vast = 1e6 * max(refit.shift @ refit.shift for refit in refits.values())
+    root, settled = point.factor.square_root, _together(survey.replicates, answer)
+    refits = [settled.get(name) or _alone(name, answer, root) for name in survey.replicates]
+    shifts = np.array([each.shift for each in refits])
+    lost, undetermined = np.hstack([each.lost for each in refits]), None
+    if lost.size:
+        # Enough to swamp any real variance, and too little to magnify rounding error into one.
+        vast = 1e6 * (np.linalg.solve(root, shifts.T) ** 2).sum(axis=0).max()
+        undetermined = vast * lost @ lost.T
     method = f", {survey.method}" if survey.method else ""
     return Spread(
         survey.variance_scale * shifts.T @ shifts,
         f"design-based; from {len(refits):,} replicate weights{method}",
         design_df=len(refits) - 1,
-        undetermined=vast * lost @ lost.T if lost.size else None,
+        undetermined=undetermined,
     )
 
 
-@dataclass
-class _Refit:
-    """One replicate's climb, on the scale on which the full sample's information is the identity.
+def _alone(replicate: str, answer: Answer, root: Array) -> _Refit:
+    point = answer.point
+    try:
+        coef, likelihood = refit(answer.prepared, replicate)
+    except NotEstimable as error:
+        message = f"The replicate {quote(replicate)} cannot be fitted. {error}"
+        raise NotEstimable(message, error.terms, error.rows) from None
+    information = likelihood.batches.fold(
+        partial(_information, point.model, point.working_coef), add
+    )
+    lost = _directions(root, information)[1]
+    return _Refit(point.model.change.to_working(coef) - point.working_coef, root @ lost)
 
-    Attributes:
-        shift: How far it has come from the full answer.
-        lost: The directions that it does not determine, as when it has no row of some level.
+
+def _together(replicates: Sequence[str], answer: Answer) -> dict[str, _Refit]:
+    """Newton's steps for all in one pass each. On a concave kernel, to settle is to be at the top.
+
+    They are taken on the scale on which the full sample's information is the identity.
     """
+    point, prepared, tuned = answer.point, answer.prepared, answer.tuned
+    rank, settled = len(point.coef), dict[str, _Refit]()
+    at_limit = tuned is not None and tuned.joint.family != prepared.spec.family
+    if at_limit or not point.model.family.concave(point.model.link):
+        return settled
+    # Beside an edge or a free parameter, a flat direction need not be one that no row decides.
+    may_lose = tuned is None and not has_edge(point.model)
+    if tuned is not None:
+        joint = np.append(point.coef, tuned.top[rank:])
+        point = prepared.likelihood.under(tuned.joint).evaluate(joint, observed=True)
+    root = point.factor.square_root
+    going = dict.fromkeys(replicates, (np.zeros(len(root)), -np.inf, 0.0))
+    for _ in range(_SHARED_STEPS):
+        if not going:
+            break
+        trials = {name: point.working_coef + root @ shift for name, (shift, *_) in going.items()}
+        sums = prepared.batches.fold(partial(_sums, point.model, trials), add)
+        for name, (kernel, score, information) in zip(trials, sums, strict=True):
+            shift, earlier, before = going.pop(name)
+            finite = np.isfinite(kernel + score.sum() + information.diagonal().sum())
+            if not (finite and kernel >= earlier - 1e-12 * abs(earlier)):
+                continue
+            known, lost = _directions(root, information)
+            if not known.size or (lost.size and not may_lose):
+                continue
+            step = known @ (score @ root @ known)
+            length = float(np.linalg.norm(step))
+            # What is left after this step is at most about as much smaller again.
+            near = length**2 <= 1e-8 * np.linalg.norm(shift) * before
+            # Steps that neither shrink nor raise the kernel are rounding error.
+            stalled = length >= before and kernel - earlier <= 1e-14 * abs(kernel)
+            if near or stalled:
+                settled[name] = _Refit(root[:rank] @ (shift + step), root[:rank] @ lost)
+            else:
+                going[name] = shift + step, kernel, length
+    return settled
 
-    shift: Array
-    step: Array
-    kernel: float = -np.inf
-    lost: Any = None
-    done: bool = False
 
-    def advance(self, kernel: float, score: Array, information: Array) -> None:
-        """Take in the sums at `shift + step`."""
-        if not (kernel >= self.kernel - 1e-12 * abs(self.kernel) and np.isfinite(score).all()):
-            self.step = self.step / 2
-            return
-        before, earlier = np.linalg.norm(self.step), self.kernel
-        self.shift, self.kernel = self.shift + self.step, kernel
-        sizes, directions = np.linalg.eigh(information)
-        known = sizes > _UNDETERMINED * sizes.max()
-        self.lost = directions[:, ~known]
-        self.step = directions[:, known] @ (score @ directions[:, known] / sizes[known])
-        # What is left after this step is at most about as much smaller again.
-        length, whole = np.linalg.norm(self.step), np.linalg.norm(self.shift)
-        near = length**2 <= 1e-8 * whole * before
-        # Steps that neither shrink nor raise the kernel are rounding error.
-        stalled = length >= before and kernel - earlier <= 1e-14 * abs(kernel)
-        self.done = bool(near or stalled)
+def _directions(root: Array, information: Any) -> tuple[Array, Array]:
+    """On the scale of `root`: a root of the inverse where there is information, and the rest."""
+    with serial_blas(root.size):
+        sizes, directions = np.linalg.eigh(root.T @ dense(information) @ root)
+    known = sizes > _UNDETERMINED * abs(sizes.max())
+    return directions[:, known] / np.sqrt(sizes[known]), directions[:, ~known]
+
+
+def _information(model: Model, working: Array, patterns: Patterns) -> Any:
+    with np.errstate(all="ignore"):
+        return model.sums(patterns, working)[2]
 
 
 def _sums(model: Model, trials: Mapping[str, Array], batch: Batch) -> list[Any]:
-    observed = model.family.concave(model.link)
-
     def sums(replicate: str, coef: Array) -> Any:
         patterns = _reweighted(batch, replicate)
         if model.link.bounds != model.family.bounds or model.sign:
             # The link can give an impossible mean, which a row of no weight is free to have.
             patterns = patterns.take(np.flatnonzero(patterns.response.total_weight))
-        return model.sums(patterns, coef, observed)
+        return model.sums(patterns, coef, observed=True)
 
     with np.errstate(all="ignore"):
         return [sums(name, coef) for name, coef in trials.items()]

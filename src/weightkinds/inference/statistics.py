@@ -74,7 +74,7 @@ class Inference:
         self._totals = Totals(self.residuals, self._wanted(recipe if shares else None))
         require_maximum(spec.fitter, self.point, self._yardstick())
         if (survey := spec.layout.survey) and survey.replicates:
-            self.spread = replicated(survey, self._curved, prepared.batches)
+            self.spread = replicated(survey, answer)
         elif recipe:
             scores = self.residuals if shares else self._residuals_at(self._curved)
             total = self._totals["meat"] if shares else scores.fold(recipe.work, recipe.merge)
