@@ -266,3 +266,42 @@ def test_a_year_beside_its_own_factor_keeps_its_place():
     rng, g = np.random.default_rng(0), np.arange(40) % 4
     data = table(VALUES, year=2000 + g, g=g, t=1.7e9 + rng.normal(0, 100, 40), y=rng.normal(g))
     assert wk.fit(data, "year + C(g) + t").aliased == ("C(g)[T.3]",)
+
+
+@pytest.mark.parametrize("link", ["identity", "log"])
+def test_a_maximum_is_found_where_the_overall_mean_is_impossible(link):
+    x, n = np.array([1.0, 2, 3, 40]), 1000
+    offset = {"identity": 0 * x, "log": np.array([0.1, 0.1, -1, -1])}[link]
+    y = {"identity": 20 * x, "log": n * np.exp(offset - 0.2 * x)}[link].round()
+    fit = wk.fit(table(GROUPS, y=y, n=n, x=x, o=offset), "0 + x", link=link, offset="o")
+    assert fit.coef.item() == pytest.approx({"identity": 0.02, "log": -0.2}[link], rel=1e-3)
+
+
+def test_offsets_that_only_a_slope_can_make_room_for():
+    data = table(GROUPS, y=[20, 50, 80], n=100, x=[0, 1, 2], o=[0, 1, 2])
+    np.testing.assert_allclose(wk.fit(data, "x", link="identity", offset="o").coef, [0.2, -0.7])
+
+
+@pytest.mark.parametrize(
+    ("link", "terms", "columns", "fault", "rows"),
+    [
+        ("identity", "0 + x", {"y": [0, 1, 5], "x": [0, 2, 3]}, "of 1 row reaches 0.", (0,)),
+        ("identity", "0 + x", {"y": [0, 0, 0], "x": [0, 2, 3]}, "of 1 row reaches 0.", (0,)),
+        ("log", "0 + x", {"y": [10, 7, 5], "x": [0, 2, 3]}, "of 1 row reaches 1.", (0,)),
+        ("identity", "1", {"y": [3, 5], "o": [0, 1.5]}, "of 2 rows reaches 0 or 1.", (0, 1)),
+        ("identity", "x", {"y": [0, 0, 9], "x": [0, 1, 2]}, "of 1 row is 0,", (0,)),
+        (
+            "identity",
+            "x",
+            {"y": [0, 0, 3516623, 1], "n": [1, 1, 10**7, 1], "x": [0.21, 0.91, 0.61, 0.44]}
+            | {"o": [-0.6, -0.3, -1.2, -0.8]},
+            "of 2 rows is within 0.0001 of 1,",
+            (0, 1),
+        ),
+    ],
+)
+def test_a_refusal_at_the_edge_names_it(link, terms, columns, fault, rows):
+    with pytest.raises(wk.NotEstimable, match=r"from fit\.effect") as caught:
+        wk.fit(table(GROUPS, **{"n": 10, "o": 0.0} | columns), terms, link=link, offset="o")
+    assert fault in str(caught.value)
+    assert caught.value.rows == rows

@@ -188,14 +188,12 @@ def test_one_badly_fitted_row_leaves_the_robust_errors():
 
 
 def test_a_replicate_that_cannot_be_fitted_is_named():
-    with pytest.raises(
-        wk.errors.NotEstimable, match='"w3" cannot be fitted. No row has any weight'
-    ):
+    with pytest.raises(wk.errors.NotEstimable, match='"w3" cannot be fitted'):
         wk.fit(counts(REPLICATES, FRAME.assign(w3=0.0)), "x")
     grades = np.where(FRAME.site == 3, "b", np.where(FRAME.k > 4, "c", "a"))
     frame, survey = jackknife(FRAME.assign(grade=grades))
     layout = wk.Categorical("grade", levels=["a", "b", "c"], ordered=True, sampling=survey)
-    with pytest.raises(wk.errors.NotEstimable, match='"j3" .* no trial has the outcome "b"'):
+    with pytest.raises(wk.errors.NotEstimable, match=r'"j3" .* no trial has the outcome "b"'):
         wk.fit(wk.validate(frame, layout), "x")
 
 

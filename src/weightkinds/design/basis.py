@@ -230,7 +230,7 @@ def _to_drop(
     One may only seem to vanish, beside vast terms that it borrowed from an earlier one. So each is
     judged again once the columns already dropped are taken out of it.
     """
-    dropped = {}
+    dropped: dict[int, int] = {}
     for place, each in enumerate(combinations.T):
         if dropped and not left[place] <= _ALIASED * extent.bound(each):
             continue

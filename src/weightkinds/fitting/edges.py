@@ -5,15 +5,20 @@ press on it are first given a sliver of the other outcome, which holds them off,
 shrinks. If their distance from the edge shrinks with it, the maximum is on the edge.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress, islice
+from typing import Any
 
 import numpy as np
 
+from weightkinds.batches import greatest
 from weightkinds.blocks import Array
 from weightkinds.display import counted
 from weightkinds.errors import NotEstimable
-from weightkinds.fitting.climbing import summit
+from weightkinds.families import Local, Response
+from weightkinds.families.binomial import Binomial
+from weightkinds.fitting.climbing import climb, summit
 from weightkinds.fitting.existence import evidence
 from weightkinds.model.batch import Batch, Patterns
 from weightkinds.model.likelihood import Likelihood
@@ -22,6 +27,8 @@ from weightkinds.model.preparing import Prepared
 from weightkinds.model.rows import Rows, cite
 
 _SLIVERS = (1e-2, 1e-4, 1e-6, 1e-8)
+_STEPS_INWARD = 20
+_ALMOST = 1e-4
 
 
 def has_edge(model: Model) -> bool:
@@ -33,12 +40,12 @@ def approach(likelihood: Likelihood) -> tuple[Array | None, float | None]:
     model, batches = likelihood.model, likelihood.batches
     coef, before = None, np.inf
     for sliver in _SLIVERS:
-        held_off = Likelihood(model, batches.map(partial(_held_off, sliver)), likelihood.sampled)
-        top = summit(held_off, held_off.level() if coef is None else coef, observed=True)[0]
+        held_off = _holding_off(likelihood, sliver)
+        top = summit(held_off, _possible(held_off) if coef is None else coef, observed=True)[0]
         if top is None:
             return coef, None
         coef = top.coef
-        least: float = batches.map(partial(_gaps, model, top.working_coef)).fold(np.min, np.min)
+        least: float = batches.fold(partial(_least_gap, model, top.working_coef), np.min)
         if least > before / 2 or least == np.inf:
             return coef, None
         before = least
@@ -47,20 +54,75 @@ def approach(likelihood: Likelihood) -> tuple[Array | None, float | None]:
 
 def start_inside(prepared: Prepared) -> Array | None:
     """Coefficients near the maximum, unless that is on the edge."""
-    model = prepared.likelihood.model
     coef, gap = approach(prepared.likelihood)
-    if coef is None or gap is None:
-        return coef
-    gaps = partial(_gaps, model, model.change.to_working(coef))
-    report = cite(prepared.batches, partial(_nearest, gaps, 1000 * gap))
-    assert report is not None
+    if coef is None:
+        nearest = _possible(_holding_off(prepared.likelihood, _SLIVERS[0]))
+        fault = "no coefficients keep every probability between 0 and 1: that of {} reaches {}"
+        _refuse(prepared, nearest, fault, 0.0)
+    elif gap is not None:
+        _refuse(prepared, coef, _greatest_where("is"), 1000 * gap, pressing=True)
+    return coef
+
+
+def blame_edge(prepared: Prepared, coef: Array) -> None:
+    """Refuse a fit that failed, if heavier rows force some row almost onto the edge."""
+    _refuse(prepared, coef, _greatest_where(f"is within {_ALMOST:g} of"), _ALMOST)
+
+
+def _greatest_where(relation: str) -> str:
+    where = f"the probability of {{}} {relation} {{}}"
+    return f"the likelihood is greatest where {where}, and errors do not hold there"
+
+
+def _refuse(
+    prepared: Prepared, coef: Array, fault: str, within: float, pressing: bool = False
+) -> None:
+    """Cite any rows `within` so much of an edge. The `fault` has places for them and the edge."""
+    model = prepared.likelihood.model
+    marks = partial(_marks, model, model.change.to_working(coef), within, pressing)
+    if (report := cite(prepared.batches, partial(_of_rows, marks))) is None:
+        return
+    reached = prepared.batches.map(marks).fold(partial(np.any, axis=1), greatest)
+    rows, edges = counted(report.violations[0].count, "row"), " or ".join(compress("01", reached))
     raise NotEstimable(
-        f"Under the {model.link.name} link the likelihood is greatest where the probability of "
-        f"{counted(report.violations[0].count, 'row')} is 0 or 1, and errors do not hold there.\n"
-        f"{evidence(report)}Hint: fit the logit link, and take the risk ratio or the difference "
-        "from fit.effect.",
+        f"Under the {model.link.name} link {fault.format(rows, edges)}.\n{evidence(report)}"
+        "Hint: fit the logit link, and take the risk ratio or the difference from fit.effect.",
         rows=np.flatnonzero(report.broken).tolist(),
-    )
+    ) from None
+
+
+@dataclass(frozen=True)
+class _Inward(Binomial):
+    """Its kernel is minus half the square of how far η strays into a margin along the edges."""
+
+    margin: float = 0.0
+
+    def local(self, link: Any, eta: Array, response: Response, observed: bool = False) -> Local:
+        back = eta.clip(link.of(self.margin), link.of(1 - self.margin)) - eta
+        # The rows that are inside weigh just enough to give the information an inverse.
+        return Local(-(back**2) / 2, back, np.where(back == 0, 1e-6, 1.0))
+
+
+def _possible(likelihood: Likelihood) -> Array:
+    """Coefficients that give every row a probability, or the nearest if there are none.
+
+    The overall mean serves, unless an offset or the lack of an intercept stands in its way.
+    """
+    coef = likelihood.level()
+    for margin in _SLIVERS:
+        if not likelihood.evaluate(coef).singular:
+            break
+        inward = likelihood.under(_Inward(margin))
+        for point, arrived in islice(climb(inward, coef), _STEPS_INWARD):
+            coef = point.coef
+            if arrived:
+                break
+    return coef
+
+
+def _holding_off(likelihood: Likelihood, sliver: float) -> Likelihood:
+    batches = likelihood.batches.map(partial(_held_off, sliver))
+    return Likelihood(likelihood.model, batches, likelihood.sampled)
 
 
 def _held_off(sliver: float, patterns: Patterns) -> Patterns:
@@ -73,13 +135,24 @@ def _held_off(sliver: float, patterns: Patterns) -> Patterns:
 
 
 def _gaps(model: Model, working: Array, patterns: Patterns) -> Array:
-    """How far each row that presses on an edge is from it; infinite for the others."""
-    response = patterns.response
+    """How far each row is from 0, and from 1. That is infinite if the link cannot get there."""
     mean = model.mean(model.eta(patterns.working, patterns.offset, working))[0]
-    reaches_0 = model.link.bounds[0] < 0
-    below = np.where((response.y == 0) & reaches_0, mean, np.inf)
-    return np.where(response.rest == 0, 1 - mean, below)
+    return np.array([np.where(model.link.bounds[0] < 0, mean, np.inf), 1 - mean])
 
 
-def _nearest(gaps: partial[Array], within: float, batch: Batch) -> tuple[Rows, Array]:
-    return batch.rows, batch.rows.spread(gaps(batch) <= within)
+def _pressing(gaps: Array, response: Response) -> Array:
+    """The gaps of the rows that press on an edge, for they have only that outcome."""
+    return np.where([response.y == 0, response.rest == 0], gaps, np.inf)
+
+
+def _least_gap(model: Model, working: Array, patterns: Patterns) -> float:
+    return float(_pressing(_gaps(model, working, patterns), patterns.response).min())
+
+
+def _marks(model: Model, working: Array, within: float, pressing: bool, batch: Batch) -> Array:
+    gaps = _gaps(model, working, batch)
+    return (_pressing(gaps, batch.response) if pressing else gaps) <= within
+
+
+def _of_rows(marks: partial[Array], batch: Batch) -> tuple[Rows, Array]:
+    return batch.rows, batch.rows.spread(np.asarray(marks(batch).any(axis=0)))

@@ -14,7 +14,7 @@ from weightkinds.design.matrix import Design
 from weightkinds.display import counted, kind_of, listing, printable, quote
 from weightkinds.errors import FitterError, InvalidModel, NotEstimable, WeightKindsError
 from weightkinds.fitting.contract import Fitter, Solution
-from weightkinds.fitting.edges import has_edge, start_inside
+from weightkinds.fitting.edges import blame_edge, has_edge, start_inside
 from weightkinds.fitting.problem import Problem
 from weightkinds.fitting.search import higher_maximum
 from weightkinds.fitting.tuning import Tuned, tune
@@ -90,9 +90,11 @@ def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer
     problem, maximises = Problem(prepared, start), prepared.spec.maximises
     try:
         answer = _ask(fitter, prepared, problem)
-    except WeightKindsError:
+    except WeightKindsError as error:
         if maximises:
             problem.require_estimable()
+            if isinstance(error, NotEstimable) and has_edge(problem.model) and start is not None:
+                blame_edge(prepared, start)
         raise
     point = answer.point
     fragile = point.singular or point.factor.fragile.any()
