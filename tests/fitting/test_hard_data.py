@@ -1,3 +1,4 @@
+from decimal import Decimal, localcontext
 from fractions import Fraction
 from itertools import product
 
@@ -14,15 +15,20 @@ import weightkinds as wk
 GROUPS, TRIALS, VALUES = wk.Binomial("y", trials="n"), wk.Bernoulli("y"), wk.Measurement("y")
 
 
-def exact_least_squares(frame):
-    """Coefficients and standard errors in rational arithmetic, by sweeping the cross-products."""
-    rows = np.array([[Fraction(v) for v in (1, *row)] for row in frame.to_numpy(float).tolist()])
-    matrix, columns = rows.T @ rows, rows.shape[1] - 1
+def swept(matrix, columns):
     for k in range(columns):
         pivot, line = matrix[k, k], matrix[k].copy()
         matrix = matrix - np.outer(line, line) / pivot
         matrix[k] = matrix[:, k] = line / pivot
         matrix[k, k] = -1 / pivot
+    return matrix
+
+
+def exact_least_squares(frame):
+    """Coefficients and standard errors in rational arithmetic, by sweeping the cross-products."""
+    rows = np.array([[Fraction(v) for v in (1, *row)] for row in frame.to_numpy(float).tolist()])
+    columns = rows.shape[1] - 1
+    matrix = swept(rows.T @ rows, columns)
     variances = -matrix.diagonal()[:-1] * matrix[-1, -1] / (len(rows) - columns)
     return matrix[-1, :-1].astype(float), np.sqrt(variances.astype(float))
 
@@ -305,3 +311,57 @@ def test_a_refusal_at_the_edge_names_it(link, terms, columns, fault, rows):
         wk.fit(table(GROUPS, **{"n": 10, "o": 0.0} | columns), terms, link=link, offset="o")
     assert fault in str(caught.value)
     assert caught.value.rows == rows
+
+
+def precise_outcomes(counts, ordered, start):
+    """Coefficients and errors of three outcomes on x = 0, 1, ..., by Newton in decimals."""
+
+    def kernel(b):
+        total = 0
+        for x, row in enumerate(counts):
+            if ordered:
+                shares = np.diff([0, *(1 / (1 + (b[2] * x - cut).exp()) for cut in b[:2]), 1])
+            else:
+                shares = np.array([Decimal(1), (b[0] + b[1] * x).exp(), (b[2] + b[3] * x).exp()])
+            total += sum(n * (p / shares.sum()).ln() for n, p in zip(row, shares, strict=True))
+        return total
+
+    with localcontext(prec=150):
+        coef, h = np.array([Decimal(each) for each in start]), Decimal("1e-30")
+        steps = h * np.eye(len(coef), dtype=object)
+        for _ in range(2):
+            centre, up = kernel(coef), np.array([kernel(coef + step) for step in steps])
+            both = np.array([[kernel(coef + a + b) for a in steps] for b in steps])
+            inverse = swept((up + up[:, None] - both - centre) / h**2, len(coef))
+            coef = coef - inverse @ (up - centre) / h
+    return coef.astype(float), np.sqrt(-inverse.diagonal().astype(float))
+
+
+def outcomes(counts, ordered):
+    frame = pd.DataFrame(counts, columns=list("abc")).assign(x=range(len(counts)))
+    return wk.validate(frame, wk.Multinomial(list("abc"), ordered=ordered))
+
+
+@pytest.mark.parametrize(
+    ("counts", "ordered"),
+    [
+        ([[1, 10**12, 7], [2, 10**11, 10**11], [1, 5, 10**12]], False),
+        ([[3, 3, 3], [9, 3 * 10**8, 8], [3, 3 * 10**8, 9 * 10**8]], False),
+        ([[10**12, 1, 7], [10**11, 0, 10**11], [5, 1, 10**12]], True),
+        ([[4, 2, 1], [5 * 10**11, 1, 5 * 10**11], [1, 7, 5]], True),
+        ([[5, 1, 2 * 10**11], [9, 7 * 10**11, 9 * 10**11], [1, 2, 6], [4, 7, 7]], True),
+        ([[5 * 10**8, 4, 6 * 10**8], [6 * 10**8, 5, 1], [6, 4, 2], [3, 4, 4 * 10**8]], True),
+    ],
+)
+def test_vast_counts_of_outcomes_beside_single_digits(counts, ordered):
+    fit = wk.fit(outcomes(counts, ordered), "x")
+    coef, se = precise_outcomes(counts, ordered, fit.coef)
+    np.testing.assert_allclose((fit.coef - coef) / se, 0, atol=1e-3)
+    np.testing.assert_allclose(fit.se, se, rtol=1e-4)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_counts_too_uneven_for_a_float_are_refused_for_that(ordered):
+    counts = [[2, 6, 7], [4, 10**15, 10**15], [5, 7, 8]]
+    with pytest.raises(wk.NotEstimable, match="Rounding error hides the maximum"):
+        wk.fit(outcomes(counts, ordered), "x")

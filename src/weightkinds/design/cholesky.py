@@ -21,11 +21,12 @@ class Cholesky:
         root: U, with a column for each of the `border`; None if there is no inverse.
         border: The columns that were not eliminated.
         fragile: Marks the columns that the factor and the earlier ones almost explain.
+        magnification: The greatest factor by which a column magnifies rounding errors.
     """
 
     def __init__(self, gram: Array | Bordered, ridge: float = 0.0) -> None:
         self.root: Array | None = None
-        self.fragile = np.ones(len(gram), bool)
+        self.fragile, self.magnification = np.ones(len(gram), bool), np.inf
         self.border, self._levels = np.arange(len(gram)), np.zeros(0, int)
         self._own, self._diagonal = np.zeros(len(gram)), gram.diagonal().copy()
         if not isinstance(gram, Bordered):
@@ -55,7 +56,9 @@ class Cholesky:
                     return
                 inverse = lapack.dtrtri(factor, overwrite_c=True)[0]
         self.fragile[:] = False
-        self.fragile[self.border] = np.einsum("ij,ij->j", inverse, inverse) > _FRAGILE
+        magnifications = np.einsum("ij,ij->j", inverse, inverse)
+        self.fragile[self.border] = magnifications > _FRAGILE
+        self.magnification = magnifications.max(initial=1)
         self.root = np.empty((len(self.fragile), len(matrix)))
         self.root[self.border] = inverse * scale[:, None]
 

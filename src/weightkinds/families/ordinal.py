@@ -122,7 +122,7 @@ class Ordinal(OutcomesFamily):
         )
         between = larger + np.log(-np.expm1(smaller - larger))
         log_shares = np.vstack([log_p[:1], between, log_q[-1:]])
-        log_density = np.where(cuts > 0, np.log(down) + log_q, np.log(up) + log_p)
+        log_density = np.log(np.where(cuts > 0, down, up)) + np.where(cuts > 0, log_q, log_p)
         below, above = np.exp(log_density - log_shares[:-1]), np.exp(log_density - log_shares[1:])
         # In a far tail the logarithms are vast, and the link's own ratio has more digits.
         below[0], above[-1] = up[0], down[-1]

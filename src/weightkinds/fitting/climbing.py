@@ -12,6 +12,8 @@ _MOST_STEPS = 200
 _STEPS_FROM_A_GIVEN_START = 30
 _STEPS_BEFORE_SUSPICION = 12
 _HALVINGS = 40
+_CLOSE = 3e-4  # In standard errors.
+_MOST_NOISE, _STEPS_NEAR = 1e-4, 8
 
 
 def ascent(
@@ -26,10 +28,22 @@ def ascent(
                 return trace
             if if_slow and len(trace) == _STEPS_BEFORE_SUSPICION and point.movement > 1e-3:
                 if_slow()
+    model = likelihood.model
+    if model.family.concave(model.link) and model.link.bounds == model.family.bounds:
+        # Unless they are separated, any data have a maximum under such a model.
+        raise lost_in_rounding()
     raise NotEstimable(
         f"The fit did not converge in {len(trace)} steps: the likelihood seems to have no "
-        f"maximum at which the {likelihood.model.link.name} link gives every row a possible mean.\n"
+        f"maximum at which the {model.link.name} link gives every row a possible mean.\n"
         "Hint: try another link or fewer terms, or pass start=."
+    )
+
+
+def lost_in_rounding() -> NotEstimable:
+    return NotEstimable(
+        "Rounding error hides the maximum: a coefficient rests on rows or outcomes that others "
+        "outweigh by more than the digits of a float can hold.\n"
+        "Hint: merge rare outcomes, or fit fewer terms."
     )
 
 
@@ -66,16 +80,23 @@ def climb(
     """
     point: Evaluation | None = _evaluate(likelihood, start, observed, -float("inf"))
     before, newton, model = float("inf"), observed, likelihood.model
+    distance, steps_near = float("inf"), 0
     while point is not None and not point.singular:
         movement = point.movement
         slow = movement > before / 10
         # Newton's method slows down this near the top only when rounding error is all that is left.
-        yield point, point.settled or (newton and slow and movement < noise)
+        arrived = point.settled or (newton and slow and movement < noise)
+        # Beside a tiny probability even so short a step can be a standard error, and it is taken.
+        close = point.decrement < _CLOSE
+        arrived = arrived and (close or point.decrement >= distance or not model.family.discrete)
+        # Very uneven weights make more noise, in which the steps wander about the top.
+        steps_near += close and movement < _MOST_NOISE
+        yield point, arrived or steps_near == _STEPS_NEAR
         # Off the canonical link, scoring can crawl or circle. The observed information cures both.
         newton = newton or (movement < 1 and (slow or model.family.concave(model.link)))
         # Errors need the expected information, so a step that should be the last finds that.
         last = not slow and movement * (movement / before) ** 2 < 1e-9
-        before = movement
+        before, distance = movement, point.decrement
         point = _step(likelihood, point, observed or (newton and not last))
 
 

@@ -13,6 +13,7 @@ from weightkinds.design.basis import safe_basis
 from weightkinds.design.matrix import Design
 from weightkinds.display import counted, kind_of, listing, printable, quote
 from weightkinds.errors import FitterError, InvalidModel, NotEstimable, WeightKindsError
+from weightkinds.fitting.climbing import lost_in_rounding
 from weightkinds.fitting.contract import Fitter, Solution
 from weightkinds.fitting.edges import blame_edge, has_edge, start_inside
 from weightkinds.fitting.problem import Problem
@@ -26,6 +27,7 @@ from weightkinds.model.preparing import Prepared
 _STANDARD_ERRORS_OFF = 1e-3
 _ROUNDING = 1e-9
 _ATTEMPTS = 4
+_MOST_MAGNIFICATION = 1e13  # It leaves the errors three digits.
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,8 @@ def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer
         )
         prepared = prepared.narrowed(np.arange(len(point.model.kept)), basis)
         answer = replace(answer, prepared=prepared, point=prepared.likelihood.evaluate(point.coef))
+        if not answer.point.singular and answer.point.factor.magnification > _MOST_MAGNIFICATION:
+            raise lost_in_rounding()
     return answer
 
 
