@@ -304,6 +304,14 @@ def test_offsets_that_only_a_slope_can_make_room_for():
             "of 2 rows is within 0.0001 of 1,",
             (0, 1),
         ),
+        (
+            "log",
+            "x",
+            {"y": [8100117, 0, 1, 0, 5], "n": [10**7, 1, 1, 1, 20]}
+            | {"x": [0.1, 0.1, 0.6, 0.57, 0.66], "o": [-0.5, -0.1, -0.1, -0.8, -0.7]},
+            "of 1 row is within 0.0001 of 1,",
+            (1,),
+        ),
     ],
 )
 def test_a_refusal_at_the_edge_names_it(link, terms, columns, fault, rows):

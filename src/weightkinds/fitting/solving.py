@@ -106,6 +106,8 @@ def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer
         problem.require_estimable()
     if point.log_kernel == -np.inf:
         raise _fault(fitter.name, "gave coefficients at which some mean is impossible")
+    if maximises and has_edge(point.model) and not point.singular and _upset(problem, point):
+        blame_edge(prepared, point.coef)
     if fragile:
         basis = safe_basis(
             prepared.batches.map(partial(_weighted, point.model, point.working_coef))
@@ -115,6 +117,14 @@ def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer
         if not answer.point.singular and answer.point.factor.magnification > _MOST_MAGNIFICATION:
             raise lost_in_rounding()
     return answer
+
+
+def _upset(problem: Problem, point: Evaluation) -> bool:
+    """Whether this is the top by the observed information, and far from it by the expected."""
+    if point.decrement <= _STANDARD_ERRORS_OFF or point.movement <= _ROUNDING:
+        return False
+    observed = problem.evaluate(point.coef, observed=True)
+    return not observed.singular and observed.movement < 10 * _ROUNDING
 
 
 def _weighted(model: Model, working: Array, patterns: Patterns) -> tuple[Design, Array]:
