@@ -45,7 +45,8 @@ def approach(likelihood: Likelihood) -> tuple[Array | None, float | None]:
         if top is None:
             return coef, None
         coef = top.coef
-        least: float = batches.fold(partial(_least_gap, model, top.working_coef), np.min)
+        gaps = batches.map(partial(_pressing_gaps, model, top.working_coef))
+        least: float = gaps.fold(np.min, np.min)
         if least > before / 2 or least == np.inf:
             return coef, None
         before = least
@@ -145,8 +146,8 @@ def _pressing(gaps: Array, response: Response) -> Array:
     return np.where([response.y == 0, response.rest == 0], gaps, np.inf)
 
 
-def _least_gap(model: Model, working: Array, patterns: Patterns) -> float:
-    return float(_pressing(_gaps(model, working, patterns), patterns.response).min())
+def _pressing_gaps(model: Model, working: Array, patterns: Patterns) -> Array:
+    return _pressing(_gaps(model, working, patterns), patterns.response)
 
 
 def _marks(model: Model, working: Array, within: float, pressing: bool, batch: Batch) -> Array:
