@@ -58,10 +58,11 @@ class Scan:
             self._numbers[column] = self._read(self._columns[column])
         return self._numbers[column]
 
-    def broken(self) -> dict[int, Array]:
-        """The place of each rule that is broken, with the rows that it blames."""
-        self._survey([place for place in range(len(self.rules)) if place not in self._holds])
-        masks = {place: self.blamed(place) for place in range(len(self.rules))}
+    def broken(self, places: Sequence[int] | None = None) -> dict[int, Array]:
+        """The place of each of these rules, or of all, that is broken, with the rows it blames."""
+        places = range(len(self.rules)) if places is None else places
+        self._survey(places)
+        masks = {place: self.blamed(place) for place in places}
         return {place: mask for place, mask in masks.items() if mask is not None}
 
     def findings(self, names: Sequence[Any]) -> list[Finding]:
@@ -94,10 +95,9 @@ class Scan:
             rule = self.rules[place]
             marks = self._marks(place)
             if marks is not None and rule.subject == "row":
-                for earlier, other in enumerate(self.rules[:place]):
-                    if set(other.columns) & set(rule.columns):
-                        blamed = self.blamed(earlier)
-                        marks = marks if blamed is None else marks & ~blamed
+                shared = [p for p in range(place) if {*self.rules[p].columns} & {*rule.columns}]
+                for blamed in self.broken(shared).values():
+                    marks = marks & ~blamed
                 marks = marks if marks.any() else None
             self._broken[place] = marks
         return self._broken[place]
@@ -118,14 +118,15 @@ class Scan:
         if rule.subject == "table":
             empty = not rows or (np.all(breaks(slice(100))) and np.all(breaks(slice(None))))
             return np.zeros(rows, bool) if empty else None
-        if place not in self._holds:
-            self._survey([place])
+        self._survey([place])
         return None if self._holds[place] else fill(breaks, rows, bool)
 
     def _survey(self, places: Iterable[int]) -> None:
         """Find out which rules hold, in one pass: each block is read from memory once."""
-        rules = {place: self.rules[place] for place in places}
+        rules = {place: self.rules[place] for place in places if place not in self._holds}
         rules = {p: r for p, r in rules.items() if r.subject == "row" and self._has_columns(r)}
+        if not rules:
+            return
         columns = {name: self.numbers(name).values for r in rules.values() for name in r.columns}
         ends = {p: _telling_ends(r, columns[r.columns[0]].dtype) for p, r in rules.items()}
         unsure = [place for place in rules if ends[place] != []]
