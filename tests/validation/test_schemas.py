@@ -171,3 +171,20 @@ def test_a_rule_whose_column_was_renamed_does_not_pass(backend, form):
     schema = GROUPS.schema(backend).rename_columns({"k": "y"})
     cases = failure_cases(schema, form(BAD.rename(columns={"k": "y"})))
     assert {"whole", "successes-at-most-trials"} <= set(cases["check"])
+
+
+def test_a_polars_failure_case_holds_the_cells_that_its_rule_reads():
+    cases = failure_cases(GROUPS.schema("polars"), pl.from_pandas(BAD).rename({"x": "^k$"}))
+    assert '{"k":9.0,"n":3}' in list(cases["failure_case"])
+
+
+def test_rules_judge_the_values_that_a_parser_gives():
+    schema = GROUPS.schema().update_column("k", parsers=[pa.Parser(lambda k: -k)])
+    assert set(failure_cases(schema, BAD.head(1))["check"]) == {"non-negative"}
+
+
+@both
+def test_a_check_that_is_added_to_a_role_column_runs(backend, form):
+    schema = GROUPS.schema(backend)
+    schema.columns["k"].checks.append(pa.Check.gt(5))
+    assert set(failure_cases(schema, form(BAD.head(1)))["check"]) == {"greater_than(5)"}

@@ -67,12 +67,18 @@ class RuleCheck(Check):
             ignore_na=False,
             statistics=stored | {"columns": None if columns is None else list(columns)},
         )
+        self.layout, self.toml, self.places = layout, toml, places
         self.reads = rules[places[0]].columns
         self.on_whole_table = rules[places[0]].subject == "table"
 
     def __call__(self, check_obj: Any, column: str | None = None) -> Any:
         result = super().__call__(check_obj, column)
         rows = result.failure_cases
+        if column is None and hasattr(type(rows), "collect_schema"):
+            import polars as pl
+
+            read = [at for at, name in enumerate(rows.collect_schema()) if name in self.reads]
+            return result._replace(failure_cases=rows.select(pl.nth(read)))
         if not isinstance(rows, pd.DataFrame):
             return result
         # Pandera would list every column of these rows, and fail if their labels repeat.
@@ -99,19 +105,34 @@ class RuleCheck(Check):
         return f"<Check {self.name} ({self.description})>"
 
 
+def all_pass(column: Any, table: Any) -> bool:
+    """Whether a Pandera column's checks are rules of one layout, and one scan finds no fault."""
+    checks, name = column.checks, column.name
+    if not all(isinstance(check, RuleCheck) and check.reads == (name,) for check in checks):
+        return False
+    if len(rules := {(check.layout, check.toml) for check in checks}) > 1:
+        return False
+    layout, toml = rules.pop()
+    columns = table if isinstance(table, pd.DataFrame) else _from_polars(table, {name: name})
+    scan = Scan(columns, rules_of(layout, toml), layout.read)
+    return scan.has_column(name) and not scan.broken([p for each in checks for p in each.places])
+
+
 def _passing(layout: Ruled, toml: str, places: Sequence[int], data: Any) -> Any:
     """True if the rules hold, and otherwise the mask of the rows that pass."""
     rules = rules_of(layout, toml)
     names = list(dict.fromkeys(name for place in places for name in rules[place].columns))
-    in_polars = hasattr(type(data), "lazyframe")
-    columns = _from_polars(data, names) if in_polars else data
-    if isinstance(data, pd.Series):
+    columns = data
+    if in_polars := hasattr(type(data), "lazyframe"):
+        sources = names if data.key == "*" else [data.key]
+        columns = _from_polars(data.lazyframe, dict(zip(names, sources, strict=True)))
+    elif isinstance(data, pd.Series):
         columns = {names[0]: data if data.name == names[0] else data.rename(names[0])}
     scan = Scan(columns, rules, layout.read)
     for name in names:
         if not scan.has_column(name):
             raise _failure(f"it needs one column named {quote(name)}")
-    masks = [mask for place in places if (mask := scan.blamed(place)) is not None]
+    masks = list(scan.broken(places).values())
     if not masks:
         return True
     if rules[places[0]].subject == "table":
@@ -124,10 +145,10 @@ def _passing(layout: Ruled, toml: str, places: Sequence[int], data: Any) -> Any:
     return pd.Series(passing, data.index, copy=False)
 
 
-def _from_polars(data: Any, names: Sequence[str]) -> dict[str, "pd.Series[Any]"]:
+def _from_polars(lazy: Any, sources: dict[str, str]) -> dict[str, "pd.Series[Any]"]:
     """Only the columns that are read, and without a copy."""
-    table, columns = data.lazyframe.collect(), {}
-    for name, source in zip(names, names if data.key == "*" else [data.key], strict=True):
+    table, columns = lazy.collect(), {}
+    for name, source in sources.items():
         if (column := table.get_column(source, default=None)) is not None:
             array = column.to_arrow()
             plain = column.dtype.is_numeric() and not (

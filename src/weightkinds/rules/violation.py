@@ -1,5 +1,6 @@
 """One broken rule, with its evidence."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
@@ -139,3 +140,11 @@ class BadRows(Exception):
         """The violation, given the frame whose rows `marks` marks."""
         hint = self.hint and f"Hint: {self.hint}"
         return rows_violation(self.rule, frame, self.columns, self.demand, self.marks, hint)
+
+
+def warn_of_shrinking(route: str) -> None:
+    warnings.warn(
+        f"Removing a survey's rows by {route} shrinks its design, and its standard errors come "
+        "out wrong.\nHint: wk.check(frame, layout).set_aside(frame) gives them a weight of 0.",
+        stacklevel=3,
+    )

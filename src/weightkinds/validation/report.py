@@ -13,9 +13,8 @@ from weightkinds.blocks import Array
 from weightkinds.display import Readable, counted, html_table, html_text
 from weightkinds.errors import InvalidData, InvalidLayout
 from weightkinds.layouts import Layout, Violation
-from weightkinds.rules.layout_schema import warn_of_shrinking
 from weightkinds.rules.rule import HAS_RECORDS
-from weightkinds.rules.violation import BadRows
+from weightkinds.rules.violation import BadRows, warn_of_shrinking
 from weightkinds.validation.frames import Frame, to_pandas
 from weightkinds.validation.subsets import overwritten, subset
 
