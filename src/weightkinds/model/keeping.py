@@ -20,17 +20,30 @@ _SAMPLE_ROWS = 1 << 17
 
 @dataclass(frozen=True)
 class Kept:
-    """This `share` of the rows, with identical ones merged if they `repeat` enough."""
+    """This `share` of the rows, with identical ones merged if they `repeat` enough.
 
-    data: Dataset[Layout]
+    They stay in `pieces` for as long as they can, because most will never be needed.
+    """
+
+    pieces: Sequence[Dataset[Layout]]
     share: float = 1.0
     repeat: bool = False
+
+    @property
+    def data(self) -> Dataset[Layout]:
+        if len(self.pieces) == 1:
+            return self.pieces[0]
+        return trusted(concatenate([each.frame for each in self.pieces]), self.pieces[0].layout)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.pieces))
 
     def thinned(self, share: float) -> "Kept":
         if share >= self.share:
             return self
-        lots = np.random.default_rng(len(self.data)).random(len(self.data))
-        return Kept(take(self.data, np.flatnonzero(lots < share / self.share)), share)
+        random, chance = np.random.default_rng(len(self)), share / self.share
+        chosen = [take(p, np.flatnonzero(random.random(len(p)) < chance)) for p in self.pieces]
+        return Kept([Kept(chosen).data], share)
 
 
 @dataclass(frozen=True)
@@ -45,28 +58,27 @@ class Keeping:
         if not (layout.survey or layout.frequency):
             layout = replace(layout, frequency=fresh_name("frequency", frame.columns.tolist()))
             frame[layout.frequency] = 1
-        return self._bounded(Kept(trusted(frame, layout)), eagerly=True)
+        return self._bounded(_compressed(Kept([trusted(frame, layout)])))
 
     def merge(self, parts: Sequence[Kept]) -> Kept:
         share, repeat = min(part.share for part in parts), any(part.repeat for part in parts)
-        if share == 1 and not repeat and sum(p.data.frame.size for p in parts) > self.most_cells:
-            share = _sampled(sum(len(part.data) for part in parts))
-        frame = concatenate([part.thinned(share).data.frame for part in parts])
-        kept = Kept(trusted(frame, parts[0].data.layout), share, repeat)
-        return self._bounded(kept, eagerly=False)
+        if share < 1:
+            share = min(share, _sampled(sum(len(part) / part.share for part in parts)))
+        kept = Kept([each for part in parts for each in part.thinned(share).pieces], share, repeat)
+        return self._bounded(_compressed(kept) if repeat and not self._is_whole(kept) else kept)
 
-    def _bounded(self, kept: Kept, eagerly: bool) -> Kept:
-        if kept.share == 1 and (eagerly or not self._fits(kept)):
-            frame, layout = kept.data.frame, kept.data.layout
-            keys = [name for name in frame if name != layout.frequency]
-            if len(frame) and not layout.survey and worth_pooling(frame, keys):
-                kept = Kept(compress(kept.data), repeat=True)
-        if kept.share == 1 and self._fits(kept):
-            return kept
-        return kept.thinned(_sampled(len(kept.data) / kept.share))
+    def _bounded(self, kept: Kept) -> Kept:
+        return kept if self._is_whole(kept) else kept.thinned(_sampled(len(kept) / kept.share))
 
-    def _fits(self, kept: Kept) -> bool:
-        return kept.data.frame.size <= self.most_cells
+    def _is_whole(self, kept: Kept) -> bool:
+        return kept.share == 1 and len(kept) * kept.pieces[0].frame.shape[1] <= self.most_cells
+
+
+def _compressed(kept: Kept) -> Kept:
+    if kept.share < 1 or not len(kept) or (data := kept.data).layout.survey:
+        return kept
+    keys = [name for name in data.frame if name != data.layout.frequency]
+    return Kept([compress(data)], repeat=True) if worth_pooling(data.frame, keys) else kept
 
 
 def _sampled(rows: float) -> float:
