@@ -112,7 +112,7 @@ class Design:
 
     def over_blocks(self, work: Callable[["Block"], Result], width: int = 1) -> Iterator[Result]:
         """`work` keeps about `width` numbers for each row."""
-        cached = min(SUMMED_ROWS, max((1 << 20) // max(len(self.dense), width), 1 << 11))
+        cached = min(SUMMED_ROWS, max((1 << 19) // max(len(self.dense), width), 1 << 11))
         # A block must outweigh the tables of cells that it fills.
         sizes = [section.stop - section.start for section in self.sections]
         size = max(cached, (sum(sizes) ** 2 - sum(part.size**2 for part in self.factors)) // 4)
@@ -254,6 +254,13 @@ class Block:
             if part.codes is not None
         ]
 
+    @cached_property
+    def _by_row(self) -> Array:
+        """The dense columns with each row's values side by side, as sparse products need them."""
+        result = empty(self._dense.size, float).reshape(self._dense.T.shape)
+        result[:] = self._dense.T
+        return result
+
     def times(self, coded: Array) -> Array:
         result: Array = coded[: len(self._dense)] @ self._dense
         for factor in self._factors:
@@ -266,22 +273,14 @@ class Block:
     def gram(self, weight: Array, last: bool) -> Iterator[Array]:
         """The pieces of Z'WZ, as `Design` assembles them. The `last` call may use up the block."""
         sign = 1 if weight.min(initial=0) >= 0 else -1 if weight.max() <= 0 else 0
-        # Beside many dense columns, a small factor's indicators cost less than a sum for each.
-        square = sign and all(f.part.size <= min(len(self._dense), 32) for f in self._factors)
+        crossed = [(factor.indicators(weight) @ self._by_row).T for factor in self._factors]
         weighted = self._dense
-        if not (square and last):
+        if not (sign and last):
             weighted = empty(self._dense.size, float).reshape(self._dense.shape)
-        scale = np.sqrt(np.abs(weight)) if square else weight
-        np.multiply(self._dense, scale, out=weighted)
+        np.multiply(self._dense, np.sqrt(np.abs(weight)) if sign else weight, out=weighted)
         # Unlike @, np.dot lets other threads run, and does half the work for a matrix times itself.
-        if square:
-            yield sign * np.dot(weighted, weighted.T)
-            yield from (sign * np.dot(weighted, f.indicators(scale)) for f in self._factors)
-        else:
-            yield np.dot(weighted, self._dense.T)
-            for factor in self._factors:
-                sums = [factor.sum(factor.scale(column)) for column in weighted]
-                yield np.reshape(sums, (len(weighted), factor.part.size))
+        yield sign * np.dot(weighted, weighted.T) if sign else np.dot(weighted, self._dense.T)
+        yield from crossed
         for a, b in combinations_with_replacement(self._factors, 2):
             both = a.scale(b.scale(weight))
             if a.part.codes is b.part.codes:
@@ -325,12 +324,10 @@ class _Factor:
     def sum(self, numbers: Array) -> Array:
         return np.bincount(self.codes, numbers, self.part.size)
 
-    def indicators(self, numbers: Array) -> Array:
-        """Its columns of Z, with each row times a number."""
-        cells = empty(len(numbers) * self.part.size, float)
-        cells[:] = 0
-        cells[np.arange(0, len(cells), self.part.size) + self.codes] = self.scale(numbers)
-        return cells.reshape(len(numbers), self.part.size)
+    def indicators(self, numbers: Array) -> Any:
+        """Its columns of Z, each times these numbers, as the rows of a sparse matrix."""
+        cells: Any = (self.scale(numbers), self.codes, np.arange(len(numbers) + 1))
+        return sparse.csc_array(cells, shape=(self.part.size, len(numbers)))
 
 
 def as_array(matrix: Any) -> Array:
