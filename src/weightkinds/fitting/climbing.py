@@ -5,7 +5,7 @@ from itertools import islice
 
 from weightkinds.blocks import Array
 from weightkinds.errors import NotEstimable
-from weightkinds.model.evaluation import Evaluation
+from weightkinds.model.evaluation import FORESEEN, Evaluation
 from weightkinds.model.likelihood import Likelihood
 
 _MOST_STEPS = 200
@@ -81,6 +81,7 @@ def climb(
     point: Evaluation | None = _evaluate(likelihood, start, observed, -float("inf"))
     before, newton, model = float("inf"), observed, likelihood.model
     distance, steps_near = float("inf"), 0
+    near = 1e-9 if likelihood.sample is None else FORESEEN
     while point is not None and not point.singular:
         movement = point.movement
         slow = movement > before / 10
@@ -95,7 +96,7 @@ def climb(
         # Off the canonical link, scoring can crawl or circle. The observed information cures both.
         newton = newton or (movement < 1 and (slow or model.family.concave(model.link)))
         # Errors need the expected information, so a step that should be the last finds that.
-        last = not slow and movement * (movement / before) ** 2 < 1e-9
+        last = not slow and movement * (movement / before) ** 2 < near
         before, distance = movement, point.decrement
         point = _step(likelihood, point, observed or (newton and not last))
 

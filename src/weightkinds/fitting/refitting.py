@@ -81,7 +81,7 @@ def _subset(prepared: Prepared, spec: Specification, choice: Choice) -> Prepared
         return replace(prepared, census=census)
     batches = rows.nonempty().map(partial(_encoded, model))
     if batches.held:
-        sample = batches.whole().sample()
+        sample = batches.whole().sample(model.family.predictors)
     elif isinstance(sample, Batch) and len(sampled := _chosen(spec, choice, sample)):
         sample = _encoded(model, sampled)
     return Prepared(spec, census, batches, Likelihood(model, batches, sample))

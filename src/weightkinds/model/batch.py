@@ -47,9 +47,10 @@ class Patterns:
         # A random row of each, so that no period in the data can match the step.
         return self.take(starts + np.random.default_rng(0).integers(stretch, size=len(starts)))
 
-    def sample(self) -> "Patterns | None":
+    def sample(self, predictors: int) -> "Patterns | None":
         """Enough rows for a good start; None if that would save too little."""
-        size = max(self.design.rows // 32, 200 * self.design.columns, 1 << 13)
+        share = 32 if predictors == 1 else 16  # More coefficients start further from the top.
+        size = max(self.design.rows // share, 200 * self.design.columns, 1 << 13)
         return None if size > self.design.rows // 8 else self.thinned(size)
 
 

@@ -15,7 +15,7 @@ from weightkinds.errors import NotEstimable
 from weightkinds.model.batch import Patterns
 from weightkinds.model.model import Model
 
-_SETTLED, _FORESEEN = 1e-10, 2e-8
+_SETTLED, FORESEEN = 1e-10, 2e-8
 
 
 class Evaluation:
@@ -104,7 +104,7 @@ class Evaluation:
         an η that gives an impossible mean, where a row's weight can change at any speed.
         """
         (low, high), (least, most) = self.model.link.bounds, self.model.family.bounds
-        if self.singular or low < least or high > most or self.movement > _FORESEEN:
+        if self.singular or low < least or high > most or self.movement > FORESEEN:
             return None
         if not np.array_equal(coef, self.coef + self.step):
             return None

@@ -103,7 +103,7 @@ def _in_memory(rows: Rows) -> tuple[Encoding, Batches[Batch], Patterns | None]:
     with rows.blaming_patterns():
         encoding, design = encode(rows.spec.formula, rows.patterns, rows.counts)
     batch = _batch(rows, design)
-    return encoding, Held(batch), batch.sample()
+    return encoding, Held(batch), batch.sample(rows.spec.family.predictors)
 
 
 def _in_passes(
