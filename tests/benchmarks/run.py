@@ -40,7 +40,7 @@ def peak_memory(work):
 
 def median_time(work, budget=4.0):
     times = []
-    while len(times) < 3 or (sum(times) < budget and (len(times) < 7 or sum(times) < 0.5)):
+    while len(times) < 3 or (sum(times) < budget and (len(times) < 15 or sum(times) < 0.5)):
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

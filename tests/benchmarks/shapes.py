@@ -172,7 +172,7 @@ class Process:
         return output
 
     def median_time(self):
-        return statistics.median(self() and self.seconds for _ in range(7))
+        return statistics.median(self() and self.seconds for _ in range(9))
 
 
 TIMED = """
