@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import CACHED_ROWS, Array, over_blocks
-from weightkinds.conversion.partials import concatenate
 from weightkinds.conversion.pooling import Names, chosen_covariates
+from weightkinds.conversion.tables import concatenate
 from weightkinds.display import Readable, counted, listing, text_table
 from weightkinds.errors import InexactConversion, Unsupported
 from weightkinds.grouping.groups import Groups, group

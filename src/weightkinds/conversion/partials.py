@@ -10,7 +10,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from weightkinds.conversion.pooling import aggregate, compress
-from weightkinds.conversion.tables import merged_levels
+from weightkinds.conversion.tables import concatenate
 from weightkinds.display import quote
 from weightkinds.errors import TooLarge
 from weightkinds.grouping.groups import group
@@ -86,17 +86,3 @@ class Pooling:
                 "Hint: leave such columns out of by=, or round them."
             )
         return pooled
-
-
-def concatenate(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Stack frames, keeping a categorical column so even where the frames' levels differ."""
-    frames = [frame for frame in frames if len(frame)] or frames[:1]
-    for name in frames[0]:
-        types = [frame[name].dtype for frame in frames]
-        levels = [each.categories for each in types if isinstance(each, pd.CategoricalDtype)]
-        if len(levels) == len(types) and not all(levels[0].equals(each) for each in levels):
-            union = merged_levels(levels)
-            frames = [frame.copy(deep=False) for frame in frames]
-            for frame in frames:
-                frame[name] = frame[name].cat.set_categories(union)
-    return pd.concat(frames, ignore_index=True)

@@ -31,6 +31,20 @@ def _holds_objects(array: Any) -> bool:
     return bool(getattr(array.dtype, "numpy_dtype", array.dtype) == np.dtype(object))
 
 
+def concatenate(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Stack frames, keeping a categorical column so even where the frames' levels differ."""
+    frames = [frame for frame in frames if len(frame)] or frames[:1]
+    for name in frames[0]:
+        types = [frame[name].dtype for frame in frames]
+        levels = [each.categories for each in types if isinstance(each, pd.CategoricalDtype)]
+        if len(levels) == len(types) and not all(levels[0].equals(each) for each in levels):
+            union = merged_levels(levels)
+            frames = [frame.copy(deep=False) for frame in frames]
+            for frame in frames:
+                frame[name] = frame[name].cat.set_categories(union)
+    return pd.concat(frames, ignore_index=True)
+
+
 def merged_levels(lists: Sequence["pd.Index[Any]"]) -> "pd.Index[Any]":
     """The levels of several tables, in order of appearance; sorted if each table's are."""
     levels = lists[0].append(list(lists[1:])).unique()

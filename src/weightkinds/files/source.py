@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.partials import concatenate
+from weightkinds.conversion.tables import concatenate
 from weightkinds.display import listing, printable, quote
 from weightkinds.errors import InvalidData, UnreadableFile, WeightKindsError
 from weightkinds.layouts import Layout

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from weightkinds.conversion import compress
-from weightkinds.conversion.partials import concatenate
+from weightkinds.conversion.tables import concatenate
 from weightkinds.grouping.groups import worth_pooling
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.partials import concatenate
+from weightkinds.conversion.tables import concatenate
 from weightkinds.grouping.groups import group
 
 
