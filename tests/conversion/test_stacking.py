@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tables import LAYOUTS, frames, table
 
 import weightkinds as wk
+from weightkinds.conversion.tables import concatenate
 
 COUNT = wk.Count("y")
 
@@ -90,3 +91,21 @@ def test_what_would_change_a_value_is_refused_by_name(pieces):
     for order in (pieces, pieces[::-1]):
         with pytest.raises(wk.InexactConversion, match='"x"'):
             stack(*order)
+
+
+def test_large_frames_stack_as_pandas_would_stack_them(monkeypatch):
+    monkeypatch.setattr("weightkinds.conversion.tables.BLOCK_ROWS", 0)
+    first = pd.DataFrame(
+        {
+            "whole": [1, 2],
+            "widened": [1, 2],
+            "gaps": [1, 2],
+            "text": ["a", None],
+            "objects": pd.Series(["a", "b"], dtype=object),
+            "day": pd.to_datetime(["2024-01-01", None]),
+            "level": pd.Categorical(["u", "v"]),
+        }
+    )
+    second = first.assign(widened=[0.5, 1], gaps=pd.array([None, 3], "Int64")).iloc[:, ::-1]
+    expected = pd.concat([first, second], ignore_index=True)
+    pd.testing.assert_frame_equal(concatenate([first, second]), expected)

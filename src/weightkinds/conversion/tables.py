@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from weightkinds.blocks import BLOCK_ROWS, empty, in_parallel
 from weightkinds.layouts import Layout
 from weightkinds.records.base import refuse
 
@@ -42,7 +43,20 @@ def concatenate(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
             frames = [frame.copy(deep=False) for frame in frames]
             for frame in frames:
                 frame[name] = frame[name].cat.set_categories(union)
-    return pd.concat(frames, ignore_index=True)
+    names = frames[0].columns
+    if sum(map(len, frames)) <= BLOCK_ROWS or names.empty or not names.is_unique:
+        return pd.concat(frames, ignore_index=True)
+    columns = in_parallel(_stacked, ([frame[name] for frame in frames] for name in names))
+    return assemble(dict(zip(names, columns, strict=True)), list(names))
+
+
+def _stacked(pieces: Sequence["pd.Series[Any]"]) -> Any:
+    """`pd.concat` has one thread, and spends most of its time on page faults."""
+    dtype = pieces[0].dtype
+    if not isinstance(dtype, np.dtype) or any(piece.dtype != dtype for piece in pieces):
+        return pd.concat(pieces, ignore_index=True).array
+    values = empty(sum(map(len, pieces)), dtype)
+    return np.concatenate([piece.to_numpy() for piece in pieces], out=values)
 
 
 def merged_levels(lists: Sequence["pd.Index[Any]"]) -> "pd.Index[Any]":
