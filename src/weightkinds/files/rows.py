@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from weightkinds.blocks import Array
+from weightkinds.caching import cached_property
 from weightkinds.errors import OversizedFile, UnreadableFile
 
 LONGEST_ROW = 1 << 24
@@ -17,7 +19,7 @@ _QUOTED = '"(?:[^"]++|"")*+'  # A field in quotes, up to its closing one.
 
 @dataclass(frozen=True)
 class Piece:
-    """Rows as bytes, and the line on which each starts.
+    """The text of some whole rows, and the line on which each starts.
 
     Attributes:
         share: How much of the file has been read.
@@ -25,14 +27,40 @@ class Piece:
         multiline: Whether some field has a line break in it.
     """
 
-    rows: pa.Array
+    text: Any
     lines: Array
     share: float
     ended: bool
     multiline: bool
 
+    @cached_property
+    def rows(self) -> pa.Array:
+        """Each row as bytes. Most pieces are parsed whole, and never need this."""
+        quotes = _places(self.text, '"') if self.multiline else []
+        starts = _row_starts(self.text, quotes)[0]
+        buffers = [None, pa.py_buffer(starts), pa.py_buffer(self.text)]
+        return pa.Array.from_buffers(pa.large_binary(), len(self.lines), buffers)
+
     def filter(self, kept: Array) -> "Piece":
-        return replace(self, rows=self.rows.filter(kept), lines=self.lines[kept])
+        if kept.all():
+            return self
+        return replace(self, text=joined(self.rows.filter(kept)), lines=self.lines[kept])
+
+
+def _places(text: Any, character: str) -> Array:
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(character))
+
+
+def count_lines(text: Any) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+
+
+def _row_starts(text: Any, quotes: Any) -> tuple[Array, Array]:
+    """Where each row starts and the last ends, and how many lines come before each such place."""
+    starts = np.concatenate([[0], _places(text, "\n") + 1])
+    # A break after an odd number of quotes is inside a field.
+    before = np.flatnonzero(np.searchsorted(quotes, starts) % 2 == 0)
+    return starts[before], before
 
 
 def joined(rows: pa.Array) -> pa.Buffer:
@@ -82,22 +110,19 @@ class Dialect:
             text += b"\n" * (share == 1 and not ended)
             cut = text.rfind(b"\n") + 1
             whole, quotes = self._regular(text, cut, line)
-            breaks = np.flatnonzero(np.frombuffer(whole, np.uint8) == ord("\n"))
-            starts = np.concatenate([[0], breaks + 1])
-            lines = np.arange(line, line + len(starts))
-            if len(quotes):  # A break after an odd number of quotes is inside a field.
-                outside = np.concatenate([[True], np.searchsorted(quotes, breaks) % 2 == 0])
-                starts, lines = starts[outside], lines[outside]
-            rest, line = bytes(whole[starts[-1] :]) + text[cut:], int(lines[-1])
+            if len(quotes):
+                starts, before = _row_starts(whole, quotes)
+                end, lines = starts[-1], line + before
+            else:
+                end, lines = len(whole), np.arange(line, line + count_lines(whole) + 1)
+            rest, line = bytes(whole[end:]) + text[cut:], int(lines[-1])
             if len(quotes) % 2 and (share == 1 or len(rest) > LONGEST_ROW):
                 raise _unclosed(line)
             if len(rest) > LONGEST_ROW:
                 raise OversizedFile(
                     f"Line {line} is longer than the limit of {LONGEST_ROW:,} bytes."
                 )
-            buffers = [None, pa.py_buffer(starts), pa.py_buffer(whole)]
-            rows = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers)
-            yield Piece(rows, lines[:-1], share, ended, len(starts) <= len(breaks))
+            yield Piece(whole[:end], lines[:-1], share, ended, lines[-1] - lines[0] >= len(lines))
 
     def _regular(self, text: bytes, cut: int, line: int) -> tuple[bytes | memoryview, Array]:
         """The text up to `cut`, with quotes only where Arrow takes them as such; and their places.
@@ -109,8 +134,7 @@ class Dialect:
             whole = self._spaces.sub(rb"\1\2", text[:cut])
         if b'"' not in text:
             return whole, np.zeros(0, int)
-        codes = np.frombuffer(whole, np.uint8)
-        quotes = np.flatnonzero(codes == ord('"'))
+        codes, quotes = np.frombuffer(whole, np.uint8), _places(whole, '"')
         if all(self._borders[codes[at]].all() for at in (quotes[::2] - 1, quotes[1::2] + 1)):
             return whole, quotes
 
@@ -120,7 +144,7 @@ class Dialect:
             return field["sound"] or b'"%s"' % field[0].replace(b'"', b'""')
 
         whole = self._with_quote.sub(mended, bytes(whole))
-        return whole, np.flatnonzero(np.frombuffer(whole, np.uint8) == ord('"'))
+        return whole, _places(whole, '"')
 
 
 def _unclosed(line: int) -> UnreadableFile:

@@ -32,7 +32,7 @@ from weightkinds.files.header import (
     is_number,
 )
 from weightkinds.files.options import ReadOptions, option, unskipped
-from weightkinds.files.rows import Dialect, Piece, joined
+from weightkinds.files.rows import Dialect, Piece, count_lines, joined
 from weightkinds.files.source import Wanted, reading
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -127,7 +127,7 @@ class TextFile(GridFile):
                 yield text, 1 if last else 0.99 * file.tell() / file.size()
                 if last:
                     return
-                line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+                line += count_lines(text)
                 raw = ahead
 
     def _undecodable(self, line: int, reason: str) -> UnreadableFile:
@@ -139,8 +139,7 @@ class TextFile(GridFile):
 
     def _pieces(self, below: int) -> Iterator[Piece]:
         for piece in self._dialect.pieces(self._texts()):
-            kept = unskipped(piece.lines, self._options) & (piece.lines > below)
-            yield piece if kept.all() else piece.filter(kept)
+            yield piece.filter(unskipped(piece.lines, self._options) & (piece.lines > below))
 
     def grids(self) -> Iterator[tuple[float, Callable[[], Grid]]]:
         for piece in self._pieces(self._line):
@@ -153,16 +152,16 @@ class TextFile(GridFile):
             notes = count_notes(backwards, self._named)
             # A last line that is short and has no end may be what is left of a row.
             notes *= piece.ended or notes > 1
-            piece = piece.filter(np.array(places) < len(places) - notes) if notes else piece
-        lengths = pc.binary_length(piece.rows).to_numpy()
-        piece = piece.filter(lengths > 1) if (lengths == 1).any() else piece
+            piece = piece.filter(np.arange(len(places)) < len(places) - notes)
+        if self._fields == 1:  # Arrow could not tell an empty line from "".
+            piece = piece.filter(pc.binary_length(piece.rows).to_numpy() > 1)
         # Arrow works in blocks that fit the processor's cache, but a row must fit a block.
-        size = max(1 << 20, 2 * int(lengths.max(initial=0)), self._fields << 12)
-        columns = self._parsed(joined(piece.rows), self._fields, size, piece.multiline)
+        size = max(1 << 20, self._fields << 12)
+        columns = self._parsed(piece.text, self._fields, size, piece.multiline)
         spilt = (pc.any(pc.not_equal(extra, "")).as_py() for extra in columns[len(self.names) :])
         if uneven := not columns or any(spilt):
             text = b"".join(map(self._fitted, piece.lines, piece.rows.to_pylist()))
-            columns = self._parsed(text, len(self.names), size, piece.multiline)
+            columns = self._parsed(text, len(self.names), len(text) + 1, piece.multiline)
         if len(self.names) == 1:  # Empty lines are gone, so this was "": a missing value.
             columns = [pc.if_else(pc.equal(columns[0], ""), None, columns[0])]
         na = self._options.get("na", ())
@@ -170,7 +169,7 @@ class TextFile(GridFile):
         return Grid(self, cells, piece.lines, partial(self._typed, piece, uneven))
 
     def _parsed(self, text: Any, width: int, size: int, multiline: bool) -> list[pa.ChunkedArray]:
-        """No columns, if some row has another width."""
+        """No columns, if some row has another width or does not fit a block of this size."""
         names = [str(place) for place in range(width)]
         if not len(text):
             return [pa.chunked_array([], pa.string())] * width
