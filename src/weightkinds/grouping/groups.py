@@ -133,7 +133,11 @@ def group(frame: pd.DataFrame, columns: Sequence[Any]) -> Groups:
         size = keys[0].size
     if size < 2**63:
         return Groups(_combine(keys, rows, size), size)
-    first = first_equal_rows([key.codes for key in keys])
+    coded = [key for key in keys if key.size < 2**64]
+    columns = [key.codes for key in keys]
+    if len(coded) > 1 and (size := prod(key.size for key in coded)) < 2**63:
+        columns = [_combine(coded, rows, size), *(key.codes for key in keys if key.size == 2**64)]
+    first = first_equal_rows(columns)
     return Groups(first, rows, np.flatnonzero(first == np.arange(rows)))
 
 

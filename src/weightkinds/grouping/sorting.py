@@ -40,10 +40,8 @@ def first_equal_rows(columns: Sequence[Array]) -> Array:
         first[(part[later] & row_bits).view(np.int64)] = heads[later] & row_bits
 
     def unlike(block: slice) -> Array:
-        later = block.start + np.flatnonzero(first[block] != np.arange(block.start, block.stop))
-        heads = first[later]
-        differs = [bits(column.take(later)) != bits(column.take(heads)) for column in columns]
-        return np.asarray(later[np.any(differs, axis=0)])
+        differs = [bits(column[block]) != bits(column.take(first[block])) for column in columns]
+        return np.asarray(block.start + np.flatnonzero(np.any(differs, axis=0)))
 
     list(over_blocks(link, rows, CACHED_ROWS))
     # Rows that only share a hash with their head are few, and can equal only each other.
