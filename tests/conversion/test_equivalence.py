@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -159,3 +161,11 @@ def test_pooled_amounts_share_only_the_estimates_at_a_given_power():
     assert verdict.log_likelihood_shift is None
     assert "depends on the dispersion" in str(verdict)
     assert wk.equivalent(data, wk.compress(data)).log_likelihood_shift == 0
+
+
+def test_the_shift_of_many_small_groups_is_the_sum_of_their_log_choices():
+    random = np.random.default_rng(0)
+    n = random.integers(1, 9, 500)
+    groups = table(wk.Binomial("y", trials="n"), n=n, y=(y := random.binomial(n, 0.4)))
+    expected = sum(math.log(math.comb(*pair)) for pair in zip(n, y, strict=True))
+    assert wk.equivalent(groups, wk.expand(groups)).log_likelihood_shift == pytest.approx(expected, rel=1e-13)

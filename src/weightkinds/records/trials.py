@@ -65,4 +65,9 @@ def log_choose(trials: Array, chosen: Array) -> Array:
     rest = trials - chosen
     if not (mixed := (chosen > 0) & (rest > 0)).any():
         return np.zeros(mixed.shape)
+    size = int(trials.max()) + 1
+    if rest.dtype.kind == "i" and size**2 < rest.size:
+        # Few pairs are possible, so each is worked out once.
+        pairs = np.indices((size, size), float).reshape(2, -1)
+        return np.asarray(log_choose(*pairs).take(trials.astype(int) * size + chosen))
     return np.where(mixed, -np.log1p(trials) - betaln(chosen + 1.0, rest + 1.0), 0)
