@@ -168,4 +168,6 @@ def test_the_shift_of_many_small_groups_is_the_sum_of_their_log_choices():
     n = random.integers(1, 9, 500)
     groups = table(wk.Binomial("y", trials="n"), n=n, y=(y := random.binomial(n, 0.4)))
     expected = sum(math.log(math.comb(*pair)) for pair in zip(n, y, strict=True))
-    assert wk.equivalent(groups, wk.expand(groups)).log_likelihood_shift == pytest.approx(expected, rel=1e-13)
+    assert wk.equivalent(groups, wk.expand(groups)).log_likelihood_shift == pytest.approx(
+        expected, rel=1e-13
+    )

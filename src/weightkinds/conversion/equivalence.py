@@ -196,8 +196,9 @@ class _Comparison:
 
 def _in_pattern_order(codes: Array, patterns: int) -> Groups:
     """A comparison needs no order of appearance, so any row of a group can stand for its first."""
-    members = np.full(patterns, -1)
-    members[codes] = np.arange(len(codes))
+    # Narrow numbers keep more of the table in the processor's cache.
+    members = np.full(patterns, -1, np.min_scalar_type(-len(codes) - 1))
+    members[codes] = np.arange(len(codes), dtype=members.dtype)
     return Groups(codes, patterns, members[members >= 0])
 
 

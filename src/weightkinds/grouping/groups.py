@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from functools import reduce
 from math import isqrt, prod
+from operator import iadd
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import BLOCK_ROWS, Array, empty, fill, over_blocks
+from weightkinds.blocks import BLOCK_ROWS, CACHED_ROWS, Array, empty, fill, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.grouping.keys import Key, key_of, number_key
 from weightkinds.grouping.sorting import first_equal_rows
@@ -104,7 +105,7 @@ class Groups:
             row.toarray(out=sums.reshape(row.shape))
             return sums
 
-        return reduce(np.add, over_blocks(add_up, len(self._slots), self._step))
+        return reduce(iadd, over_blocks(add_up, len(self._slots), self._step))
 
     def _first_rows(self, occupied: Array) -> Array:
         """Reads growing stretches of rows, and stops once every group has been seen."""
@@ -138,7 +139,8 @@ def group(frame: pd.DataFrame, columns: Sequence[Any]) -> Groups:
     if len(coded) > 1 and (size := prod(key.size for key in coded)) < 2**63:
         columns = [_combine(coded, rows, size), *(key.codes for key in keys if key.size == 2**64)]
     first = first_equal_rows(columns)
-    return Groups(first, rows, np.flatnonzero(first == np.arange(rows)))
+    is_first = fill(lambda b: first[b] == np.arange(b.start, b.stop), rows, bool, CACHED_ROWS)
+    return Groups(first, rows, np.flatnonzero(is_first))
 
 
 def _combine(keys: Sequence[Key], rows: int, size: int) -> Array:

@@ -28,7 +28,8 @@ def first_equal_rows(columns: Sequence[Array]) -> Array:
 
     words = fill(packed, rows, np.uint64, CACHED_ROWS)
     words.sort()
-    first = fill(lambda block: np.arange(block.start, block.stop), rows, np.int64, CACHED_ROWS)
+    narrow = np.int32 if rows < 2**31 else np.int64
+    first = fill(lambda block: np.arange(block.start, block.stop), rows, narrow, CACHED_ROWS)
 
     def link(block: slice) -> None:
         """Point each row at the head of its run of equal hashes, which may precede the block."""
