@@ -1,9 +1,11 @@
 """Each group's weighted quartiles, sorting only the rows that lie near them."""
 
+from functools import reduce
+
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import CACHED_ROWS, Array, fill
+from weightkinds.blocks import CACHED_ROWS, Array, fill, over_blocks
 from weightkinds.grouping.groups import Groups, group, worth_pooling
 
 _SHARES = np.array([[0.25], [0.5], [0.75]])
@@ -20,7 +22,8 @@ def quartiles(
     """
     codes = groups.codes
     if worth_pooling(pd.DataFrame({0: values}, copy=False), [0]):
-        cells = group(pd.DataFrame({0: codes, 1: values}, copy=False), [0, 1])
+        keys = {0: codes, 1: values} if len(groups) > 1 else {1: values}
+        cells = group(pd.DataFrame(keys, copy=False), list(keys))
         values, codes, weight = values[cells.first], codes[cells.first], cells.sum(weight)
     if not counted:
         # A share that is reached exactly must not depend on the rounding of the weights' sum.
@@ -35,14 +38,18 @@ def _reaching(targets: Array, values: Array, codes: Array, weight: Array | None)
     """For each row of targets, each group's least value with that much weight at or below it."""
     count = targets.shape[1]
     bins = int(np.clip(len(values) // (8 * count), 1, _BINS))
-    cells = _cells(values, codes, bins)
-    inside = np.bincount(cells, weight, count * bins).reshape(count, bins)
+    cells, step = _cells(values, codes, count, bins), max(CACHED_ROWS, 8 * count * bins)
+
+    def weigh(block: slice) -> Array:
+        return np.bincount(cells[block], None if weight is None else weight[block], count * bins)
+
+    inside = reduce(np.add, over_blocks(weigh, len(cells), step)).reshape(count, bins)
     through = inside.cumsum(axis=1)
     wanted = np.zeros((count, bins), bool)
     for target in targets:
         wanted[np.arange(count), (through >= target[:, None]).argmax(axis=1)] = True
 
-    rows = np.flatnonzero(wanted.ravel().take(cells))
+    rows = np.flatnonzero(fill(lambda b: wanted.take(cells[b]), len(cells), bool, CACHED_ROWS))
     if not len(rows):
         return np.full(targets.shape, np.nan)
     rows = rows[np.lexsort((values[rows], codes[rows]))]
@@ -54,13 +61,15 @@ def _reaching(targets: Array, values: Array, codes: Array, weight: Array | None)
     return np.asarray(values[rows].take(starts + short.astype(int), mode="clip"))
 
 
-def _cells(values: Array, codes: Array, bins: int) -> Array:
+def _cells(values: Array, codes: Array, count: int, bins: int) -> Array:
     """Each row's group and bin, as one number. The bins span the middle of a sample."""
     low, high = np.quantile(values[:: len(values) // 4096 + 1], [0.05, 0.95])
     scale = min(bins / (high - low), 1e300) if high > low else 1.0
 
     def numbered(block: slice) -> Array:
-        places = ((values[block] - low) * scale).clip(0, bins - 1).astype(np.intp)
-        return np.asarray(places + bins * codes[block])
+        places = values[block] - low
+        places *= scale
+        places.clip(0, bins - 1, out=places)
+        return places if count == 1 else places.astype(np.intp) + bins * codes[block]
 
-    return fill(numbered, len(values), np.intp, CACHED_ROWS)
+    return fill(numbered, len(values), np.min_scalar_type(-count * bins), CACHED_ROWS)
