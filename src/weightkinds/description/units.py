@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import CACHED_ROWS, Array, over_blocks
+from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.description.notes import noting
 from weightkinds.description.quartiles import quartiles
@@ -105,7 +105,7 @@ class Units:
 
     def numbers(self, values: Array, scatter: Array | None = None) -> Line:
         """The mean, se and sd. `scatter` is each group's sum of squares within its rows."""
-        mean, squares = self._moments(values)
+        _, mean, squares = self.groups.moments(values, self.weight)
         if scatter is not None:
             squares = squares + scatter
         if self.each is None:
@@ -139,21 +139,6 @@ class Units:
     def _sizes(self, sums: Array) -> Line:
         exposed = self.each is not None and not self.design
         return {"n": sums[0].astype(np.int64)} | ({"exposure": sums[1]} if exposed else {})
-
-    def _moments(self, values: Array) -> tuple[Array, Array]:
-        if len(self.groups) > 1:
-            return self.groups.moments(values, self.weight)[1:]
-
-        # A single group needs no look-ups, and is several times as fast without them.
-        def about(centre: float, power: int) -> float:
-            def added(block: slice) -> Any:
-                terms = (values[block] - centre) ** power
-                return (terms if self.weight is None else terms * self.weight[block]).sum()
-
-            return float(sum(over_blocks(added, len(values), CACHED_ROWS)))
-
-        mean = values[0] + about(values[0], 1) / self.sums[1]
-        return mean, np.array([about(mean[0], 2)])
 
     def _spread(self, mean: Array, squares: Array, noise: Any = None, gaps: Any = None) -> Line:
         """`squares` is Σ w (x − mean)² over the units, and `noise` is Σ w² (x − mean)²."""

@@ -54,13 +54,13 @@ class Groups:
     def moments(self, values: Array, weight: Array | None) -> tuple[Array, Array, Array]:
         """Each group's total weight, its weighted mean, and the sum of squares about that."""
 
-        def about(centres: Array, power: int) -> Array:
-            table = self._table(centres)
+        def about(centres: Array, squared: bool) -> Array:
+            centre_of = self._centres(centres)
 
             def terms(block: slice) -> Array:
-                offsets: Array = table.take(self._slots[block])
-                np.subtract(values[block], offsets, out=offsets)
-                offsets **= power
+                offsets: Array = values[block] - centre_of(block)
+                if squared:
+                    offsets *= offsets
                 return offsets if weight is None else offsets * weight[block]
 
             return self._sum_slots(terms).take(self._order)
@@ -69,10 +69,14 @@ class Groups:
         # Measuring from a member of the group keeps the spread of values that lie far from 0.
         origin = values[self.first].astype(float)
         with np.errstate(all="ignore"):
-            shift = about(origin, 1) / total
+            shift = about(origin, False) / total
             mean = origin + shift
             rounding = (mean - origin) - shift
-            return total, mean, np.maximum(about(mean, 2) - total * rounding**2, 0)
+            return total, mean, np.maximum(about(mean, True) - total * rounding**2, 0)
+
+    def _centres(self, centres: Array) -> Callable[[slice], Array]:
+        table = self._table(centres)
+        return lambda block: table.take(self._slots[block])
 
     def _table(self, values: Array) -> Array:
         table = empty(self._size, values.dtype)
@@ -119,9 +123,31 @@ class Groups:
         return first[occupied]
 
 
+class _OneGroup(Groups):
+    """All the rows together. They need no look-ups, and are several times as fast without them."""
+
+    def __init__(self, rows: int) -> None:
+        super().__init__(np.broadcast_to(np.intp(0), rows), 1, np.zeros(1, np.intp))
+        self.codes = self._slots
+
+    def spread(self, values: Array) -> Array:
+        return np.repeat(values, len(self._slots))
+
+    def sum(self, values: Array | None) -> Array:
+        return np.array([len(self._slots)], float) if values is None else super().sum(values)
+
+    def _centres(self, centres: Array) -> Callable[[slice], Array]:
+        return lambda block: centres
+
+    def _sum_slots(self, terms: Callable[[slice], Array]) -> Array:
+        sums = over_blocks(lambda b: terms(b).sum(dtype=float), len(self._slots), CACHED_ROWS)
+        return np.array([sum(sums)])
+
+
 def group(frame: pd.DataFrame, columns: Sequence[Any]) -> Groups:
     """Group the rows by these columns. A missing value is a key like any other."""
-    rows = len(frame)
+    if (rows := len(frame)) and not len(columns):
+        return _OneGroup(rows)
     keys: list[Key] = []
     for name in columns:
         keys.append(key := key_of(frame[name]))
