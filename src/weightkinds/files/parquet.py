@@ -75,7 +75,9 @@ class _File:
             for dates in (column for column in table.columns if pa.types.is_date(column.type)):
                 pc.min_max(dates).as_py()  # Fails here, and not later, past the year 9999.
             coded = [n for n in self.text if not whole and pa.types.is_dictionary(table[n].type)]
-            columns: dict[Any, Any] = {n: pd.arrays.ArrowExtensionArray(table[n]) for n in coded}
+            columns: dict[Any, Any] = {
+                n: pd.arrays.ArrowExtensionArray(table[n].combine_chunks()) for n in coded
+            }
             rest = pa.schema([f for f in self.schema if f.name not in coded], self.schema.metadata)
             columns |= self.stored.restore(from_arrow(table.select(rest.names).cast(rest), types))
             for name, value in self.keys.items():

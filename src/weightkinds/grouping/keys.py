@@ -140,6 +140,8 @@ def _arrow_key(values: pa.ChunkedArray) -> Key:
     # Each chunk has its own dictionary, so translate them all into one.
     shared = pc.dictionary_encode(pa.concat_arrays([chunk.dictionary for chunk in chunks]))
     size = len(shared.dictionary) + 1
+    if len(chunks) == 1 and size > len(shared) and not (chunks[0].null_count or shared.null_count):
+        return Key(chunks[0].indices.to_numpy(), 0, size - 1)
     translation = shared.indices.fill_null(-1).to_numpy().astype(np.min_scalar_type(-size))
     tables = np.split(translation, np.cumsum([len(chunk.dictionary) for chunk in chunks])[:-1])
 
