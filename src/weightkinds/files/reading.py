@@ -25,8 +25,8 @@ from weightkinds.files.source import Source, UnlikeFiles, Wanted
 from weightkinds.files.statistical import READERS, StatisticalSource
 from weightkinds.files.text import TextFile
 from weightkinds.layouts import Layout
-from weightkinds.validation import Dataset, validate
-from weightkinds.validation.checking import Missing
+from weightkinds.validation import Dataset
+from weightkinds.validation.checking import Missing, check_block
 from weightkinds.validation.dataset import L, require_layout
 
 if TYPE_CHECKING:
@@ -91,8 +91,10 @@ def read(
         if len(paths := named_files(path)) == 1:
             raise
         return concat([read(p, layout, columns=columns, missing=missing, **options) for p in paths])
-    with whole.cited() as frame:
-        return validate(frame, layout, columns=columns, missing=missing, copy=False)
+    report, data = check_block(whole.frame, layout, columns=columns, missing=missing)
+    whole.located(report).require()
+    assert data is not None
+    return data
 
 
 def read_table(path: Paths, **options: Unpack[ReadOptions]) -> pd.DataFrame:

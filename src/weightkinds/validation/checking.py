@@ -67,16 +67,16 @@ def validate(
     """
     examined = _examine(frame, layout, columns, missing, whole=True)
     examined.report.require()
-    return examined.dataset(layout, copy)
+    return examined.dataset(layout, "all" if copy else "roles")
 
 
 def check_block(
     frame: pd.DataFrame, layout: L, *, columns: "Columns | None" = None, missing: Missing = "raise"
 ) -> tuple[Report, Dataset[L] | None]:
-    """Check one block of a larger table, and give its data if its rows are sound."""
+    """Check one block of a larger table, and give its data, uncopied, if its rows are sound."""
     examined = _examine(frame, layout, columns, missing, whole=True)
     report = examined.report
-    return report, examined.dataset(layout, copy=False) if report.rows_ok else None
+    return report, examined.dataset(layout, copy=None) if report.rows_ok else None
 
 
 @dataclass(frozen=True)
@@ -87,17 +87,17 @@ class _Examined:
     scan: Scan
     frame: pd.DataFrame
 
-    def dataset(self, layout: L, copy: bool) -> Dataset[L]:
+    def dataset(self, layout: L, copy: Literal["all", "roles"] | None) -> Dataset[L]:
         owned, types = self.frame.copy(deep=False), {}
         for name in layout.columns:
             column, values = self.scan.frame[name], self.scan.numbers(name).values
             if (dtype := layout.stored_type(column, values)) is not None:
                 column, types[name] = pd.Series(values, copy=False), dtype
             owned[name] = column.set_axis(owned.index)
-        if copy:
+        roles = [n for n in layout.columns if copy or (n in types and owned[n].dtype != types[n])]
+        if copy == "all":
             owned = copy_frame(owned, types)
-        else:
-            roles = list(layout.columns)
+        elif roles:
             owned[roles] = copy_frame(owned[roles], types)
         return trusted(owned, layout, self.report.n_dropped)
 
