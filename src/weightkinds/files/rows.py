@@ -51,10 +51,6 @@ def _places(text: Any, character: str) -> Array:
     return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(character))
 
 
-def count_lines(text: Any) -> int:
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-
-
 def _row_starts(text: Any, quotes: Any) -> tuple[Array, Array]:
     """Where each row starts and the last ends, and how many lines come before each such place."""
     starts = np.concatenate([[0], _places(text, "\n") + 1])
@@ -114,7 +110,8 @@ class Dialect:
                 starts, before = _row_starts(whole, quotes)
                 end, lines = starts[-1], line + before
             else:
-                end, lines = len(whole), np.arange(line, line + count_lines(whole) + 1)
+                breaks = np.count_nonzero(np.frombuffer(whole, np.uint8) == ord("\n"))
+                end, lines = len(whole), np.arange(line, line + breaks + 1)
             rest, line = bytes(whole[end:]) + text[cut:], int(lines[-1])
             if len(quotes) % 2 and (share == 1 or len(rest) > LONGEST_ROW):
                 raise _unclosed(line)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -32,7 +32,7 @@ from weightkinds.files.header import (
     is_number,
 )
 from weightkinds.files.options import ReadOptions, option, unskipped
-from weightkinds.files.rows import Dialect, Piece, count_lines, joined
+from weightkinds.files.rows import Dialect, Piece, joined
 from weightkinds.files.source import Wanted, reading
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -108,13 +108,13 @@ class TextFile(GridFile):
         """The text as UTF-8 in growing pieces, each with the share that is read: 1 at the end."""
         with reading(self.path, "text"), ExitStack() as stack:
             file = stack.enter_context(pa.OSFile(str(self.path)))
-            stream, size, line = _unpacked(self.path, file, stack), _BATCH_BYTES, 1
+            stream, size = _unpacked(self.path, file, stack), _BATCH_BYTES
             raw = stream.read(size)
             declared = (name for marks, name in _MARKS.items() if raw.startswith(marks))
             encoding = next(declared, self._options.get("encoding", "utf-8"))
             "text".encode(encoding)  # Refuses an unknown name, and a codec that is not for text.
             decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
-            while True:
+            for done in count():
                 size = min(2 * size, _BATCH_BYTES * _BATCHES_IN_A_BLOCK)
                 # A short end joins the piece before it, so that any notes are all in the last.
                 last = len(ahead := stream.read(size)) < size
@@ -122,12 +122,12 @@ class TextFile(GridFile):
                     text = decoder.decode(raw + ahead if last else raw, last).encode()
                 except UnicodeDecodeError as error:
                     before = error.object[: error.start].decode(encoding, "replace")
-                    line += len(re.findall("\r\n?|\n", before))
+                    line = 1 + len(re.findall("\r\n?|\n", before))
+                    line += sum(text.count(b"\n") for text, _ in islice(self._texts(), done))
                     raise self._undecodable(line, f"it is not {error.encoding.upper()}") from error
                 yield text, 1 if last else 0.99 * file.tell() / file.size()
                 if last:
                     return
-                line += count_lines(text)
                 raw = ahead
 
     def _undecodable(self, line: int, reason: str) -> UnreadableFile:
