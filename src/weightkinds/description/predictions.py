@@ -26,7 +26,7 @@ def predicted(used: Used, name: str, model: Any, family: Family) -> Array:
     columns = _by_outcome(given, family.outcomes, subject) if family.outcomes else [given]
     means = np.array([_aligned(used, column, subject) for column in columns])
     low, high = family.bounds
-    good = np.isfinite(means) & (means > low if family.positive else means >= low) & (means <= high)
+    good = family.allows(means)
     demand = "a finite number"
     if high < np.inf:
         demand = f"from {low:g} to {high:g}"

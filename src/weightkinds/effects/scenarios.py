@@ -85,7 +85,7 @@ class Scenarios:
         read = {name for term in terms for index in term for name in formula.factors[index].columns}
         if not self.slope and read | {self.model.offset} <= changed | {None}:
             frame = frame[:1]  # What moves is the same in every row.
-        working, sums = self._working(fixed), [units.sum(keepdims=True)]
+        working, sums = self.model.working(fixed), [units.sum(keepdims=True)]
         for start in range(0, len(self.settings), _SCENARIOS_IN_A_SWEEP):
             settings = self.settings[start : start + _SCENARIOS_IN_A_SWEEP]
             scenes = [self._scene(frame, fixed, moving, setting) for setting in settings]
@@ -111,10 +111,7 @@ class Scenarios:
             where = f" where {where}" if where else ""
             raise InvalidModel(f"There is no average{where}: {fault.demand}.") from None
         estimable = _vanish(model.null, fixed, design) and (not slope or _vanish(model.null, slope))
-        return _Scene(self._working(design), offset, slope and self._working(slope), estimable)
-
-    def _working(self, design: Design) -> Design:
-        return self.model.basis.apply(design.select(self.model.kept))
+        return _Scene(model.working(design), offset, slope and model.working(slope), estimable)
 
     def _sweep(self, fixed: Design, scenes: list[_Scene], units: Array) -> Array:
         model, count = self.model, self.model.family.predictors
@@ -177,9 +174,8 @@ def _vanish(null: Array, *designs: Design) -> bool:
 
 
 def _require_possible(model: Model, mean: Array) -> None:
-    low, high = model.family.bounds
     for extreme in (mean.min(), mean.max()):
-        if not (np.isfinite(extreme) and low <= extreme <= high):
+        if not model.family.allows(extreme):
             raise Unsupported(
                 f"The {model.link.name} link gives a row the impossible mean {extreme:.4g} there: "
                 "the model does not reach that far."

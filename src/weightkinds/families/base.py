@@ -162,6 +162,12 @@ class Family(ABC):
         """Whether the kernel is concave in η. If not, a fit searches for the highest maximum."""
         return False
 
+    def allows(self, mean: Array) -> Array:
+        """Marks the means that it can have."""
+        low, high = self.bounds
+        above = mean > low if self.positive else mean >= low
+        return np.asarray(np.isfinite(mean) & above & (mean <= high))
+
     def takes(self, records: Records) -> bool:
         """Whether it is a distribution for these records. A `Summary` needs a word of its own."""
         return isinstance(records, self.records) and records.scatter is None

@@ -102,6 +102,10 @@ class Model:
         """Whether each level of a factor has one coefficient, so that it can be eliminated."""
         return self.family.predictors == 1 and self.family.coefficients(["1"], 0).matrix is None
 
+    def working(self, design: Design) -> Design:
+        """A design without its aliased columns, in the basis in which sums are taken."""
+        return self.basis.apply(design.select(self.kept))
+
     def stack(self, design: Design) -> Stack:
         return Stack(design, self.family.predictors, self.family.constants, self.eliminates)
 

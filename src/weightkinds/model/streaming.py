@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from weightkinds.batches import Batches, Item, Other, Result
@@ -97,7 +96,4 @@ def _in_block(report: Report, data: Dataset[Layout], rows: int) -> Report:
     """A report on the rows that were chosen from a block, as one on the block."""
     if len(data) == rows:
         return report
-    places, broken = data.frame.index.to_numpy(), np.zeros(rows, bool)
-    broken[places] = report.broken
-    moved = [replace(v, rows=tuple(places[list(v.rows)].tolist())) for v in report.violations]
-    return Report.of(report.layout, rows, moved, [broken])
+    return Report.of(report.layout, rows, [], []).with_faults(report, data.frame.index.to_numpy())

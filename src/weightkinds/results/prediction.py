@@ -53,7 +53,7 @@ def linear(model: Model, working_coef: Array, frame: pd.DataFrame) -> Linear:
     except BadRows as fault:
         raise invalid_rows(frame, model.layout, [fault]) from None
     _require_estimable(design, model.null)
-    working = model.basis.apply(design.select(model.kept))
+    working = model.working(design)
     return Linear(frame, model.stack(working), model.eta(working, offset, working_coef))
 
 
@@ -166,9 +166,7 @@ class Request:
         return {name: size * values for name, values in columns.items()}
 
     def _possible(self, mean: Array) -> Array:
-        family, (low, high) = self.model.family, self.model.family.bounds
-        possible = np.isfinite(mean) & (mean > low if family.positive else mean >= low)
-        if (impossible := np.asarray(~(possible & (mean <= high)).all(axis=0))).any():
+        if (impossible := np.asarray(~self.model.family.allows(mean).all(axis=0))).any():
             row = first_rows(impossible)[0]
             if self.lenient:
                 return np.where(impossible, np.nan, mean)
