@@ -3,7 +3,9 @@ import csv
 import gzip
 import lzma
 import re
+import struct
 import zipfile
+from itertools import starmap
 
 import numpy as np
 import openpyxl
@@ -497,3 +499,53 @@ def test_what_only_xlsx_can_tell_is_refused_in_other_workbooks(tmp_path, cell, c
     assert wk.read(sound, layout).frame.p.item() == 20
     with pytest.raises(wk.UnreadableFile, match=cause):
         wk.read(open_document(tmp_path / "b.ods", cell), layout)
+
+
+def binary_workbook(path, rows, merged=(), last_row=None):
+    """An .xlsb file, record by record. None is the error #REF!, and "" is no cell."""
+
+    def record(kind, body=b""):
+        return (
+            bytes([kind] if kind < 128 else [kind % 128 + 128, kind // 128])
+            + bytes([len(body)])
+            + body
+        )
+
+    def text(words):
+        return struct.pack("<I", len(words)) + words.encode("utf-16-le")
+
+    def cell(column, value):
+        place = struct.pack("<2I", column, 0)
+        if isinstance(value, str):
+            return record(6, place + text(value)) if value else b""
+        return (
+            record(3, place + b"\x17")
+            if value is None
+            else record(5, place + struct.pack("<d", value))
+        )
+
+    extent = struct.pack("<4I", 0, last_row or len(rows) - 1, 0, len(rows[0]) - 1)
+    sheet = record(129) + record(148, extent) + record(145)
+    for place, row in enumerate(rows):
+        sheet += record(0, struct.pack("<I13x", place)) + b"".join(starmap(cell, enumerate(row)))
+    ranges = b"".join(record(176, struct.pack("<4I", *each)) for each in merged)
+    sheet += record(146) + record(177, struct.pack("<I", len(merged))) + ranges + record(178)
+    tab = record(156, struct.pack("<2I", 0, 1) + text("r1") + text("a"))
+    link = '<Relationship Id="r1" Target="worksheets/sheet1.bin"/>'
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(
+            "xl/workbook.bin", record(131) + record(143) + tab + record(144) + record(132)
+        )
+        archive.writestr("xl/_rels/workbook.bin.rels", f"<Relationships>{link}</Relationships>")
+        archive.writestr("xl/worksheets/sheet1.bin", sheet + record(130))
+    return path
+
+
+def test_a_binary_workbook(tmp_path):
+    path, rows = tmp_path / "t.xlsb", [["g", "y"], ["a", 1], ["", 2]]
+    frame = wk.read_table(binary_workbook(path, rows, merged=[(1, 2, 0, 0)]))
+    assert frame.to_numpy().tolist() == [["a", 1], ["a", 2]]
+    with pytest.raises(wk.InvalidData, match="#REF"):
+        wk.read(binary_workbook(path, [*rows, [None, None]]), wk.Count("y"))
+    with pytest.raises(wk.OversizedFile, match="row 1,000,001"):
+        wk.read_table(binary_workbook(path, [["y", *[""] * 30]], last_row=10**6))
