@@ -549,3 +549,8 @@ def test_a_binary_workbook(tmp_path):
         wk.read(binary_workbook(path, [*rows, [None, None]]), wk.Count("y"))
     with pytest.raises(wk.OversizedFile, match="row 1,000,001"):
         wk.read_table(binary_workbook(path, [["y", *[""] * 30]], last_row=10**6))
+
+
+@pytest.mark.parametrize("end", ["", ",", ";"])
+def test_a_blank_line_is_no_row_of_a_single_column(save, end):
+    assert wk.read_table(save(f"y\n1{end}\n\n2{end}\n3{end}\n\n")).y.tolist() == [1, 2, 3]

@@ -153,7 +153,7 @@ class TextFile(GridFile):
             # A last line that is short and has no end may be what is left of a row.
             notes *= piece.ended or notes > 1
             piece = piece.filter(np.arange(len(places)) < len(places) - notes)
-        if self._fields == 1:  # Arrow could not tell an empty line from "".
+        if len(self.names) == 1:  # Arrow could not tell an empty line from "".
             piece = piece.filter(pc.binary_length(piece.rows).to_numpy() > 1)
         # Arrow works in blocks that fit the processor's cache, but a row must fit a block.
         size = max(1 << 20, self._fields << 12)
