@@ -106,6 +106,7 @@ def test_large_frames_stack_as_pandas_would_stack_them(monkeypatch):
             "level": pd.Categorical(["u", "v"]),
         }
     )
-    second = first.assign(widened=[0.5, 1], gaps=pd.array([None, 3], "Int64")).iloc[:, ::-1]
-    expected = pd.concat([first, second], ignore_index=True)
-    pd.testing.assert_frame_equal(concatenate([first, second]), expected)
+    first = first.assign(truth=True).rename_axis(columns="columns")
+    second = first.assign(widened=[0.5, 1], gaps=pd.array([None, 3], "Int64"), truth=2)
+    for frames in ([first, second], [first, second.iloc[:, ::-1]], [first.iloc[:, 1:], second]):
+        pd.testing.assert_frame_equal(concatenate(frames), pd.concat(frames, ignore_index=True))

@@ -44,17 +44,18 @@ def concatenate(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
             for frame in frames:
                 frame[name] = frame[name].cat.set_categories(union)
     names = frames[0].columns
-    if sum(map(len, frames)) <= BLOCK_ROWS or names.empty or not names.is_unique:
+    alike = names.is_unique and all(names.equals(frame.columns) for frame in frames)
+    if sum(map(len, frames)) <= BLOCK_ROWS or names.empty or not alike:
         return pd.concat(frames, ignore_index=True)
     columns = in_parallel(_stacked, ([frame[name] for frame in frames] for name in names))
-    return assemble(dict(zip(names, columns, strict=True)), list(names))
+    return assemble(dict(enumerate(columns)), []).set_axis(names, axis="columns")
 
 
 def _stacked(pieces: Sequence["pd.Series[Any]"]) -> Any:
     """`pd.concat` has one thread, and spends most of its time on page faults."""
     dtype = pieces[0].dtype
     if not isinstance(dtype, np.dtype) or any(piece.dtype != dtype for piece in pieces):
-        return pd.concat(pieces, ignore_index=True).array
+        return pd.concat([piece.to_frame(0) for piece in pieces], ignore_index=True)[0].array
     values = empty(sum(map(len, pieces)), dtype)
     return np.concatenate([piece.to_numpy() for piece in pieces], out=values)
 
