@@ -160,7 +160,11 @@ def fit_partitions(
     partitions = cache(lambda: _kept_if_room(frame.to_delayed()))
     batches: Any = Streamed(lambda each: _fold(partitions(), each.of_block, each.merge), examine)
     most_cells = _MOST_GATHERED if all_rows else _MOST_SENT
-    return fit_batches(batches, batches.head(frame._meta), terms, most_cells, **options)
+    try:
+        return fit_batches(batches, batches.head(frame._meta), terms, most_cells, **options)
+    except BaseException:
+        partitions.cache_clear()  # The traceback would hold them on the workers.
+        raise
 
 
 def fold_partitions(

@@ -111,6 +111,15 @@ def test_a_cluster_with_room_reads_each_partition_once(memory, once, streaming, 
     assert ({log.read_text() for log in tmp_path.iterdir()} == {"."}) == once
 
 
+def test_a_refused_fit_leaves_nothing_on_the_cluster(streaming):
+    frame = dd.from_pandas(FRAME.assign(hit=1 * (FRAME.x > 1)), npartitions=3)
+    with Client(n_workers=1, processes=False, dashboard_address=None) as client:
+        with pytest.raises(wk.NotEstimable) as refusal:
+            wk.dask.fit(frame, wk.Bernoulli("hit"), "x")
+        assert refusal.value.terms
+        assert not any(client.refcount.values())
+
+
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_the_command_streams_a_file(name, cli, streaming):
     wk.write(data := wk.validate(FRAME, COUNTS), name)
