@@ -108,5 +108,5 @@ def test_large_frames_stack_as_pandas_would_stack_them(monkeypatch):
     )
     first = first.assign(truth=True).rename_axis(columns="columns")
     second = first.assign(widened=[0.5, 1], gaps=pd.array([None, 3], "Int64"), truth=2)
-    for frames in ([first, second], [first, second.iloc[:, ::-1]], [first.iloc[:, 1:], second]):
-        pd.testing.assert_frame_equal(concatenate(frames), pd.concat(frames, ignore_index=True))
+    for pair in ([first, second], [first, second.iloc[:, ::-1]], [first.iloc[:, 1:], second]):
+        pd.testing.assert_frame_equal(concatenate(pair), pd.concat(pair, ignore_index=True))

@@ -197,3 +197,15 @@ def test_the_short_cuts_of_a_large_fit_change_no_result(link, seed, monkeypatch)
     np.testing.assert_allclose(quick.coef, plain.coef, rtol=0, atol=1e-9)
     np.testing.assert_allclose(quick.se, plain.se, rtol=1e-8)
     assert quick.log_kernel == pytest.approx(plain.log_kernel, rel=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_large_fit_near_the_simpler_model_finds_the_same_top(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": random.normal(size=70_000)})
+    data = wk.validate(frame.assign(y=random.poisson(np.exp(frame.x / 3))), wk.Count("y"))
+    quick = wk.fit(data, "x", family="negative_binomial")
+    monkeypatch.setattr("weightkinds.model.batch.Patterns.sample", lambda *_: None)
+    plain = wk.fit(data, "x", family="negative_binomial")
+    assert 1 / quick.parameters["theta"] == pytest.approx(1 / plain.parameters["theta"], abs=1e-8)
+    assert quick.log_likelihood == pytest.approx(plain.log_likelihood, rel=1e-13)

@@ -23,6 +23,8 @@ _MOST_STEPS = 60
 _NOISE = 1e-5  # Derivatives by differences keep about ten digits, and a flat top loses more.
 _LAST_STEP = 1e-6  # After so short a step of Newton's, about its square is left.
 _BEYOND_THE_STARTS = 8.0  # On the unbounded scale. A climb that goes further is running away.
+_POSITIONS_SCANNED = 20
+_CLEARLY_HIGHER = 10.0  # In log-likelihood.
 
 
 @dataclass(frozen=True)
@@ -68,15 +70,51 @@ def tune(
 
 
 def _from_sample(likelihood: Likelihood, sample: Likelihood, family: Family) -> Tuned | None:
-    """Where a sample has a top inside the bounds, that of all the rows is near."""
+    """Where a sample has its top, that of all the rows is near."""
     try:
         rough = _best(sample, family, None)
+        if rough is None or not rough.arrived:
+            return None
+        # A climb towards a limit takes dozens of passes, and a look from the limit only a few.
+        if family.discrete and len(family.free) == 1:
+            for member in _at_limits(family):
+                simpler = _best(sample, member, rough.coef)
+                if simpler and _height(rough) - _height(simpler) < _CLEARLY_HIGHER:
+                    return _from_limit(likelihood, family, _best(likelihood, member, simpler.coef))
     except NotEstimable:
         return None
-    if rough is None or not rough.arrived or rough.joint.family != family:
+    if rough.joint.family != family:
         return None
     found = _climb(likelihood, rough.joint, rough.point.coef)
     return found if found and found.arrived else None
+
+
+def _from_limit(likelihood: Likelihood, family: Family, simpler: Tuned | None) -> Tuned | None:
+    """The `simpler` model, unless its coefficients do better at some value of the parameter."""
+    if simpler is None or not simpler.arrived:
+        return None
+    joint, model = Joint(family), likelihood.model
+    starts = _starting_positions(joint, 1.0)
+    ends = starts.min() - _BEYOND_THE_STARTS, starts.max() + _BEYOND_THE_STARTS
+    positions = np.linspace(*ends, _POSITIONS_SCANNED)[:, None]
+    scan = partial(_densities, model, model.change.to_working(simpler.coef), joint, positions)
+    heights = np.nan_to_num(likelihood.batches.fold(scan, add), nan=-np.inf)
+    if heights.max() <= _height(simpler) + _rounding(simpler):
+        return simpler
+    found = _climb(likelihood, joint, np.append(simpler.coef, positions[heights.argmax()]))
+    return found if found and found.arrived else None
+
+
+def _starting_positions(joint: Joint, dispersion: float) -> Array:
+    values = product(*(joint.family.extra[name].starts for name in joint.family.free))
+    with np.errstate(all="ignore"):
+        return np.array([joint.position(each, dispersion) for each in values])
+
+
+def _at_limits(family: Family) -> list[Family]:
+    """The simpler families that it becomes at a limit of one free parameter."""
+    limits = {name: family.extra[name].limit for name in family.free}
+    return [family.at(**{name: limit}) for name, limit in limits.items() if limit is not None]
 
 
 def _best(
@@ -88,22 +126,18 @@ def _best(
     """The highest of the tops inside the bounds, and of those at each parameter's limit."""
     joint, first = Joint(family), likelihood.under(family.provisional())
     coef = ascent(first, start, if_slow)[-1]
-    values = list(product(*(family.extra[name].starts for name in family.free)))
     working, dispersion = first.model.change.to_working(coef), 1.0
     if not family.discrete:
         pearson, records = first.batches.fold(partial(_pearson, first.model, working), add)
         dispersion = pearson / records
-    with np.errstate(all="ignore"):
-        positions = np.array([joint.position(each, dispersion) for each in values])
+    positions = _starting_positions(joint, dispersion)
     scan = partial(_densities, first.model, working, joint, positions)
     heights = np.nan_to_num(first.batches.fold(scan, add), nan=-np.inf)
     chosen = dict.fromkeys([int(heights.argmax()), 0])
     found = [_climb(likelihood, joint, np.append(coef, positions[k]), positions) for k in chosen]
     best = max(filter(None, found), key=_height, default=None)
-    for name in family.free:
-        limit = family.extra[name].limit
-        member = family.at(**{name: limit})
-        if limit is None or (member.positive and first.batches.fold(_has_zeros, any)):
+    for member in _at_limits(family):
+        if member.positive and first.batches.fold(_has_zeros, any):
             continue
         simpler = _best(likelihood, member, coef)
         if simpler and (best is None or _height(simpler) >= _height(best) - _rounding(best)):
