@@ -11,6 +11,7 @@ from scipy.optimize import linprog
 from tables import table
 
 import weightkinds as wk
+from weightkinds.fitting.climbing import summit
 
 GROUPS, TRIALS, VALUES = wk.Binomial("y", trials="n"), wk.Bernoulli("y"), wk.Measurement("y")
 
@@ -373,3 +374,20 @@ def test_counts_too_uneven_for_a_float_are_refused_for_that(ordered):
     counts = [[2, 6, 7], [4, 10**15, 10**15], [5, 7, 8]]
     with pytest.raises(wk.NotEstimable, match="Rounding error hides the maximum"):
         wk.fit(outcomes(counts, ordered), "x")
+
+
+@pytest.mark.parametrize(("link", "far"), [("logit", -200), ("probit", -20)])
+def test_a_step_of_any_length_is_cut_down_until_it_gains(link, far):
+    """From this start the second level has almost no weight, and its step is beyond 10⁸⁰."""
+
+    class OneClimb:
+        name, supports = "one climb", wk.Support(models={("binomial", link)})
+
+        def solve(self, problem):
+            return wk.Solution(summit(problem, np.array([0.0, far]))[0].coef)
+
+    frame = pd.DataFrame({"g": ["a", "b"], "k": [40, 3], "n": [100, 10]})
+    fit = wk.fit(
+        wk.validate(frame, wk.Binomial("k", trials="n")), "g", link=link, fitter=OneClimb()
+    )
+    np.testing.assert_allclose(fit.predict(), [0.4, 0.3], rtol=1e-9)

@@ -11,7 +11,7 @@ from weightkinds.model.likelihood import Likelihood
 _MOST_STEPS = 200
 _STEPS_FROM_A_GIVEN_START = 30
 _STEPS_BEFORE_SUSPICION = 12
-_HALVINGS = 40
+_HALVINGS, _FARTHEST = 40, 1e6
 _CLOSE = 3e-4  # In standard errors.
 _MOST_NOISE, _STEPS_NEAR = 1e-4, 8
 
@@ -43,7 +43,7 @@ def lost_in_rounding() -> NotEstimable:
     return NotEstimable(
         "Rounding error hides the maximum: a coefficient rests on rows or outcomes that others "
         "outweigh by more than the digits of a float can hold.\n"
-        "Hint: merge rare outcomes, or fit fewer terms."
+        "Hint: merge rare outcomes, fit fewer terms, or pass start=."
     )
 
 
@@ -103,10 +103,14 @@ def climb(
 
 def _step(likelihood: Likelihood, point: Evaluation, observed: bool) -> Evaluation | None:
     """Halve the step until the kernel does not fall by more than its rounding error."""
-    floor = point.log_kernel - 1e-12 * abs(point.log_kernel) - 1e-9 * point.decrement**2
+    floor = point.log_kernel - 1e-12 * abs(point.log_kernel)
+    if point.movement < 1:
+        floor -= 1e-9 * point.decrement**2
     step = point.step + likelihood.shortfall(point)
-    for halvings in range(_HALVINGS):
-        trial = _evaluate(likelihood, point.coef + step / 2**halvings, observed, floor)
+    # Where some rows have almost no weight left, the step can be too long by any factor.
+    longest = _FARTHEST / max(point.movement, _FARTHEST)
+    for length in [1.0, *(longest / 2**halvings for halvings in range(1, _HALVINGS))]:
+        trial = _evaluate(likelihood, point.coef + length * step, observed, floor)
         if not trial.singular and (trial.log_kernel >= floor or point.movement < 1e-5):
             return trial
     return None
