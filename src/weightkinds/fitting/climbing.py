@@ -1,7 +1,7 @@
 """Fisher scoring with step control."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import count, islice
 
 from weightkinds.blocks import Array
 from weightkinds.errors import NotEstimable
@@ -79,22 +79,29 @@ def climb(
     Steps smaller than `noise` that stop shrinking are taken for rounding error.
     """
     point: Evaluation | None = _evaluate(likelihood, start, observed, -float("inf"))
-    before, newton, model = float("inf"), observed, likelihood.model
-    distance, steps_near = float("inf"), 0
+    family, newton = likelihood.model.family, observed
+    concave = family.concave(likelihood.model.link)
     near = 1e-9 if likelihood.sample is None else FORESEEN
-    while point is not None and not point.singular:
-        movement = point.movement
+    before, distance, steps_near = float("inf"), float("inf"), 0
+    for steps in count():
+        if point is None or point.singular:
+            return
+        movement, close = point.movement, point.decrement < _CLOSE
         slow = movement > before / 10
         # Newton's method slows down this near the top only when rounding error is all that is left.
         arrived = point.settled or (newton and slow and movement < noise)
         # Beside a tiny probability even so short a step can be a standard error, and it is taken.
-        close = point.decrement < _CLOSE
-        arrived = arrived and (close or point.decrement >= distance or not model.family.discrete)
+        if family.discrete and not close and point.decrement < distance:
+            arrived = False
         # Very uneven weights make more noise, in which the steps wander about the top.
-        steps_near += close and movement < _MOST_NOISE
+        if close and movement < _MOST_NOISE:
+            steps_near += 1
         yield point, arrived or steps_near == _STEPS_NEAR
         # Off the canonical link, scoring can crawl or circle. The observed information cures both.
-        newton = newton or (movement < 1 and (slow or model.family.concave(model.link)))
+        if movement < 1:
+            newton = newton or slow or concave
+        elif steps >= _STEPS_BEFORE_SUSPICION:
+            newton = newton or concave
         # Errors need the expected information, so a step that should be the last finds that.
         last = not slow and movement * (movement / before) ** 2 < near
         before, distance = movement, point.decrement
