@@ -161,10 +161,10 @@ def group(frame: pd.DataFrame, columns: Sequence[Any]) -> Groups:
     if size < 2**63:
         return Groups(_combine(keys, rows, size), size)
     coded = [key for key in keys if key.size < 2**64]
-    columns = [key.codes for key in keys]
+    numbers = [key.codes for key in keys]
     if len(coded) > 1 and (size := prod(key.size for key in coded)) < 2**63:
-        columns = [_combine(coded, rows, size), *(key.codes for key in keys if key.size == 2**64)]
-    first = first_equal_rows(columns)
+        numbers = [_combine(coded, rows, size), *(key.codes for key in keys if key.size == 2**64)]
+    first = first_equal_rows(numbers)
     is_first = fill(lambda b: first[b] == np.arange(b.start, b.stop), rows, bool, CACHED_ROWS)
     return Groups(first, rows, np.flatnonzero(is_first))
 

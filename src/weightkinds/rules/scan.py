@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from math import isnan
 from typing import Any
 
@@ -129,12 +130,12 @@ class Scan:
             return
         columns = {name: self.numbers(name).values for r in rules.values() for name in r.columns}
         ends = {p: _telling_ends(r, columns[r.columns[0]].dtype) for p, r in rules.items()}
-        unsure = [place for place in rules if ends[place] != []]
+        unsure = {place: each for place, each in ends.items() if each is not None}
 
         def broken_in(block: slice) -> set[int]:
             parts = {name: values[block] for name, values in columns.items()}
             found: dict[tuple[str, str], Any] = {}
-            return {p for p in unsure if _is_broken(rules[p], parts, ends[p], found)}
+            return {p for p, its in unsure.items() if _is_broken(rules[p], parts, its, found)}
 
         rows = self._rows
         blocks = over_blocks(broken_in, rows, _ROWS_IN_CACHE) if rows and unsure else ()
@@ -149,25 +150,26 @@ class Scan:
 
 
 def _telling_ends(rule: Rule, dtype: np.dtype[Any]) -> list[str] | None:
-    """Which of a column's "min" and "max" settle the rule. None if every value must be judged.
+    """Which of a column's "min" and "max" settle the rule: neither, if each value must be judged.
 
-    An end tells nothing if the furthest value that the type can hold on that side passes.
+    An end tells nothing if the furthest value that the type can hold on that side passes. The
+    result is None if every value of the type does.
     """
     whole = dtype.kind in "iu"
     if not rule.interval or (rule.interval == "integer" and not whole):
-        return None
+        return []
     limits = [np.iinfo(dtype).min, np.iinfo(dtype).max] if whole else [-np.inf, np.inf]
-    low, high = rule.breaks(np.array(limits, float)).tolist()
-    # Either end shows a NaN.
-    return ["min"] * low + ["max"] * high or ([] if whole else ["min"])
+    if ends := list(compress(["min", "max"], rule.breaks(np.array(limits, float)))):
+        return ends
+    return None if whole else ["min"]  # Either end shows a NaN.
 
 
 def _is_broken(
-    rule: Rule, parts: dict[str, Array], ends: list[str] | None, found: dict[tuple[str, str], Any]
+    rule: Rule, parts: dict[str, Array], ends: list[str], found: dict[tuple[str, str], Any]
 ) -> bool:
     """`found` keeps the ends of these parts for the other rules."""
     name = rule.columns[0]
-    for end in ends or ():
+    for end in ends:
         if (name, end) not in found:
             found[name, end] = getattr(parts[name], end)()
     if ends and not isnan(found[name, ends[0]]):
