@@ -1,6 +1,7 @@
 """A fit in passes, over a file or a Dask frame, is the fit in memory."""
 
 import json
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +26,7 @@ FRAME = (
     )
     .sort_values(["g", "x"], ignore_index=True)
 )
+ONE_WORKER = {"n_workers": 1, "processes": False, "dashboard_address": "127.0.0.1:0"}
 COUNTS, GROUPS = wk.Count("k", exposure="t", frequency="f"), wk.Binomial("s", trials="m")
 GRADES = wk.Categorical("grade", levels=["poor", "fair", "good", "top"])
 SITES = wk.Survey("pw", strata="stratum", cluster="site", population="sites")
@@ -103,8 +105,7 @@ def test_a_cluster_with_room_reads_each_partition_once(memory, once, streaming, 
         return FRAME[start : start + 10]
 
     frame = dd.from_map(read, range(0, len(FRAME), 10), meta=FRAME[:0])
-    options = {"n_workers": 1, "processes": False, "dashboard_address": None}
-    with Client(memory_limit=memory, **options):
+    with Client(memory_limit=memory, **ONE_WORKER):
         assert_same(
             wk.dask.fit(frame, GROUPS, "x"), wk.fit(wk.validate(FRAME, GROUPS), "x"), SHARED
         )
@@ -113,11 +114,14 @@ def test_a_cluster_with_room_reads_each_partition_once(memory, once, streaming, 
 
 def test_a_refused_fit_leaves_nothing_on_the_cluster(streaming):
     frame = dd.from_pandas(FRAME.assign(hit=1 * (FRAME.x > 1)), npartitions=3)
-    with Client(n_workers=1, processes=False, dashboard_address=None) as client:
+    with Client(**ONE_WORKER) as client:
         with pytest.raises(wk.NotEstimable) as refusal:
             wk.dask.fit(frame, wk.Bernoulli("hit"), "x")
         assert refusal.value.terms
-        assert not any(client.refcount.values())
+        deadline = time.monotonic() + 20  # The scheduler hears of a release a moment later.
+        while client.who_has() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not client.who_has()
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
