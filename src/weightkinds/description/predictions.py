@@ -37,7 +37,7 @@ def predicted(used: Used, name: str, model: Any, family: Family) -> Array:
         demand += ", and add up to 1 over the outcomes"
     shown = dict(zip(family.outcomes or [name], means, strict=True))
     demand = f"the prediction {quote(name)} must be {demand}"
-    used.require(good.all(axis=0), "possible-mean", demand, shown)
+    used.require(np.asarray(good.all(axis=0)), "possible-mean", demand, shown)
     return means
 
 

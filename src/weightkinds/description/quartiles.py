@@ -67,7 +67,7 @@ def _cells(values: Array, codes: Array, count: int, bins: int) -> Array:
     scale = min(bins / (high - low), 1e300) if high > low else 1.0
 
     def numbered(block: slice) -> Array:
-        places = values[block] - low
+        places: Array = values[block] - low
         places *= scale
         places.clip(0, bins - 1, out=places)
         return places if count == 1 else places.astype(np.intp) + bins * codes[block]

@@ -36,7 +36,7 @@ class Piece:
     @cached_property
     def rows(self) -> pa.Array:
         """Each row as bytes. Most pieces are parsed whole, and never need this."""
-        quotes = _places(self.text, '"') if self.multiline else []
+        quotes = _places(self.text, '"') if self.multiline else np.zeros(0, int)
         starts = _row_starts(self.text, quotes)[0]
         buffers = [None, pa.py_buffer(starts), pa.py_buffer(self.text)]
         return pa.Array.from_buffers(pa.large_binary(), len(self.lines), buffers)
@@ -51,7 +51,7 @@ def _places(text: Any, character: str) -> Array:
     return np.flatnonzero(np.frombuffer(text, np.uint8) == ord(character))
 
 
-def _row_starts(text: Any, quotes: Any) -> tuple[Array, Array]:
+def _row_starts(text: Any, quotes: Array) -> tuple[Array, Array]:
     """Where each row starts and the last ends, and how many lines come before each such place."""
     starts = np.concatenate([[0], _places(text, "\n") + 1])
     # A break after an odd number of quotes is inside a field.

@@ -19,7 +19,8 @@ class LayoutSchema:
     def get_backend(cls, *arguments: Any, **options: Any) -> Any:
         """Pandera registers its backends for its own classes, and not for their subclasses."""
         theirs: Any = cls.__mro__[cls.__mro__.index(LayoutSchema) + 1]
-        return _scanning(type(theirs.get_backend(*arguments, **options)))()
+        backend: type = type(theirs.get_backend(*arguments, **options))
+        return _scanning(backend)()
 
     def __repr__(self) -> str:
         return printable_lines(super().__repr__() + self._column_checks())
