@@ -20,6 +20,8 @@ def quartiles(
     If the weights are `counted`, these are NumPy's quartiles of the repeated values. Other weights
     have no "next value" to interpolate to, so each is the least value that reaches its share.
     """
+    if weight is None and len(groups) == 1:
+        return _of_one_group(values)
     codes = groups.codes
     if worth_pooling(pd.DataFrame({0: values}, copy=False), [0]):
         keys = {0: codes, 1: values} if len(groups) > 1 else {1: values}
@@ -32,6 +34,17 @@ def quartiles(
     ranks = np.vstack([np.floor(places), np.ceil(places)]) + 1
     below, above = np.split(_reaching(ranks, values, codes, weight), 2)
     return np.asarray(below + (above - below) * (places % 1))
+
+
+def _of_one_group(values: Array) -> Array:
+    """`np.quantile`, one rank at a time: only so does NumPy select with vector instructions."""
+    rest, found, start = fill(values.__getitem__, len(values), float), [], 0
+    for place in _SHARES[:, 0] * (len(values) - 1):
+        rest[start:].partition(int(place) - start)
+        start = int(place)
+        above = rest[start + 1 :].min() if place % 1 else rest[start]
+        found.append([rest[start] + (above - rest[start]) * (place % 1)])
+    return np.array(found)
 
 
 def _reaching(targets: Array, values: Array, codes: Array, weight: Array | None) -> Array:
