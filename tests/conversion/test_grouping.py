@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from weightkinds.grouping import sorting
+from weightkinds.grouping import hashing
 from weightkinds.grouping.groups import group
 from weightkinds.grouping.keys import key_of
 
@@ -68,8 +68,8 @@ def test_every_way_of_grouping_agrees_with_pandas(frame, names):
 
 
 def test_rows_that_only_share_a_hash_stay_apart(frame, monkeypatch):
-    hashes = sorting._hashes
-    monkeypatch.setattr(sorting, "_hashes", lambda columns: hashes(columns) >> 63 << 63)
+    hashes = hashing._hashes
+    monkeypatch.setattr(hashing, "_hashes", lambda columns: hashes(columns) >> 63 << 63)
     assert all(key_of(frame[name]).size == 2**64 for name in ("floats", "ids", "int32"))
     assert_as_pandas(frame, ["floats", "days"])
 

@@ -11,8 +11,8 @@ import pandas as pd
 
 from weightkinds.blocks import BLOCK_ROWS, CACHED_ROWS, Array, empty, fill, over_blocks
 from weightkinds.caching import cached_property
+from weightkinds.grouping.hashing import first_equal_rows
 from weightkinds.grouping.keys import Key, key_of, number_key
-from weightkinds.grouping.sorting import first_equal_rows
 
 _SMALL_TABLE = 1 << 12
 
