@@ -69,7 +69,7 @@ def test_every_way_of_grouping_agrees_with_pandas(frame, names):
 
 def test_rows_that_only_share_a_hash_stay_apart(frame, monkeypatch):
     hashes = hashing._hashes
-    monkeypatch.setattr(hashing, "_hashes", lambda columns: hashes(columns) >> 63 << 63)
+    monkeypatch.setattr(hashing, "_hashes", lambda columns, seed: hashes(columns, seed) >> 63 << 63)
     assert all(key_of(frame[name]).size == 2**64 for name in ("floats", "ids", "int32"))
     assert_as_pandas(frame, ["floats", "days"])
 

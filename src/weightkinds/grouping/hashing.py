@@ -1,7 +1,8 @@
-"""Group rows of many patterns by sorting their hashes.
+"""Group rows of many patterns by their hashes.
 
-A hash table of millions of entries misses the processor's cache at every row. NumPy's sort of
-plain integers reads memory in order, uses vector instructions and releases the interpreter's lock.
+A table that grows misses the processor's cache at every row, and waits for each miss. A fixed one
+is written and read in whole blocks, whose misses overlap. Sorting the hashes is as fast on some
+processors, but takes three times as long on others.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import CACHED_ROWS, Array, fill, over_blocks
+from weightkinds.blocks import CACHED_ROWS, Array, empty, over_blocks
 from weightkinds.grouping.keys import MIXER, bits
 
 
@@ -17,44 +18,39 @@ def first_equal_rows(columns: Sequence[Array]) -> Array:
     """For each row, the first row that has the same numbers in every column."""
     columns = [np.ascontiguousarray(column) for column in columns]
     rows = len(columns[0])
-    row_bits = np.uint64((1 << rows.bit_length()) - 1)
+    width, narrow = (3 * rows // 2).bit_length(), np.int32 if rows < 2**31 else np.int64
+    table, first = empty(1 << width, narrow), empty(rows, narrow)
 
-    # Each word has a hash above and its row below, so one sort of values orders both.
-    def packed(block: slice) -> Array:
-        hashes = _hashes([column[block] for column in columns])
-        return np.asarray(
-            (hashes & ~row_bits) | np.arange(block.start, block.stop, dtype=np.uint64)
-        )
+    def slots(block: slice) -> Array:
+        hashes = _hashes([column[block] for column in columns], seed=rows)
+        return np.asarray(hashes >> np.uint64(64 - width)).view(np.int64)
 
-    words = fill(packed, rows, np.uint64, CACHED_ROWS)
-    words.sort()
-    narrow = np.int32 if rows < 2**31 else np.int64
-    first = fill(lambda block: np.arange(block.start, block.stop), rows, narrow, CACHED_ROWS)
-
-    def link(block: slice) -> None:
-        """Point each row at the head of its run of equal hashes, which may precede the block."""
-        part = words[block]
-        head = words[words.searchsorted(part[0] & ~row_bits)]
-        follows = np.append(True, (part[1:] ^ part[:-1]) <= row_bits)
-        heads = np.maximum.accumulate(np.where(follows, head, part))
-        later = np.flatnonzero(heads != part)
-        first[(part[later] & row_bits).view(np.int64)] = heads[later] & row_bits
+    def backwards(block: slice) -> tuple[Array, Array]:
+        start, stop = rows - block.stop, rows - block.start
+        numbers = np.arange(stop - 1, start - 1, -1, dtype=narrow)
+        return slots(slice(start, stop))[::-1].copy(), numbers
 
     def unlike(block: slice) -> Array:
-        differs = [bits(column[block]) != bits(column.take(first[block])) for column in columns]
+        first[block] = heads = table.take(slots(block)).astype(np.intp)
+        differs = [bits(column[block]) != bits(column.take(heads)) for column in columns]
         return np.asarray(block.start + np.flatnonzero(np.any(differs, axis=0)))
 
-    list(over_blocks(link, rows, CACHED_ROWS))
-    # Rows that only share a hash with their head are few, and can equal only each other.
+    # A slot keeps what is written last, which is its first row.
+    for places, numbers in over_blocks(backwards, rows, CACHED_ROWS):
+        table[places] = numbers
+    # Rows that only share a slot with its first row can equal only each other.
     strays = np.concatenate(list(over_blocks(unlike, rows, CACHED_ROWS)))
-    if len(strays):
-        keys = [bits(column[strays]) for column in columns]
-        first[strays] = pd.Series(strays).groupby(keys, sort=False).transform("first")
+    rest = [column.take(strays) for column in columns]
+    if len(strays) > rows / 2:  # More rounds would take too long.
+        groups = pd.Series(strays).groupby([bits(column) for column in rest], sort=False)
+        first[strays] = groups.transform("first")
+    elif len(strays):
+        first[strays] = strays.take(first_equal_rows(rest))
     return first
 
 
-def _hashes(columns: Sequence[Array]) -> Array:
-    hashes = np.zeros(len(columns[0]), np.uint64)
+def _hashes(columns: Sequence[Array], seed: int) -> Array:
+    hashes = np.full(len(columns[0]), seed * int(MIXER) % 2**64, np.uint64)
     for column in columns:
         hashes ^= bits(column)
         # Round floats and timestamps end in zeros, so bring their top bits down first.
