@@ -37,6 +37,14 @@ class _Refit(NamedTuple):
     lost: Array
 
 
+class _Progress(NamedTuple):
+    """How far a replicate has gone, the kernel before its latest step, and that step's length."""
+
+    shift: Array
+    kernel: float = -np.inf
+    length: float = 0.0
+
+
 def replicated(survey: Survey, answer: Answer) -> Spread:
     """The replicates that plain steps from the full answer do not settle are fitted one by one."""
     point = answer.point
@@ -92,30 +100,30 @@ def _together(replicates: Sequence[str], answer: Answer) -> dict[str, _Refit]:
         joint = np.append(point.coef, tuned.top[rank:])
         point = prepared.likelihood.under(tuned.joint).evaluate(joint, observed=True)
     root = point.factor.square_root
-    going = dict.fromkeys(replicates, (np.zeros(len(root)), -np.inf, 0.0))
+    going = dict.fromkeys(replicates, _Progress(np.zeros(len(root))))
     for _ in range(_SHARED_STEPS):
         if not going:
             break
-        trials = {name: point.working_coef + root @ shift for name, (shift, *_) in going.items()}
+        trials = {name: point.working_coef + root @ each.shift for name, each in going.items()}
         sums = prepared.batches.fold(partial(_sums, point.model, trials), add)
         for name, (kernel, score, information) in zip(trials, sums, strict=True):
-            shift, earlier, before = going.pop(name)
+            before = going.pop(name)
             finite = np.isfinite(kernel + score.sum() + information.diagonal().sum())
-            if not (finite and kernel >= earlier - 1e-12 * abs(earlier)):
+            if not (finite and kernel >= before.kernel - 1e-12 * abs(before.kernel)):
                 continue
             known, lost = _directions(root, information)
             if not known.size or (lost.size and not may_lose):
                 continue
             step = known @ (score @ root @ known)
-            length = float(np.linalg.norm(step))
+            shift, length = before.shift + step, float(np.linalg.norm(step))
             # What is left after this step is at most about as much smaller again.
-            near = length**2 <= 1e-8 * np.linalg.norm(shift) * before
+            near = length**2 <= 1e-8 * np.linalg.norm(before.shift) * before.length
             # Steps that neither shrink nor raise the kernel are rounding error.
-            stalled = length >= before and kernel - earlier <= 1e-14 * abs(kernel)
+            stalled = length >= before.length and kernel - before.kernel <= 1e-14 * abs(kernel)
             if near or stalled:
-                settled[name] = _Refit(root[:rank] @ (shift + step), root[:rank] @ lost)
+                settled[name] = _Refit(root[:rank] @ shift, root[:rank] @ lost)
             else:
-                going[name] = shift + step, kernel, length
+                going[name] = _Progress(shift, kernel, length)
     return settled
 
 
