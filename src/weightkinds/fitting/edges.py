@@ -55,38 +55,57 @@ def approach(likelihood: Likelihood) -> tuple[Array | None, float | None]:
 
 def start_inside(prepared: Prepared) -> Array | None:
     """Coefficients near the maximum, unless that is on the edge."""
+    model = prepared.likelihood.model
     coef, gap = approach(prepared.likelihood)
     if coef is None:
         nearest = _possible(_holding_off(prepared.likelihood, _SLIVERS[0]))
-        fault = "no coefficients keep every probability between 0 and 1: that of {} reaches {}"
-        _refuse(prepared, nearest, fault, 0.0)
+        fault = (
+            "no coefficients keep every probability between 0 and 1: that of {rows} reaches {edge}"
+        )
+        _refuse_any(prepared, _Near(model, nearest, 0.0), fault)
     elif gap is not None:
-        _refuse(prepared, coef, _greatest_where("is"), 1000 * gap, pressing=True)
+        _refuse_any(prepared, _Near(model, coef, 1000 * gap, pressing=True), _greatest_where("is"))
     return coef
 
 
 def blame_edge(prepared: Prepared, coef: Array) -> None:
     """Refuse a fit that failed, if heavier rows force some row almost onto the edge."""
-    _refuse(prepared, coef, _greatest_where(f"is within {_ALMOST:g} of"), _ALMOST)
+    near = _Near(prepared.likelihood.model, coef, _ALMOST)
+    _refuse_any(prepared, near, _greatest_where(f"is within {_ALMOST:g} of"))
 
 
 def _greatest_where(relation: str) -> str:
-    where = f"the probability of {{}} {relation} {{}}"
+    where = "the probability of {rows} " + relation + " {edge}"
     return f"the likelihood is greatest where {where}, and errors do not hold there"
 
 
-def _refuse(
-    prepared: Prepared, coef: Array, fault: str, within: float, pressing: bool = False
-) -> None:
-    """Cite any rows `within` so much of an edge. The `fault` has places for them and the edge."""
-    model = prepared.likelihood.model
-    marks = partial(_marks, model, model.change.to_working(coef), within, pressing)
-    if (report := cite(prepared.batches, partial(_of_rows, marks))) is None:
+@dataclass(frozen=True)
+class _Near:
+    """Finds the rows that lie `within` so much of an edge; or only those `pressing` on it."""
+
+    model: Model
+    coef: Array
+    within: float
+    pressing: bool = False
+
+    def marks(self, batch: Batch) -> Array:
+        """The patterns that are near 0, and those near 1."""
+        gaps = _gaps(self.model, self.model.change.to_working(self.coef), batch)
+        return (_pressing(gaps, batch.response) if self.pressing else gaps) <= self.within
+
+    def rows(self, batch: Batch) -> tuple[Rows, Array]:
+        return batch.rows, batch.rows.spread(np.asarray(self.marks(batch).any(axis=0)))
+
+
+def _refuse_any(prepared: Prepared, near: _Near, fault: str) -> None:
+    """Raise if any row is near an edge. The `fault` has the fields {rows} and {edge}."""
+    if (report := cite(prepared.batches, near.rows)) is None:
         return
-    reached = prepared.batches.map(marks).fold(partial(np.any, axis=1), greatest)
-    rows, edges = counted(report.violations[0].count, "row"), " or ".join(compress("01", reached))
+    reached = prepared.batches.map(near.marks).fold(partial(np.any, axis=1), greatest)
+    rows, edge = counted(report.violations[0].count, "row"), " or ".join(compress("01", reached))
     raise NotEstimable(
-        f"Under the {model.link.name} link {fault.format(rows, edges)}.\n{evidence(report)}"
+        f"Under the {near.model.link.name} link {fault.format(rows=rows, edge=edge)}.\n"
+        f"{evidence(report)}"
         "Hint: fit the logit link, and take the risk ratio or the difference from fit.effect.",
         rows=np.flatnonzero(report.broken).tolist(),
     ) from None
@@ -148,12 +167,3 @@ def _pressing(gaps: Array, response: Response) -> Array:
 
 def _pressing_gaps(model: Model, working: Array, patterns: Patterns) -> Array:
     return _pressing(_gaps(model, working, patterns), patterns.response)
-
-
-def _marks(model: Model, working: Array, within: float, pressing: bool, batch: Batch) -> Array:
-    gaps = _gaps(model, working, batch)
-    return (_pressing(gaps, batch.response) if pressing else gaps) <= within
-
-
-def _of_rows(marks: partial[Array], batch: Batch) -> tuple[Rows, Array]:
-    return batch.rows, batch.rows.spread(np.asarray(marks(batch).any(axis=0)))
