@@ -195,6 +195,15 @@ def test_skewed_data_fit_or_are_refused_under_every_link():
     assert fitted > 90
 
 
+@pytest.mark.parametrize("slope", [0, 1 / 3])
+def test_a_perfect_fit_shows_no_power(slope):
+    data = table(wk.Amount("y"), y=100 * np.exp(slope * np.arange(6)), x=range(6))
+    with pytest.raises(wk.NotEstimable, match='goes through every value, so nothing shows "power"'):
+        wk.fit(data, "x", family="tweedie")
+    fit = wk.fit(data, "x", family=wk.families.Tweedie(power=1.5))
+    np.testing.assert_allclose(fit.coef, [np.log(100), slope], atol=1e-12)
+
+
 def test_a_perfect_fit_has_coefficients_and_no_errors():
     fit = wk.fit(table(VALUES, y=[0.1, 0.4, 0.7], x=[0, 1, 2]), "x")
     np.testing.assert_allclose(fit.coef, [0.1, 0.3])

@@ -62,11 +62,14 @@ def tune(
         where = ", ".join(f"{name} = {figure(value)}" for name, value in near.items())
         raise NotEstimable(
             f"The likelihood of the {family.name} family has no maximum in {listing(family.free)}"
-            f"{f': it was still rising at {where}' if where else ''}.\n"
-            f"Hint: give a value, as in family=wk.families.{type(family).__name__}"
-            f"({family.free[0]}=...), or choose another family."
+            f"{f': it was still rising at {where}' if where else ''}.\n" + _hint(family)
         )
     return best
+
+
+def _hint(family: Family) -> str:
+    given = f"wk.families.{type(family).__name__}({family.free[0]}=...)"
+    return f"Hint: give a value, as in family={given}, or choose another family."
 
 
 def _from_sample(likelihood: Likelihood, sample: Likelihood, family: Family) -> Tuned | None:
@@ -128,6 +131,11 @@ def _best(
     coef = ascent(first, start, if_slow)[-1]
     working, dispersion = first.model.change.to_working(coef), 1.0
     if not family.discrete:
+        if first.batches.fold(partial(_fits_exactly, first.model, working), all):
+            raise NotEstimable(
+                f"The model goes through every value, so nothing shows {listing(family.free)}.\n"
+                + _hint(family)
+            )
         pearson, records = first.batches.fold(partial(_pearson, first.model, working), add)
         dispersion = pearson / records
     positions = _starting_positions(joint, dispersion)
@@ -173,6 +181,11 @@ def _climb(
 
 def _has_zeros(patterns: Patterns) -> bool:
     return bool((patterns.response.y <= 0).any())
+
+
+def _fits_exactly(model: Model, working: Array, patterns: Patterns) -> bool:
+    mean = model.mean(model.eta(patterns.working, patterns.offset, working))
+    return np.allclose(mean, patterns.response.y, rtol=1e-12, atol=0)
 
 
 def _pearson(model: Model, working: Array, patterns: Patterns) -> tuple[float, float]:
