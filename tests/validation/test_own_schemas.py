@@ -115,6 +115,8 @@ def test_checks_see_the_index():
 def test_a_parser_may_not_move_rows():
     for schema in (
         pa.DataFrameSchema(parsers=pa.Parser(lambda frame: frame[::-1])),
+        pa.DataFrameSchema(parsers=pa.Parser(lambda frame: frame[::-1].reset_index(drop=True))),
+        pa.DataFrameSchema(parsers=pa.Parser(lambda f: f.sort_values("price", ignore_index=True))),
         pp.DataFrameSchema(parsers=pa.Parser(lambda frame: frame.reverse())),
     ):
         with pytest.raises(wk.InvalidLayout, match="parser"):
@@ -201,3 +203,16 @@ def test_a_surveys_rows_that_were_set_aside_are_not_judged_again(api):
     assert report.broken.tolist() == [False, True, False]
     kept = wk.validate(report.set_aside(frame), layout, columns=columns).frame
     assert (kept["age"].tolist(), kept["w"].tolist()) == ([30, -9, 50], [2, 0, 4])
+
+
+@pytest.mark.parametrize(
+    "parser",
+    [
+        lambda frame: frame.merge(pd.DataFrame({"id": [4, 3, 2, 1], "k": [8, 6, 4, 2]}), "left"),
+        lambda frame: frame.assign(k=2 * frame.id, y=0),
+    ],
+)
+def test_a_parser_may_add_columns_to_rows_that_stay_in_place(parser):
+    schema = pa.DataFrameSchema({"y": pa.Column(float, coerce=True)}, parsers=pa.Parser(parser))
+    frame = wk.validate(FRAME, COUNTS, columns=schema).frame
+    pd.testing.assert_frame_equal(frame, FRAME.assign(k=2 * FRAME.id))

@@ -76,7 +76,7 @@ def _run_once(
             return _on_polars(schema, table, roles, excused, parse)
         # Pandera expects the types that Arrow gives pandas by default.
         frame = table.to_pandas(None if parse else _columns_read(schema), types=None)
-        return _on_pandas(schema, frame, excused)
+        return _on_pandas(schema, frame, roles, excused)
 
 
 def _backend(part: object) -> str | None:
@@ -123,7 +123,7 @@ def _validate(schema: Any, frame: Any) -> tuple[Any, list[Any]]:
         return frame, [pa.errors.SchemaError(schema, None, reason, check="own-schema")]
 
 
-def _on_pandas(schema: Any, frame: pd.DataFrame, excused: Array) -> Outcome:
+def _on_pandas(schema: Any, frame: pd.DataFrame, roles: tuple[str, ...], excused: Array) -> Outcome:
     # Pandera cites a cell by its label, so it is given labels that are distinct.
     distinct = frame.index.is_unique and not isinstance(frame.index, pd.MultiIndex)
     labelled = frame.copy(deep=False) if distinct else frame.reset_index(drop=True)
@@ -133,6 +133,11 @@ def _on_pandas(schema: Any, frame: pd.DataFrame, excused: Array) -> Outcome:
     checked, errors = _validate(schema, labelled)
     if not checked.index.equals(labelled.index):
         raise _rows_moved()
+    if schema.parsers and not checked.index.is_(labelled.index):
+        # Rows that were numbered afresh are known only by their role values.
+        given = labelled.filter(roles).astype(object)
+        if not checked.filter(roles).astype(object).equals(given):
+            raise _rows_moved()
     failures = [(error, _failed_labels(error, labelled.index)) for error in errors]
     indexed, errors = _validate(of_index, pd.DataFrame(index=frame.index))
     failures += [(error, _failed_labels(error, indexed.index)) for error in errors]
