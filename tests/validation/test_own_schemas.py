@@ -173,7 +173,10 @@ def test_the_narwhals_backend_never_passes_a_bad_row():
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 
 
-@pytest.mark.parametrize(("kind", "stored"), [(float, "Int64"), (int, float), (bool, "boolean")])
+@pytest.mark.parametrize(
+    ("kind", "stored"),
+    [(float, "Int64"), (int, float), (bool, "boolean"), (str, float), (int, "str")],
+)
 def test_a_wrong_type_is_the_columns_fault_and_not_that_of_its_gaps(kind, stored):
     frame = pd.DataFrame({"y": 1, "x": pd.Series([1, None, 0], dtype=stored)})
     report = wk.check(frame, COUNTS, columns={"x": pa.Column(kind, nullable=True)})
@@ -216,3 +219,8 @@ def test_a_parser_may_add_columns_to_rows_that_stay_in_place(parser):
     schema = pa.DataFrameSchema({"y": pa.Column(float, coerce=True)}, parsers=pa.Parser(parser))
     frame = wk.validate(FRAME, COUNTS, columns=schema).frame
     pd.testing.assert_frame_equal(frame, FRAME.assign(k=2 * FRAME.id))
+
+
+def test_among_objects_a_wrong_type_is_the_cells_fault():
+    frame = pd.DataFrame({"y": 1, "x": ["a", 1, "b"]})
+    assert list(found(frame, {"x": pa.Column(str)}).values()) == [(1,)]

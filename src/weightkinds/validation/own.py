@@ -138,9 +138,9 @@ def _on_pandas(schema: Any, frame: pd.DataFrame, roles: tuple[str, ...], excused
         given = labelled.filter(roles).astype(object)
         if not checked.filter(roles).astype(object).equals(given):
             raise _rows_moved()
-    failures = [(error, _failed_labels(error, labelled.index)) for error in errors]
+    failures = [(error, _failed_labels(error, checked)) for error in errors]
     indexed, errors = _validate(of_index, pd.DataFrame(index=frame.index))
-    failures += [(error, _failed_labels(error, indexed.index)) for error in errors]
+    failures += [(error, _failed_labels(error, indexed)) for error in errors]
     findings = _findings(failures, excused, Table.of(frame), schema)
     return Outcome(findings, checked.set_axis(indexed.index))
 
@@ -162,8 +162,11 @@ def _with_index(check: Any, index: "pd.Index[Any]") -> Any:
     return pa.Check(passes, ignore_na=False, n_failure_cases=1, **kept)
 
 
-def _failed_labels(error: Any, index: "pd.Index[Any]") -> Array:
-    passed, labels = error.check_output, []
+def _failed_labels(error: Any, frame: pd.DataFrame) -> Array:
+    index, passed, labels = frame.index, error.check_output, []
+    # Only among objects has each cell a type of its own.
+    if _is_of_type(error) and frame.dtypes.get(_column_of(error)) != np.dtype(object):
+        return np.zeros(len(index), bool)
     if isinstance(passed, pd.Series):
         failed: Array = ~passed.to_numpy(bool, na_value=False)
         if passed.index.equals(index):
@@ -181,6 +184,11 @@ def _failed_labels(error: Any, index: "pd.Index[Any]") -> Array:
 
 def _is_of_type(error: Any) -> bool:
     return error.reason_code is pa.errors.SchemaErrorReason.WRONG_DATATYPE
+
+
+def _column_of(error: Any) -> Any:
+    of_frame = isinstance(error.schema, DataFrameSchema)
+    return getattr(error, "column_name", None) or (None if of_frame else error.schema.name)
 
 
 def _on_polars(
@@ -237,8 +245,7 @@ def _finding(error: Any, broken: Array, table: Table, schema: Any) -> Finding:
     """One of Pandera's errors. If it cites no row, it condemns them all."""
     check = error.check
     rule = str(getattr(check, "error", None) or getattr(check, "name", check))
-    of_frame = isinstance(error.schema, DataFrameSchema)
-    name = getattr(error, "column_name", None) or (None if of_frame else error.schema.name)
+    of_frame, name = isinstance(error.schema, DataFrameSchema), _column_of(error)
     columns = (name,) if name else ()
     if not broken.any():
         demand = printable(str(error).partition("\n")[0].rstrip("."))
