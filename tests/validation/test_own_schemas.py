@@ -224,3 +224,13 @@ def test_a_parser_may_add_columns_to_rows_that_stay_in_place(parser):
 def test_among_objects_a_wrong_type_is_the_cells_fault():
     frame = pd.DataFrame({"y": 1, "x": ["a", 1, "b"]})
     assert list(found(frame, {"x": pa.Column(str)}).values()) == [(1,)]
+
+
+@both
+@pytest.mark.parametrize("nullable", [True, False])
+@pytest.mark.parametrize("whole", [True, False], ids=["by the schema", "by the column"])
+def test_a_gap_is_not_blamed_for_a_cell_that_cannot_be_coerced(api, nullable, whole):
+    frame = pd.DataFrame({"y": 1, "x": ["1", "one", None]})
+    column = api.Column(float, coerce=not whole, nullable=nullable)
+    report = wk.check(frame, COUNTS, columns=api.DataFrameSchema({"x": column}, coerce=whole))
+    assert report.valid.tolist() == [True, False, nullable]

@@ -186,6 +186,10 @@ def _is_of_type(error: Any) -> bool:
     return error.reason_code is pa.errors.SchemaErrorReason.WRONG_DATATYPE
 
 
+def _is_of_coercion(error: Any) -> bool:
+    return error.reason_code is pa.errors.SchemaErrorReason.DATATYPE_COERCION
+
+
 def _column_of(error: Any) -> Any:
     of_frame = isinstance(error.schema, DataFrameSchema)
     return getattr(error, "column_name", None) or (None if of_frame else error.schema.name)
@@ -197,7 +201,7 @@ def _on_polars(
     given = table.to_polars()
     checked, errors = _validate(schema, given)
     checked = checked.lazy().collect()
-    failures = [(error, _failed_rows(error, len(given))) for error in errors]
+    failures = [(error, _failed_rows(error, given)) for error in errors]
     findings = _findings(failures, excused, table, schema)
     if schema.parsers and not findings:
         # A Polars row has no label. It is known by its role values, which are all that is ours.
@@ -217,15 +221,19 @@ def _on_polars(
     return Outcome([], result)
 
 
-def _failed_rows(error: Any, rows: int) -> Array:
-    passed = error.check_output
+def _failed_rows(error: Any, frame: Any) -> Array:
+    passed, rows = error.check_output, len(frame)
     # Some of the Narwhals backend's masks mark the rows that fail, and others those that pass.
     unclear = get_config_global().use_narwhals_backend
     if unclear or error.failure_cases is False or not hasattr(passed, "lazy"):
         return np.zeros(rows, bool)
     column = passed.lazy().collect()["check_output"]
     failed: Array = ~column.fill_null(False).to_numpy()
-    return failed if len(failed) == rows else np.zeros(rows, bool)
+    if len(failed) != rows:
+        return np.zeros(rows, bool)
+    if _is_of_coercion(error) and (name := _column_of(error)) in frame.columns:
+        failed &= frame[name].is_not_null().to_numpy()  # A gap needs no coercion.
+    return failed
 
 
 def _findings(
@@ -233,8 +241,7 @@ def _findings(
 ) -> list[Finding]:
     found = []
     for error, broken in failures:
-        of_coercion = error.reason_code is pa.errors.SchemaErrorReason.DATATYPE_COERCION
-        if not broken.any() or of_coercion or _is_of_type(error):
+        if not broken.any() or _is_of_coercion(error) or _is_of_type(error):
             found.append(_finding(error, broken, table, schema))
         elif (judged := broken & ~excused).any():
             found.append(_finding(error, judged, table, schema))
