@@ -234,3 +234,14 @@ def test_a_gap_is_not_blamed_for_a_cell_that_cannot_be_coerced(api, nullable, wh
     column = api.Column(float, coerce=not whole, nullable=nullable)
     report = wk.check(frame, COUNTS, columns=api.DataFrameSchema({"x": column}, coerce=whole))
     assert report.valid.tolist() == [True, False, nullable]
+
+
+@pytest.mark.parametrize("kind", ["datetime64[ns]", "date"])
+def test_a_stored_schema_guesses_no_order_of_day_and_month(kind, tmp_path):
+    pa.DataFrameSchema({"day": pa.Column(kind, coerce=True)}).to_yaml(tmp_path / "s.yaml")
+    schema = load_schema(tmp_path / "s.yaml")
+    frame = pd.DataFrame({"y": 1, "day": ["01/02/2024", "2024-02-01", "2024-02-01 10:30"]})
+    assert wk.check(frame[:1], COUNTS, columns=schema).broken.all()
+    assert wk.check(frame, COUNTS, columns=schema).valid.tolist() == [False, True, True]
+    days = wk.validate(frame[1:], COUNTS, columns=schema).frame.day
+    assert [day.month for day in days] == [2, 2]

@@ -1,6 +1,7 @@
 """A user's schema from a file in Pandera's YAML or JSON."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from importlib import import_module
 from inspect import signature
@@ -35,12 +36,17 @@ def load_schema(path: str | PathLike[str]) -> Any:
         require("polars", "polars", "A Polars schema")
     try:
         _require_known_words(stored, name)
-        return import_module(f"pandera.io.{backend}_io").deserialize_schema(stored)
+        schema = import_module(f"pandera.io.{backend}_io").deserialize_schema(stored)
     except WeightKindsError:
         raise
     except Exception as error:
         reason = printable(f"{type(error).__name__}: {error}")
         raise InvalidLayout(f"Pandera cannot read the schema in {name}: {reason}") from error
+    for column in schema.columns.values():
+        # pandas would guess the order of day and month from the first date of each block.
+        if hasattr(column.dtype, "to_datetime_kwargs"):
+            column.dtype = replace(column.dtype, to_datetime_kwargs={"format": "ISO8601"})
+    return schema
 
 
 def _require_known_words(stored: Mapping[str, Any], name: str) -> None:
