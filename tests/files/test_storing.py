@@ -282,3 +282,23 @@ def test_what_spss_and_stata_say_of_a_column_is_heeded(tmp_path):
     shares = pd.DataFrame({"p": np.float32([1 / 3]), "n": 3})
     shares.to_stata(tmp_path / "t.dta", write_index=False)
     assert wk.read(tmp_path / "t.dta", wk.Proportion("p", trials="n")).frame.p.dtype == "float32"
+
+
+def folder_of(*columns):
+    Path("parts").mkdir()
+    for place, column in enumerate(columns):
+        pd.DataFrame({"k": column, "y": 1}).to_parquet(f"parts/{place}.parquet")
+    return "parts"
+
+
+def read_and_streamed(cli, path):
+    """The pooled keys and counts, by `read` and by the command."""
+    assert cli(f"convert {path} out.parquet --count y --to aggregated").exit_code == 0
+    both = wk.aggregate(wk.read(path, wk.Count("y"))), wk.read("out.parquet")
+    return [each.frame[["k", "y"]].to_numpy(object, na_value=None).tolist() for each in both]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_part_whose_text_is_all_missing(cli, step):
+    path = folder_of(*[[None], ["a", "a"]][::step])
+    assert read_and_streamed(cli, path) == [[[None, 1], ["a", 2]][::step]] * 2

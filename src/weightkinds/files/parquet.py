@@ -132,7 +132,8 @@ def _evened(batches: Iterator[pa.RecordBatch], rows: int, text: list[str]) -> It
 
 def _text_bytes(batch: pa.RecordBatch, names: list[str]) -> int:
     """What the text would take once decoded, or an upper bound if that is small."""
-    lengths = {name: pc.binary_length(batch[name].dictionary) for name in names}
+    coded = [name for name in names if pa.types.is_dictionary(batch[name].type)]
+    lengths = {name: pc.binary_length(batch[name].dictionary) for name in coded}
     most: int = len(batch) * sum(pc.max(n).as_py() or 0 for n in lengths.values())
     if most < _BYTES_IN_A_BLOCK:
         return most
