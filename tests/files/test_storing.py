@@ -1,4 +1,5 @@
 import json
+import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -302,3 +303,28 @@ def read_and_streamed(cli, path):
 def test_a_part_whose_text_is_all_missing(cli, step):
     path = folder_of(*[[None], ["a", "a"]][::step])
     assert read_and_streamed(cli, path) == [[[None, 1], ["a", 2]][::step]] * 2
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("narrow", "wide", "values"),
+    [
+        ("Float32", "Float64", [2**24, 2**24 + 1]),
+        ("Int8", "Int64", [300, 2**60 + 1]),
+        ("Int64", "Float64", [1.5, 2.5]),
+        ("float[pyarrow]", "float64", [0.1, 0.2]),
+    ],
+)
+def test_no_part_forces_its_narrower_type_on_the_others(cli, narrow, wide, values, step):
+    path = folder_of(*[pd.array([1, None], narrow), pd.array(values, wide)][::step])
+    keys = [1, None, *values] if step == 1 else [*values, 1, None]
+    assert read_and_streamed(cli, path) == [[[key, 1] for key in keys]] * 2
+
+
+def test_parts_with_periods_of_unlike_lengths_are_refused(cli):
+    path = folder_of(*(pd.period_range("2024", periods=2, freq=unit) for unit in "MQ"))
+    command = [sys.executable, "-m", "weightkinds", "check", path, "--count", "y"]
+    # Only a fresh process has not yet taught Arrow the types of pandas.
+    assert '"k" has unlike' in subprocess.run(command, capture_output=True, text=True).stderr
+    with pytest.raises(wk.UnreadableFile, match="k"):
+        wk.read(path, wk.Count("y"))

@@ -152,7 +152,7 @@ class ParquetSource(Source):
         require_same_columns(paths, [[*s.names, *r] for s, r in zip(schemas, ranges, strict=True)])
         with reading(root, "one table"):
             schema = pa.unify_schemas(schemas, promote_options="permissive")
-            about = schema.pandas_metadata or {"index_columns": [], "columns": []}
+            about = _shared_description(schemas)
             types = {column["name"]: column["pandas_type"] for column in about["columns"]}
             keys = partition_keys(paths, root, types)
             index = [name for name in about["index_columns"] if name in schema.names]
@@ -229,6 +229,18 @@ def _describe(path: Path) -> tuple[pa.Schema, Stored, dict[str, range]]:
         ranges = {name: r for name, r in ranges.items() if len(r) == parquet.metadata.num_rows}
         fields = [field for field in schema if not field.name.startswith(_UNNAMED_INDEX)]
         return pa.schema(fields, schema.metadata), Stored.of(schema), ranges
+
+
+def _shared_description(schemas: Sequence[pa.Schema]) -> dict[str, Any]:
+    """What pandas recorded, less the types on which the files differ: Arrow's wider one holds."""
+    about = schemas[0].pandas_metadata or {"index_columns": [], "columns": []}
+    for field in schemas[0]:
+        fields = [schema.field(field.name) for schema in schemas if field.name in schema.names]
+        if len({(each.metadata or {}).get(b"ARROW:extension:metadata") for each in fields}) > 1:
+            raise ValueError(f"the column {quote(field.name)} has unlike units or types")
+        if any(each.type != field.type for each in fields):
+            about["columns"] = [c for c in about["columns"] if c.get("field_name") != field.name]
+    return about
 
 
 def _steady_type(kind: pa.DataType) -> pd.ArrowDtype | None:
