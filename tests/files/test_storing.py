@@ -328,3 +328,15 @@ def test_parts_with_periods_of_unlike_lengths_are_refused(cli):
     assert '"k" has unlike' in subprocess.run(command, capture_output=True, text=True).stderr
     with pytest.raises(wk.UnreadableFile, match="k"):
         wk.read(path, wk.Count("y"))
+
+
+def test_parts_keep_the_order_of_their_levels_however_many_each_has(cli):
+    levels = ["z", "a", *map(str, range(200))]
+    path = folder_of(pd.Categorical(["a", "z"], levels[:2]), pd.Categorical(levels, levels))
+    assert wk.read_table(path).k.cat.categories.tolist() == levels
+
+
+def test_parts_that_agree_on_no_type(cli):
+    for name, column in {"a": pd.array([1], "Int8"), "b": pd.array([300], "Int64")}.items():
+        pd.DataFrame({"y": column}).to_parquet(f"{name}.parquet")
+    assert wk.read_table("?.parquet").y.tolist() == [1, 300]

@@ -170,7 +170,7 @@ class ParquetSource(Source):
         names = {old: new for old, new in spelt.items() if new in needed}
         # An index that has a name is data, and is read as any other column.
         metadata = dict(schema.metadata or {})
-        if types:
+        if schema.pandas_metadata:
             metadata[b"pandas"] = json.dumps(about | {"index_columns": [], "column_indexes": []})
         schema = pa.schema([field for field in schema if field.name in names], metadata)
         self._unordered = [names[name] for name in unordered_columns(schema)]
@@ -238,7 +238,7 @@ def _shared_description(schemas: Sequence[pa.Schema]) -> dict[str, Any]:
         fields = [schema.field(field.name) for schema in schemas if field.name in schema.names]
         if len({(each.metadata or {}).get(b"ARROW:extension:metadata") for each in fields}) > 1:
             raise ValueError(f"the column {quote(field.name)} has unlike units or types")
-        if any(each.type != field.type for each in fields):
+        if not pa.types.is_dictionary(field.type) and any(f.type != field.type for f in fields):
             about["columns"] = [c for c in about["columns"] if c.get("field_name") != field.name]
     return about
 
