@@ -340,3 +340,13 @@ def test_parts_that_agree_on_no_type(cli):
     for name, column in {"a": pd.array([1], "Int8"), "b": pd.array([300], "Int64")}.items():
         pd.DataFrame({"y": column}).to_parquet(f"{name}.parquet")
     assert wk.read_table("?.parquet").y.tolist() == [1, 300]
+
+
+def test_a_code_and_its_label_in_another_file_never_become_two_keys(tmp_path):
+    labels = {"k": {1: "north", 2: "south"}}
+    for name, codes in {"a": [1, 2], "b": [2, 2], "c": [1, 9]}.items():
+        frame = pd.DataFrame({"k": codes, "y": 1})
+        frame.to_stata(tmp_path / f"{name}.dta", write_index=False, value_labels=labels)
+    assert wk.read_table(tmp_path / "[ab].dta").k.tolist() == ["north", *["south"] * 3]
+    with pytest.raises(wk.UnreadableFile, match=r'"k" holds text in .*b.dta", but numbers in'):
+        wk.read(tmp_path / "*.dta", wk.Count("y"))

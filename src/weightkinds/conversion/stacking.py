@@ -104,8 +104,8 @@ def _alike(columns: Sequence[Column]) -> list[Column]:
     filled = {place: column for place, column in enumerate(columns) if column.notna().any()}
     start, model = next(iter(filled.items()), (0, columns[0]))
     for place, column in filled.items():
-        if _kind(column) != _kind(model):
-            why = f"table {start} has {_kind(model)} there, but table {place} has {_kind(column)}"
+        if (ours := kind_held(model)) != (theirs := kind_held(column)):
+            why = f"table {start} has {ours} there, but table {place} has {theirs}"
             raise _unlike(model, why, _RETYPE)
     # A piece with no values has no type of its own.
     columns = [
@@ -115,7 +115,7 @@ def _alike(columns: Sequence[Column]) -> list[Column]:
     _require_exact_integers(columns)
     if isinstance(model.dtype, pd.CategoricalDtype):
         return _same_levels(columns, model.dtype)
-    if _kind(model) == "text":
+    if kind_held(model) == "text":
         return [column.astype(model.dtype) for column in columns]
     if isinstance(model.dtype, pd.DatetimeTZDtype):
         return [column.dt.tz_convert(model.dtype.tz) for column in columns]
@@ -147,10 +147,10 @@ def _require_exact_integers(columns: Sequence[Column]) -> None:
         raise _unlike(columns[0], "its integers past 2^53 would be rounded to floats", _RETYPE)
 
 
-def _kind(column: Column) -> str:
+def kind_held(column: Column) -> str:
     """What a column holds, in words. Categories of text are text: both are factors."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        kind = _kind(column.dtype.categories.to_series())
+        kind = kind_held(column.dtype.categories.to_series())
         return kind if kind == "text" else f"categories of {kind}"
     inferred = pd.api.types.infer_dtype(column)
     zoned = getattr(getattr(column.dtype, "pyarrow_dtype", column.dtype), "tz", None) is not None

@@ -7,6 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from weightkinds.conversion.stacking import kind_held
+from weightkinds.display import quote
+from weightkinds.errors import UnreadableFile
 from weightkinds.extras import require
 from weightkinds.files.options import ReadOptions
 from weightkinds.files.source import (
@@ -37,11 +40,26 @@ class StatisticalSource(Source):
         super().__init__(wanted.layout)
         frames = [_frame(path, wanted, options) for path in paths]
         require_same_columns(paths, [frame.columns for frame in frames])
+        _require_same_kinds(paths, frames)
         files = (from_file(p, len(frame), paths) for p, frame in zip(paths, frames, strict=True))
         self._all = stacked([Block(f, files=its) for f, its in zip(frames, files, strict=True)])
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         yield work(self._all)
+
+
+def _require_same_kinds(paths: Sequence[Path], frames: Sequence[pd.DataFrame]) -> None:
+    """A code in one file and its label in another would be two keys."""
+    for name in frames[0] if len(frames) > 1 else ():
+        columns = zip(paths, (frame[name] for frame in frames), strict=True)
+        kinds = {kind_held(column): path for path, column in columns if column.notna().any()}
+        if len(kinds) > 1:
+            held = ", but ".join(f"{kind} in {quote(path)}" for kind, path in kinds.items())
+            raise UnreadableFile(
+                f"The column {quote(name)} holds {held}.\n"
+                "Hint: a column with labels is text only if every value has one. Read each file by "
+                "itself, give the column one type, and stack them with wk.concat."
+            )
 
 
 def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
