@@ -350,3 +350,21 @@ def test_a_code_and_its_label_in_another_file_never_become_two_keys(tmp_path):
     assert wk.read_table(tmp_path / "[ab].dta").k.tolist() == ["north", *["south"] * 3]
     with pytest.raises(wk.UnreadableFile, match=r'"k" holds text in .*b.dta", but numbers in'):
         wk.read(tmp_path / "*.dta", wk.Count("y"))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "writer", "form", "hour"),
+    [
+        ("sav", "write_sav", "TIME8", 3600),
+        ("sav", "write_sav", "DTIME11", 3600),
+        ("xpt", "write_xport", "TIME8", 3600),
+        ("dta", "write_dta", "%tcHH:MM:SS", 3_600_000),
+    ],
+)
+def test_a_duration_keeps_its_days(tmp_path, suffix, writer, form, hour):
+    hours = pd.DataFrame({"stay": [1, 25, -23, np.nan], "clock": [1, 2, 23, np.nan]})
+    path, forms = tmp_path / f"t.{suffix}", dict.fromkeys(hours, form)
+    getattr(pyreadstat, writer)(hours * hour, str(path), variable_format=forms)
+    back = wk.read_table(path)
+    np.testing.assert_array_equal(back.stay / pd.Timedelta(hours=1), hours.stay)
+    assert [each.hour for each in back.clock[:3]] == [1, 2, 23]

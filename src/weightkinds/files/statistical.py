@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +66,14 @@ def _require_same_kinds(paths: Sequence[Path], frames: Sequence[pd.DataFrame]) -
 def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
     pyreadstat = require("pyreadstat", "statfiles", "Reading a Stata, SPSS or SAS file")
     with reading(path, f"a {path.suffix} file"):
-        frame, about = getattr(pyreadstat, READERS[path.suffix.lower()])(str(path), **options)
+        read = partial(getattr(pyreadstat, READERS[path.suffix.lower()]), str(path), **options)
+        frame, about = read()
+        times = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "time"]
+        ticks = read(usecols=times, disable_datetime_conversion=True)[0] if times else {}
+        for name in times:  # As a time of day, 25 hours would be 1 hour.
+            durations = pd.to_timedelta(ticks[name], "ms" if path.suffix.lower() == ".dta" else "s")
+            if durations.dt.days.any():
+                frame[name] = durations
     columns = {}
     for (name, column), spelt in zip(frame.items(), wanted.respelt(list(frame)), strict=True):
         numbers, labels = column.dtype.kind in "if", about.variable_value_labels.get(name, {})
