@@ -554,3 +554,12 @@ def test_a_binary_workbook(tmp_path):
 @pytest.mark.parametrize("end", ["", ",", ";"])
 def test_a_blank_line_is_no_row_of_a_single_column(save, end):
     assert wk.read_table(save(f"y\n1{end}\n\n2{end}\n3{end}\n\n")).y.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "text", ["x;y\n-999.0;1\n4.5;2\n", "x;y\n-999,00;1\n4,5;2\n", "x;y\n-9.99e2;1\n4.5;2\n"]
+)
+def test_a_number_that_means_missing_does_so_in_any_spelling(save, text):
+    np.testing.assert_array_equal(wk.read_table(save(text), na=["?", "-999"]).x, [np.nan, 4.5])
+    assert wk.read_table(save(text), na=["-999"], text=["x"]).x.notna().all()
+    assert wk.read(save(text), wk.Measurement("x"), na=["-999"], missing="drop").n_dropped == 1

@@ -139,12 +139,20 @@ class Cells:
             return _for_pandas(truths.take(self.places))
         if cell_type.kind == "mixed":
             words = self.shapes["word"] | self.shapes["boolean"]
-            both = (np.array(x.to_pylist(), object) for x in (self.values, self.numbers(cell_type)))
+            numbers = self._unmarked(self.numbers(cell_type), cell_type)
+            both = (np.array(each.to_pylist(), object) for each in (self.values, numbers))
             return pd.Series(np.where(words, *both).take(self.places), dtype=object)
-        numbers = self.plain(cell_type)
-        return _for_pandas(
-            self.numbers(cell_type).take(self.places) if numbers is None else numbers
-        )
+        if (numbers := self.plain(cell_type)) is None:
+            numbers = self.numbers(cell_type).take(self.places)
+        return _for_pandas(self._unmarked(numbers, cell_type))
+
+    def _unmarked(self, numbers: Any, cell_type: CellType) -> Any:
+        """A number that means "missing" does so in every spelling, such as -999 and -999.0."""
+        for marker in self._na:
+            with suppress(pa.ArrowInvalid):
+                number = pa.scalar(marker.replace(cell_type.mark or ".", ".")).cast(numbers.type)
+                numbers = pc.if_else(pc.equal(numbers, number), None, numbers)
+        return numbers
 
     def numbers(self, cell_type: CellType) -> pa.Array:
         """The number that each of `values` stands for, or null."""
