@@ -165,7 +165,13 @@ def test_ordinary_files_are_not_refused(save, text):
 
 
 @pytest.mark.parametrize(
-    "text", ['n,killed,x\n5,1,"a\n6,2,b\n', 'n,killed,x\n5,1,"a\n6,2,"b\n7,3,c\n']
+    "text",
+    [
+        'n,killed,x\n5,1,"a\n6,2,b\n',
+        'n,killed,x\n5,1,"a\n6,2,"b\n7,3,c\n',
+        'x,n,killed\n",5,1\n",6,2\nSouth,7,3\n',
+        'x\tn\tkilled\n"Heroes\t5\t1\nLow\t6\t2\nSingle 12"\t7\t3\n',
+    ],
 )
 def test_an_unclosed_quote_cannot_swallow_rows(save, text):
     with pytest.raises(wk.UnreadableFile, match="Line 2"):
@@ -563,3 +569,14 @@ def test_a_number_that_means_missing_does_so_in_any_spelling(save, text):
     np.testing.assert_array_equal(wk.read_table(save(text), na=["?", "-999"]).x, [np.nan, 4.5])
     assert wk.read_table(save(text), na=["-999"], text=["x"]).x.notna().all()
     assert wk.read(save(text), wk.Measurement("x"), na=["-999"], missing="drop").n_dropped == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'n,killed,x\n5,1,"Flat 2\n7 High St, Leeds, UK"\n6,2,b\n',
+        '"n","killed","x"\n5,1,"a\n7,3,c"\n6,2,"b"\n',
+    ],
+)
+def test_a_field_of_several_lines_may_hold_as_many_separators_as_a_row(save, text):
+    assert wk.read(save(text), LAYOUT).frame.n.tolist() == [5, 6]

@@ -153,6 +153,8 @@ class TextFile(GridFile):
             # A last line that is short and has no end may be what is left of a row.
             notes *= piece.ended or notes > 1
             piece = piece.filter(np.arange(len(places)) < len(places) - notes)
+        if piece.multiline and not self._quotes_text:
+            self._refuse_swallowed_rows(piece)
         if len(self.names) == 1:  # Arrow could not tell an empty line from "".
             piece = piece.filter(pc.binary_length(piece.rows).to_numpy() > 1)
         # Arrow works in blocks that fit the processor's cache, but a row must fit a block.
@@ -167,6 +169,24 @@ class TextFile(GridFile):
         na = self._options.get("na", ())
         cells = {name: Cells(raw, na) for name, raw in zip(self.names, columns, strict=False)}
         return Grid(self, cells, piece.lines, partial(self._typed, piece, uneven))
+
+    def _refuse_swallowed_rows(self, piece: Piece) -> None:
+        """Ditto marks and inch marks can pair up as the quotes around one field."""
+        breaks, marks = (
+            pc.count_substring(piece.rows, c).to_numpy() for c in ("\n", self.delimiter)
+        )
+        for at in np.flatnonzero((breaks > 1) & (marks == breaks * (self._fields - 1))):
+            lines = piece.rows[at].as_py().decode().split("\n")[:-1]
+            numbers = [list(map(is_number, line.split(self.delimiter))) for line in lines]
+            even = all(len(each) == self._fields for each in numbers)
+            if even and np.all(numbers, axis=0).any():
+                first, last = piece.lines[at], piece.lines[at] + len(lines) - 1
+                raise UnreadableFile(
+                    f"Line {first}{self.cited} has a quote that joins the lines up to {last} into "
+                    "one row, though each of them looks like a row.\n"
+                    "Hint: remove the quote if it is a stray. If not, save the file with all its "
+                    "text in quotes."
+                )
 
     def _parsed(self, text: Any, width: int, size: int, multiline: bool) -> list[pa.ChunkedArray]:
         """No columns, if some row has another width or does not fit a block of this size."""
