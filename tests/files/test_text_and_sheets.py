@@ -580,3 +580,9 @@ def test_a_number_that_means_missing_does_so_in_any_spelling(save, text):
 )
 def test_a_field_of_several_lines_may_hold_as_many_separators_as_a_row(save, text):
     assert wk.read(save(text), LAYOUT).frame.n.tolist() == [5, 6]
+
+
+def test_a_number_that_means_missing_has_its_columns_decimal_mark(save):
+    frame = wk.read_table(save("x;y\n1,0;1\n1.000;2\n4,5;3\n"), na=["1.000"])
+    np.testing.assert_array_equal(frame.x, [1, np.nan, 4.5])
+    assert frame.y.tolist() == [1, 2, 3]

@@ -148,10 +148,12 @@ class Cells:
 
     def _unmarked(self, numbers: Any, cell_type: CellType) -> Any:
         """A number that means "missing" does so in every spelling, such as -999 and -999.0."""
+        bare = CellType(
+            "integer" if cell_type.kind == "integer" else "float", cell_type.mark or "."
+        )
         for marker in self._na:
-            with suppress(pa.ArrowInvalid):
-                number = pa.scalar(marker.replace(cell_type.mark or ".", ".")).cast(numbers.type)
-                numbers = pc.if_else(pc.equal(numbers, number), None, numbers)
+            if (code := _plain(pa.array([marker]), bare, [])) is not None:
+                numbers = pc.if_else(pc.is_in(numbers, code), None, numbers)
         return numbers
 
     def numbers(self, cell_type: CellType) -> pa.Array:
