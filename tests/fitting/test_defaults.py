@@ -73,12 +73,42 @@ def test_unit_effects_with_errors_clustered_by_unit():
     # By hand: the difference between two groups of three in the change from before to after.
     changes = (y.reshape(6, 4) @ [-0.5, -0.5, 0.5, 0.5]).reshape(2, 3)
     assert fit.se["on"] == pytest.approx(np.sqrt(6 / 5 * changes.var(axis=1).sum() / 3))
-    blank = ["C(unit)[T.1]", "C(unit)[T.2]"]
+    blank = ["Intercept", *(f"C(unit)[T.{k}]" for k in range(1, 6))]
     assert list(fit.se.index[fit.se.isna()]) == blank
     assert fit.covariance.loc[blank].isna().all(axis=None)
     assert fit.covariance.drop(index=blank, columns=blank).notna().all(axis=None)
-    assert 'No error:    "C(unit)[T.1]", "C(unit)[T.2]"' in fit.summary()
+    assert 'No error:    "Intercept", "C(unit)[T.1]"' in fit.summary()
     assert "nan" not in fit.summary()
+
+
+@pytest.mark.parametrize("levels", [4, 500])
+@pytest.mark.parametrize("lone", [0, 2], ids=["the reference", "another level"])
+@pytest.mark.parametrize("errors", ["HC1", "cluster", "survey", "poisson"])
+def test_a_covariate_lends_no_error_to_a_level_of_one_unit(levels, lone, errors):
+    random = np.random.default_rng(0)
+    g = np.append(lone, np.repeat(np.delete(np.arange(levels), lone), 30))
+    columns = {"g": g, "t": 1.7e9 + random.normal(size=len(g)), "unit": np.arange(len(g))}
+    columns |= {"y": 1 + random.poisson(9, len(g)), "w": random.uniform(1, 2, len(g))}
+    layout = {"survey": wk.Measurement("y", sampling="w"), "poisson": wk.Count("y")}
+    options = {"cov": "HC1"} if errors == "HC1" else {"cluster": "unit"}
+    fit = wk.fit(table(layout.get(errors, VALUES), **columns), "t + C(g)", **options)
+    assert fit.predict(level=0.9)["se"].isna().tolist() == (g == lone).tolist()
+    contrasts = fit.se.filter(like="C(g)")
+    assert contrasts.isna().tolist() == [lone in (0, k) for k in range(1, levels)]
+    assert fit.se["t"] > 0
+
+
+def test_a_tie_among_several_units_is_not_taken_for_one_unit():
+    data = table(VALUES, y=[1, 3, 2, 2, 4, 8], g=list("aabbcc"), unit=range(6))
+    for options in ({"cov": "HC0"}, {"cluster": "unit"}):
+        assert wk.fit(data, "g", **options).se.notna().all()
+
+
+def test_a_level_that_varies_little_keeps_its_robust_error():
+    g = np.repeat([0, 1], 20)
+    y = np.random.default_rng(0).normal(size=40) * 1e4**g
+    se = wk.fit(table(VALUES, y=y, g=g), "C(g)", cov="HC0").se
+    assert se["Intercept"] == pytest.approx(y[:20].std() / np.sqrt(20), rel=1e-6)
 
 
 def test_a_prediction_that_rests_on_one_record_has_no_robust_error():

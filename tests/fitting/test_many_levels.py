@@ -77,7 +77,7 @@ def test_the_errors_that_vanish_are_blank_among_many_levels():
     on, y = 1.0 * (unit < 300) * (time > 1), np.random.default_rng(0).normal(size=2400)
     data = table(wk.Measurement("y"), y=y, on=on, unit=unit, time=time)
     se = wk.fit(data, "on + C(unit) + C(time)", cluster="unit").se
-    assert list(se.index[se.isna()]) == [f"C(unit)[T.{k}]" for k in range(1, 300)]
+    assert list(se.index[se.isna()]) == ["Intercept", *(f"C(unit)[T.{k}]" for k in range(1, 600))]
 
 
 @pytest.mark.parametrize("empty", [[0], [7, 2999]])
@@ -105,10 +105,11 @@ def test_what_follows_a_fit_is_the_same_too(options, monkeypatch):
 @pytest.mark.parametrize("many_levels", [400, 10_000])
 @pytest.mark.parametrize("seed", range(3))
 def test_rounding_error_is_never_taken_for_a_robust_error(seed, many_levels, monkeypatch):
-    """Levels 0 to 19 have one row each, so nothing shows how their contrasts vary."""
+    """Levels 0 to 19 have one row each, so nothing shows how they, or the reference, vary."""
     monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", many_levels)
     random = np.random.default_rng(seed)
     unit = np.r_[np.arange(20), np.repeat(np.arange(20, 410), 8)]
     y, site = random.normal(size=len(unit)), np.arange(len(unit)) % 30
-    se = wk.fit(table(wk.Measurement("y"), y=y, unit=unit, site=site), "C(unit)", cluster="site").se
-    assert np.flatnonzero(se.isna()).tolist() == list(range(20))
+    fit = wk.fit(table(wk.Measurement("y"), y=y, unit=unit, site=site), "C(unit)", cluster="site")
+    assert np.flatnonzero(fit.predict(level=0.9)["se"].isna()).tolist() == list(range(20))
+    assert fit.se.isna().all()

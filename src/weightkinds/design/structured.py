@@ -88,6 +88,11 @@ class Factored:
     def __rmul__(self, number: float) -> Self:
         return replace(self, factors=number * self.factors, right=number * self.right)
 
+    def __add__(self, other: "Matrix") -> "Matrix":
+        return other - -1.0 * self
+
+    __radd__ = __add__
+
     def __rsub__(self, other: "Matrix") -> "Matrix":
         if isinstance(other, np.ndarray):
             return np.asarray(other - dense(self))
@@ -138,6 +143,19 @@ def dense(matrix: Matrix) -> Array:
     return (matrix.factored() if isinstance(matrix, Bordered) else matrix).between(
         identity, identity
     )
+
+
+def along(matrix: Matrix, directions: Array) -> Array:
+    """v′Mv, for each row v."""
+    matrix = matrix.factored() if isinstance(matrix, Bordered) else matrix
+    return np.asarray(((directions @ matrix) * directions).sum(axis=1))
+
+
+def plus_diagonal(gram: Array | Bordered, values: Array) -> Array | Bordered:
+    if isinstance(gram, np.ndarray):
+        return np.asarray(gram + np.diag(values))
+    corner = gram.corner + np.diag(values[gram.border])
+    return replace(gram, own=gram.own + values[gram.levels], corner=corner)
 
 
 def leading(matrix: Matrix, size: int) -> Any:

@@ -25,6 +25,7 @@ from weightkinds.inference.residuals import Residuals
 from weightkinds.inference.sandwich import BetweenClusters, BetweenRecords, Recipe, Spread
 from weightkinds.inference.surveys import WithinStrata
 from weightkinds.inference.uncertainty import Uncertainty
+from weightkinds.inference.unseen import unseen
 from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
 
@@ -62,6 +63,7 @@ class Inference:
         # A record with K outcomes holds K − 1 numbers.
         self._cells = self.n_obs * max(len(self.model.family.outcomes) - 1, 1)
         self.spread: Spread | None = None
+        self._meat: Spread | None = None
         if not spec.maximises:
             self._totals = Totals(self.residuals, self._wanted(None))
             return
@@ -78,7 +80,7 @@ class Inference:
         elif recipe:
             scores = self.residuals if shares else self._residuals_at(self._curved)
             total = self._totals["meat"] if shares else scores.fold(recipe.work, recipe.merge)
-            meat = recipe.finish(total, scores)
+            self._meat = meat = recipe.finish(total, scores)
             self.spread = replace(meat, matrix=self._curved.factor.sandwich(meat.matrix))
 
     @property
@@ -161,9 +163,10 @@ class Inference:
         self._require_residuals()
         # One badly fitted row can make Pearson's sum vast, but not the deviance.
         misfit = min(self._totals["pearson"], abs(self._totals["deviance"]))
+        dispersion = misfit / (self._cells - self.model.rank)
         factor, sampled = self._curved.factor, self.spread.sampled
         sizes = factor.uncancelled if sampled is None else factor.sandwich(sampled)
-        floor = 1e-14 * misfit / (self._cells - self.model.rank) * own(sizes)
+        floor = 1e-14 * dispersion * own(sizes)
         if self.spread.undetermined is not None:
             floor = dense(floor) + own(self.spread.undetermined)
         result = Uncertainty(own(self.spread.matrix), df, floor)
@@ -174,7 +177,10 @@ class Inference:
                 "fitted exactly, as a single record or cluster is.\n"
                 "Hint: merge that level, or use model-based errors."
             )
-        return result
+        if self._meat is None:
+            return result
+        missed = unseen(self._curved, self._meat, self._residuals_at(self._curved), dispersion)
+        return replace(result, floor=sum(map(own, missed), floor))
 
     @property
     def goodness_of_fit(self) -> GoodnessOfFit:

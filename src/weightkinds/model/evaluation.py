@@ -25,6 +25,7 @@ class Evaluation:
         coef: Where the likelihood was evaluated.
         log_kernel: The part of the log-likelihood that depends on the mean; −∞ where these
             coefficients give an impossible mean.
+        working_information: X'WX in the working basis.
     """
 
     def __init__(
@@ -40,7 +41,7 @@ class Evaluation:
         self.working_coef = model.change.to_working(coef)
         with np.errstate(all="ignore"):
             sums = sums or batches.fold(partial(_sums, model, self.working_coef, observed), add)
-        kernel, self._score, self._information, self._extent, self._working_extent = sums
+        kernel, self._score, self.working_information, self._extent, self._working_extent = sums
         possible = np.isfinite(kernel) and np.isfinite(self._score).all()
         self.log_kernel: float = kernel if possible else -np.inf
 
@@ -53,7 +54,7 @@ class Evaluation:
     def information(self) -> Array:
         """X'WX."""
         back = self.model.change.score_to_original
-        return back(back(dense(self._information)).T)
+        return back(back(dense(self.working_information)).T)
 
     @property
     def singular(self) -> bool:
@@ -109,7 +110,7 @@ class Evaluation:
         if not np.array_equal(coef, self.coef + self.step):
             return None
         top = self.log_kernel + self.decrement**2 / 2
-        sums = [top, 0 * self._score, self._information, self._extent, self._working_extent]
+        sums = [top, 0 * self._score, self.working_information, self._extent, self._working_extent]
         return Evaluation(self.model, self._batches, self._unit, coef, sums=sums)
 
     @cached_property
@@ -148,7 +149,7 @@ class Evaluation:
 
     @cached_property
     def _factor(self) -> Cholesky:
-        return Cholesky(self._information)
+        return Cholesky(self.working_information)
 
     @cached_property
     def _step(self) -> Array:
