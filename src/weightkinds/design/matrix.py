@@ -7,6 +7,7 @@ coding K holds the contrasts. Sums over rows are taken on Z, block by block, and
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, pairwise
+from math import prod
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -174,15 +175,18 @@ class Design:
 
     def totals(self, sums: Any) -> Any:
         """S X as a sparse matrix, for a sparse S that adds up rows."""
-        sums, column = sparse.csr_array(sums), np.empty(self.rows)
+        sums, column = sparse.coo_array(sums), np.empty(self.rows)
         pieces = []
         for part in self.dense:
             part.write(slice(None), column)
-            pieces.append(sparse.csc_array((sums @ column)[:, None]))
+            pieces.append(sparse.csr_array(np.reshape(sums @ column, (-1, 1))))
         for part in self.factors:
-            values = np.ones(self.rows) if part.values is None else part.values
-            cells: Any = (values, part.codes, np.arange(self.rows + 1))
-            pieces.append(sums @ sparse.csr_array(cells, shape=(self.rows, part.size)))
+            assert part.codes is not None
+            values = sums.data if part.values is None else sums.data * part.values.take(sums.col)
+            places, shape = (sums.row, part.codes.take(sums.col)), (sums.shape[0], part.size)
+            cells = sparse.coo_array((values, places), shape)
+            # Repeated cells add up either way, but in a full table they need no sorting.
+            pieces.append(sparse.csr_array(cells.toarray() if prod(shape) <= cells.nnz else cells))
         return sparse.hstack(pieces, format="csr") @ sparse.csr_array(self.coding)
 
     def matrix(self) -> Array:
