@@ -205,3 +205,16 @@ def test_the_plot_of_several_outcomes_shows_each_share(terms):
     points = [each for each in axes.collections if type(each).__name__ == "PathCollection"]
     shares = [np.average(each.get_offsets()[:, 1], weights=each.get_sizes() - 8) for each in points]
     same(shares, FRAME.grade.value_counts(normalize=True)[GRADES])
+
+
+@pytest.mark.parametrize("terms", ["x + C(site) + region", "x + site + twice", "x + C(site) + t"])
+@pytest.mark.parametrize("origin", [0, 30, 1e6])
+def test_a_slope_is_untouched_by_other_columns_that_are_aliased(terms, origin):
+    site = FRAME.site
+    frame = FRAME.assign(x=FRAME.x + origin, twice=2.1 * site, t=1.7e9 + 60 * site)
+    fit = wk.fit(
+        wk.validate(frame.assign(region=(site % 3).astype(str)), wk.Measurement("v")), terms
+    )
+    assert fit.aliased
+    found = fit.effect("x")[["estimate", "se"]].iloc[0]
+    np.testing.assert_allclose(found, [fit.coef["x"], fit.se["x"]], rtol=1e-8)

@@ -280,4 +280,7 @@ def _fragile_columns(gram: Array | Bordered) -> tuple[Array, Array]:
         earlier = np.arange(len(factor.border))[:, None] < places
         with serial_blas(factor.root.size):
             residuals -= factor.solve(gram @ residuals, earlier)
+        # A column whose term is only rounding error has no part in the combination.
+        terms = np.abs(residuals) * np.sqrt(gram.diagonal())[:, None]
+        residuals[terms < _ALIASED * terms.max(axis=0)] = 0
     return columns, residuals
