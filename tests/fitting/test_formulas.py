@@ -279,3 +279,11 @@ def test_a_spline_does_not_jump_at_a_bound_that_many_rows_share():
     data = wk.validate(FRAME.assign(x=FRAME.x.clip(upper=2)), VALUES)
     near, at = wk.fit(data, "bs(x, df=6, degree=1)").predict(pd.DataFrame({"x": [2 - 1e-12, 2]}))
     assert near == pytest.approx(at)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float[pyarrow]", "float64"])
+@pytest.mark.parametrize("options", ["[0.1, 0.2, 0.7]", "[0.1, 0.7, 0.9], right=False"])
+def test_a_value_on_an_edge_is_on_it_in_any_precision(dtype, options):
+    values = [0.1, 0.2, 0.3, 0.7] if "0.2" in options else [0.1, 0.3, 0.7, 0.9]
+    data = table(VALUES, y=[0.0, 2, 10, 12], x=pd.array(values, dtype))
+    np.testing.assert_allclose(wk.fit(data, f"0 + cut(x, {options})").coef, [1, 11])

@@ -136,16 +136,20 @@ class Cut(Node):
 
     def value(self, scope: Scope) -> Any:
         """A missing number stays missing."""
-        x = self.operands[0].numbers(scope)
-        first, *inner, last = self.edges
-        if (outside := (x < first) | (x > last) | np.isinf(x)).any():
+        given = self.operands[0].value(scope)
+        x, edges = np.broadcast_to(as_numbers(given), len(scope.frame)), np.array(self.edges, float)
+        dtype = getattr(given, "dtype", None)
+        if getattr(dtype, "numpy_dtype", dtype) == np.float32:  # As in a comparison, 0.2 is 0.2.
+            edges = edges.astype(np.float32)
+        first, last = self.edges[0], self.edges[-1]
+        if (outside := (x < edges[0]) | (x > edges[-1]) | np.isinf(x)).any():
             raise Undefined(
                 outside,
                 "within-bounds",
                 f"must have finite values between the edges {first} and {last}",
                 "the outer edges can be -inf and inf.",
             )
-        codes = np.searchsorted(np.array(inner, float), x, "left" if self.right else "right")
+        codes = np.searchsorted(edges[1:-1], x, "left" if self.right else "right")
         codes[np.isnan(x)] = -1
         bins = pd.Categorical.from_codes(codes, pd.Index(self.names), ordered=True, validate=False)
         return pd.Series(bins, scope.frame.index, name="cut()", copy=False)
