@@ -287,3 +287,38 @@ def test_a_value_on_an_edge_is_on_it_in_any_precision(dtype, options):
     values = [0.1, 0.2, 0.3, 0.7] if "0.2" in options else [0.1, 0.3, 0.7, 0.9]
     data = table(VALUES, y=[0.0, 2, 10, 12], x=pd.array(values, dtype))
     np.testing.assert_allclose(wk.fit(data, f"0 + cut(x, {options})").coef, [1, 11])
+
+
+DAYS = ["2024-01-01", "2024-02-01"]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "forms",
+    [
+        (pd.to_datetime(DAYS), DAYS),
+        (pd.to_datetime(DAYS).date, DAYS),
+        (pd.to_datetime(DAYS, utc=True), [f"{day}T01:00:00+01:00" for day in DAYS]),
+        (np.float32([0.1, 0.2]), [0.1, 0.2]),
+    ],
+)
+def test_a_level_is_known_in_the_form_that_a_csv_gives_it(forms, step):
+    fitted, given = (pd.Series(form) for form in forms[::step])
+    fit = wk.fit(table(VALUES, y=[1.0, 5, 3, 7], k=pd.concat([fitted] * 2).array), "C(k)")
+    np.testing.assert_allclose(fit.predict(pd.DataFrame({"k": given})), [2, 6])
+    np.testing.assert_allclose(fit.margins("k", at=given.tolist()[1:]).estimate, [6])
+
+
+@pytest.mark.parametrize(
+    ("levels", "other"),
+    [
+        ([1.0, 2.0**24], 2.0**24 + 1),
+        ([0.1, 0.2], 0.100000002),
+        (["2024-01-01 00:00", "2024-01-01T00:00"], "2024-01-01"),
+        (pd.to_datetime(DAYS).tolist(), "01/02/2024"),
+    ],
+)
+def test_a_value_that_only_resembles_a_level_is_unknown(levels, other):
+    fit = wk.fit(table(VALUES, y=[1.0, 5, 3, 7], k=levels * 2), "C(k)")
+    with pytest.raises(wk.InvalidData, match="known-level"):
+        fit.predict(pd.DataFrame({"k": [other]}))

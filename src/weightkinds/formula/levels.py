@@ -1,7 +1,9 @@
 """The levels of a factor: which there are, in what order, which each row has, and their JSON."""
 
+import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -23,6 +25,7 @@ from weightkinds.formula.values import Undefined, kind_of_values, level_listing
 from weightkinds.grouping.groups import group
 
 MOST_LEVELS = 1_000_000
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]|$)")
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,13 @@ class Distinct:
 
     def codes(self, levels: Sequence[Any]) -> Array:
         places = {_key(level): place for place, level in enumerate(levels)}
-        found = [places.get(_key(value), -1) for value in _plain(self._values)]
-        codes = np.array(found, code_type(len(levels)))
+        values = _plain(self._values)
+        codes = np.array([places.get(_key(value), -1) for value in values], code_type(len(levels)))
+        if len(others := np.flatnonzero(codes < 0)):
+            places = {}
+            for place, written in enumerate(map(_as_written, levels)):
+                places[written] = -1 if written in places else place
+            codes[others] = [places.get(_as_written(values[at]), -1) for at in others]
         if (unknown := codes < 0).any():
             marks, demand = self._groups.spread(unknown), f"must be one of {level_listing(levels)}"
             raise Undefined(marks, "known-level", demand, _mismatch(levels, self._values[unknown]))
@@ -120,6 +128,16 @@ def _plain(values: "pd.Series[Any]") -> tuple[Any, ...]:
 def _key(level: Any) -> Any:
     """A day is the same level as its midnight, since files and libraries give it as either."""
     return datetime(level.year, level.month, level.day) if type(level) is date else level
+
+
+def _as_written(level: Any) -> Any:
+    """What a level has in common with its form in a CSV, which has no dates and no float32."""
+    if isinstance(level, str) and _ISO_DATE.match(level):
+        with suppress(ValueError):
+            return datetime.fromisoformat(level)
+    if isinstance(level, float) and abs(level) < 2**24 and float(np.float32(level)) == level:
+        return float(str(np.float32(level)))
+    return _key(level)
 
 
 def _mismatch(levels: Sequence[Any], unknown: "pd.Series[Any]") -> str:
