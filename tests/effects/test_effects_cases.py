@@ -1,5 +1,6 @@
 """Awkward variables, aliased columns, errors that do not exist, and how the tables read."""
 
+import json
 import pickle
 
 import numpy as np
@@ -218,3 +219,17 @@ def test_a_slope_is_untouched_by_other_columns_that_are_aliased(terms, origin):
     assert fit.aliased
     found = fit.effect("x")[["estimate", "se"]].iloc[0]
     np.testing.assert_allclose(found, [fit.coef["x"], fit.se["x"]], rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.to_datetime(["2024-01-01", "2024-02-01"]),
+        pd.period_range("2024-01", periods=2, freq="M"),
+        pd.cut([1, 3], [0, 2, 4]),
+    ],
+)
+def test_plain_values_are_fit_for_json(labels):
+    data = table(wk.Measurement("y"), y=[1.0, 5, 3, 7], k=labels.take([0, 1, 0, 1]))
+    rows = json.loads(json.dumps(wk.fit(data, "C(k)").margins("k").plain()))["rows"]
+    assert [row["at"]["k"] for row in rows] == list(map(str, labels))

@@ -82,7 +82,9 @@ class Averages(Table):
 
 def _plain(value: Any) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
-    return None if pd.isna(value) or value in (np.inf, -np.inf) else value
+    if pd.isna(value) or value in (np.inf, -np.inf):
+        return None
+    return value if isinstance(value, str | int | float) else str(value)
 
 
 def _label(value: Any) -> str:
