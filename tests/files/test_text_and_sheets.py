@@ -575,6 +575,7 @@ def test_a_number_that_means_missing_does_so_in_any_spelling(save, text):
     "text",
     [
         'n,killed,x\n5,1,"Flat 2\n7 High St, Leeds, UK"\n6,2,b\n',
+        'n,x,killed\n5,"Flat 2, Mill House\n12, High St",1\n6,b,2\n',
         '"n","killed","x"\n5,1,"a\n7,3,c"\n6,2,"b"\n',
     ],
 )

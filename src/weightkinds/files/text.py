@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
-from itertools import count, islice
+from itertools import compress, count, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -176,17 +176,24 @@ class TextFile(GridFile):
             pc.count_substring(piece.rows, c).to_numpy() for c in ("\n", self.delimiter)
         )
         for at in np.flatnonzero((breaks > 1) & (marks == breaks * (self._fields - 1))):
-            lines = piece.rows[at].as_py().decode().split("\n")[:-1]
-            numbers = [list(map(is_number, line.split(self.delimiter))) for line in lines]
-            even = all(len(each) == self._fields for each in numbers)
-            if even and np.all(numbers, axis=0).any():
-                first, last = piece.lines[at], piece.lines[at] + len(lines) - 1
+            if self._is_several_rows(piece.rows[at].as_py()):
+                first, last = piece.lines[at], piece.lines[at] + breaks[at] - 1
                 raise UnreadableFile(
                     f"Line {first}{self.cited} has a quote that joins the lines up to {last} into "
                     "one row, though each of them looks like a row.\n"
                     "Hint: remove the quote if it is a stray. If not, save the file with all its "
                     "text in quotes."
                 )
+
+    def _is_several_rows(self, row: bytes) -> bool:
+        """Whether each of its lines has all of its fields, and no word where it has a number."""
+        fields = self._dialect.fields(row)
+        lines = [line.split(self.delimiter) for line in row[:-1].decode().split("\n")]
+        if any(len(line) != len(fields) for line in lines):
+            return False
+        numbers = list(map(is_number, fields))
+        theirs = (each for line in lines for each in compress(line, numbers) if each.strip())
+        return any(numbers) and all(map(is_number, theirs))
 
     def _parsed(self, text: Any, width: int, size: int, multiline: bool) -> list[pa.ChunkedArray]:
         """No columns, if some row has another width or does not fit a block of this size."""
