@@ -587,3 +587,7 @@ def test_a_number_that_means_missing_has_its_columns_decimal_mark(save):
     frame = wk.read_table(save("x;y\n1,0;1\n1.000;2\n4,5;3\n"), na=["1.000"])
     np.testing.assert_array_equal(frame.x, [1, np.nan, 4.5])
     assert frame.y.tolist() == [1, 2, 3]
+
+
+def test_a_percentage_is_not_the_number_that_means_missing(save):
+    assert wk.read_table(save("a,b\n100%,5\n50%,6\n"), na=["1"]).a.tolist() == [1, 0.5]

@@ -151,7 +151,7 @@ class Cells:
         bare = CellType(
             "integer" if cell_type.kind == "integer" else "float", cell_type.mark or "."
         )
-        for marker in self._na:
+        for marker in self._na if cell_type.percent is None else ():
             if (code := _plain(pa.array([marker]), bare, [])) is not None:
                 numbers = pc.if_else(pc.is_in(numbers, code), None, numbers)
         return numbers
