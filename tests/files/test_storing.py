@@ -366,5 +366,6 @@ def test_a_duration_keeps_its_days(tmp_path, suffix, writer, form, hour):
     path, forms = tmp_path / f"t.{suffix}", dict.fromkeys(hours, form)
     getattr(pyreadstat, writer)(hours * hour, str(path), variable_format=forms)
     back = wk.read_table(path)
-    np.testing.assert_array_equal(back.stay / pd.Timedelta(hours=1), hours.stay)
+    stay = back.stay - pd.Timestamp("1960") if suffix == "dta" else back.stay
+    np.testing.assert_array_equal(stay / pd.Timedelta(hours=1), hours.stay)
     assert [each.hour for each in back.clock[:3]] == [1, 2, 23]

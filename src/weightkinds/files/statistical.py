@@ -32,6 +32,7 @@ READERS = {
     ".sas7bdat": "read_sas7bdat",
     ".xpt": "read_xport",
 }
+_STATA_EPOCH = pd.Timestamp("1960-01-01")  # Stata has no durations, only moments since then.
 
 
 class StatisticalSource(Source):
@@ -70,10 +71,10 @@ def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
         frame, about = read()
         times = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "time"]
         ticks = read(usecols=times, disable_datetime_conversion=True)[0] if times else {}
+        stata = path.suffix.lower() == ".dta"
         for name in times:  # As a time of day, 25 hours would be 1 hour.
-            durations = pd.to_timedelta(ticks[name], "ms" if path.suffix.lower() == ".dta" else "s")
-            if durations.dt.days.any():
-                frame[name] = durations
+            if (spans := pd.to_timedelta(ticks[name], "ms" if stata else "s")).dt.days.any():
+                frame[name] = _STATA_EPOCH + spans if stata else spans
     columns = {}
     for (name, column), spelt in zip(frame.items(), wanted.respelt(list(frame)), strict=True):
         numbers, labels = column.dtype.kind in "if", about.variable_value_labels.get(name, {})
