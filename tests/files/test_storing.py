@@ -369,3 +369,10 @@ def test_a_duration_keeps_its_days(tmp_path, suffix, writer, form, hour):
     stay = back.stay - pd.Timestamp("1960") if suffix == "dta" else back.stay
     np.testing.assert_array_equal(stay / pd.Timedelta(hours=1), hours.stay)
     assert [each.hour for each in back.clock[:3]] == [1, 2, 23]
+
+
+def test_numbers_are_stacked_though_only_one_file_calls_them_nominal(tmp_path):
+    for measure in ("nominal", "scale"):
+        frame, path = pd.DataFrame({"g": [1.0, 2]}), str(tmp_path / f"{measure}.sav")
+        pyreadstat.write_sav(frame, path, variable_measure={"g": measure})
+    assert wk.read_table(tmp_path / "*.sav").g.tolist() == [1, 2, 1, 2]

@@ -54,7 +54,8 @@ def _require_same_kinds(paths: Sequence[Path], frames: Sequence[pd.DataFrame]) -
     """A code in one file and its label in another would be two keys."""
     for name in frames[0] if len(frames) > 1 else ():
         columns = zip(paths, (frame[name] for frame in frames), strict=True)
-        kinds = {kind_held(column): path for path, column in columns if column.notna().any()}
+        filled = ((path, column) for path, column in columns if column.notna().any())
+        kinds = {kind_held(column).removeprefix("categories of "): path for path, column in filled}
         if len(kinds) > 1:
             held = ", but ".join(f"{kind} in {quote(path)}" for kind, path in kinds.items())
             raise UnreadableFile(
