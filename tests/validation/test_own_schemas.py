@@ -245,3 +245,10 @@ def test_a_stored_schema_guesses_no_order_of_day_and_month(kind, tmp_path):
     assert wk.check(frame, COUNTS, columns=schema).valid.tolist() == [False, True, True]
     days = wk.validate(frame[1:], COUNTS, columns=schema).frame.day
     assert [day.month for day in days] == [2, 2]
+
+
+@pytest.mark.parametrize("columns", [{"id": pa.Column(int)}, {"y": pa.Column(str, coerce=True)}])
+def test_rows_that_are_only_numbered_afresh_may_be_coerced_and_filtered(columns):
+    parser = pa.Parser(lambda frame: frame.reset_index(drop=True))
+    schema = pa.DataFrameSchema(columns, strict="filter", parsers=parser)
+    assert wk.validate(FRAME, COUNTS, columns=schema).frame.y.tolist() == FRAME.y.tolist()

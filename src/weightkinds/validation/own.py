@@ -130,19 +130,27 @@ def _on_pandas(schema: Any, frame: pd.DataFrame, roles: tuple[str, ...], excused
     of_index = pa.DataFrameSchema(index=schema.index, coerce=schema.coerce)
     schema.index = None
     schema.checks = [_with_index(check, frame.index) for check in schema.checks]
+    moved = []
+
+    def watch(parsed: pd.DataFrame) -> pd.DataFrame:
+        """Rows that a parser numbered afresh are known only by their role values."""
+        renumbered = not parsed.index.is_(labelled.index)
+        moved.append(renumbered and not _values(parsed, roles).equals(_values(frame, roles)))
+        return parsed
+
+    schema.parsers = schema.parsers and [*schema.parsers, pa.Parser(watch)]
     checked, errors = _validate(schema, labelled)
-    if not checked.index.equals(labelled.index):
+    if any(moved) or not checked.index.equals(labelled.index):
         raise _rows_moved()
-    if schema.parsers and not checked.index.is_(labelled.index):
-        # Rows that were numbered afresh are known only by their role values.
-        given = labelled.filter(roles).astype(object)
-        if not checked.filter(roles).astype(object).equals(given):
-            raise _rows_moved()
     failures = [(error, _failed_labels(error, checked)) for error in errors]
     indexed, errors = _validate(of_index, pd.DataFrame(index=frame.index))
     failures += [(error, _failed_labels(error, indexed)) for error in errors]
     findings = _findings(failures, excused, Table.of(frame), schema)
     return Outcome(findings, checked.set_axis(indexed.index))
+
+
+def _values(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+    return frame.filter(names).astype(object).reset_index(drop=True)
 
 
 def _with_index(check: Any, index: "pd.Index[Any]") -> Any:
