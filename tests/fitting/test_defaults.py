@@ -98,6 +98,41 @@ def test_a_covariate_lends_no_error_to_a_level_of_one_unit(levels, lone, errors)
     assert fit.se["t"] > 0
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_grouped_and_expanded_trials_lack_the_same_errors(seed):
+    random, unit = np.random.default_rng(seed), np.repeat(range(12), 3)
+    columns = {"unit": unit, "g": np.where(unit == 11, 2, unit % 2), "x": random.normal(size=36)}
+    k = random.binomial(100, random.beta(8, 8, 36))
+    data = table(wk.Binomial("k", trials="n"), k=k, n=100, **columns)
+    grouped, rows = (wk.fit(d, "C(g) + x", cluster="unit").se for d in (data, wk.expand(data)))
+    assert grouped.index[grouped.isna()].tolist() == ["C(g)[T.2]"]
+    np.testing.assert_allclose(grouped, rows)
+
+
+@pytest.mark.parametrize("origin", [0, -2, 2020])
+@pytest.mark.parametrize("lone", ["a", "c"])
+def test_the_slope_of_one_unit_has_no_error_from_any_origin(origin, lone, tmp_path):
+    random, unit = np.random.default_rng(0), np.repeat(range(8), 5)
+    columns = {"unit": unit, "t": np.tile(range(5), 8) + origin, "x": random.normal(size=40)}
+    data = table(VALUES, y=random.normal(size=40), g=np.where(unit, "b", lone), **columns)
+    fit = wk.fit(data, "x + g * t", cluster="unit")
+    assert fit.effect("t", by="g").se.isna().to_dict() == {lone: True, "b": False}
+    assert fit.se["x"] > 0
+    assert fit.se.filter(like=":t").isna().all()
+    fit.save(tmp_path / "model.json")
+    errors = wk.load(tmp_path / "model.json").predict(data.frame, level=0.9).se
+    assert errors.isna().tolist() == (unit == 0).tolist()
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_a_level_of_one_cluster_has_no_error_among_several_outcomes(ordered):
+    random, unit = np.random.default_rng(0), np.repeat(range(20), 30)
+    columns = {"y": random.integers(3, size=600), "x": random.normal(size=600), "on": unit == 7}
+    data = table(wk.Categorical("y", levels=[0, 1, 2], ordered=ordered), unit=unit, **columns)
+    se = wk.fit(data, "x + on", cluster="unit").se
+    assert se.isna().tolist() == ["on" in name for name in se.index]
+
+
 def test_a_tie_among_several_units_is_not_taken_for_one_unit():
     data = table(VALUES, y=[1, 3, 2, 2, 4, 8], g=list("aabbcc"), unit=range(6))
     for options in ({"cov": "HC0"}, {"cluster": "unit"}):

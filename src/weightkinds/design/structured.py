@@ -145,10 +145,10 @@ def dense(matrix: Matrix) -> Array:
     )
 
 
-def along(matrix: Matrix, directions: Array) -> Array:
-    """v′Mv, for each row v."""
+def between(matrix: Matrix, directions: Array) -> Array:
+    """V M V′, for a few rows V."""
     matrix = matrix.factored() if isinstance(matrix, Bordered) else matrix
-    return np.asarray(((directions @ matrix) * directions).sum(axis=1))
+    return np.asarray(directions @ matrix @ directions.T)
 
 
 def plus_diagonal(gram: Array | Bordered, values: Array) -> Array | Bordered:

@@ -180,7 +180,7 @@ class Inference:
         if self._meat is None:
             return result
         missed = unseen(self._curved, self._meat, self._residuals_at(self._curved), dispersion)
-        return replace(result, floor=sum(map(own, missed), floor))
+        return replace(result, unseen=None if missed is None else own(missed))
 
     @property
     def goodness_of_fit(self) -> GoodnessOfFit:

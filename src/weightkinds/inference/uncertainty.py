@@ -22,11 +22,13 @@ class Uncertainty:
         covariance: That of the working coefficients, where predictions lose no digits to it.
         df: The degrees of freedom of tests: infinite for z, and 0 if there can be none.
         floor: A variance that is no more than this matrix would give has no meaning.
+        unseen: Nor has one to which this matrix would give a positive variance.
     """
 
     covariance: Array | Factored
     df: float = np.inf
     floor: Array | Factored | None = None
+    unseen: Array | Factored | None = None
 
     def errors(self, variances: Callable[[Any], Array]) -> Array:
         """The errors of some values, given what any covariance would make their variances."""
@@ -34,6 +36,8 @@ class Uncertainty:
         if self.floor is not None:
             floor = variances(self.floor)
             found[(found <= floor) & (floor > 0)] = np.nan
+        if self.unseen is not None:
+            found[variances(self.unseen) > 0] = np.nan
         return np.asarray(np.sqrt(found))
 
     def delta(self, gradients: Array) -> Array:

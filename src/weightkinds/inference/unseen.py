@@ -13,7 +13,7 @@ import pandas as pd
 from weightkinds.batches import Batches, add
 from weightkinds.blocks import Array
 from weightkinds.design.cholesky import Cholesky
-from weightkinds.design.structured import Factored, along, plus_diagonal
+from weightkinds.design.structured import Factored, between, plus_diagonal
 from weightkinds.grouping.groups import group
 from weightkinds.inference.residuals import Residuals
 from weightkinds.inference.sandwich import Spread
@@ -21,67 +21,92 @@ from weightkinds.model.evaluation import Evaluation
 from weightkinds.model.model import Model
 from weightkinds.model.specification import distinct
 
-_MARKS = 1 << 12  # So few that sums of their squares are exact.
+# With this share of its variance missed, an error is a quarter too small.
+_TOO_MUCH = 0.45
 
 
-def unseen(
-    point: Evaluation, meat: Spread, batches: Batches[Residuals], dispersion: float
-) -> list[Any]:
-    """The model's covariances along the columns, and reference levels, that one unit has alone."""
+def unseen(point: Evaluation, meat: Spread, batches: Batches[Residuals], dispersion: float) -> Any:
+    """A matrix that gives a value a positive variance if the sandwich misses too much of it.
+
+    None if no unit has a column, or a reference level, to itself.
+    """
     information, references = point.working_information, _references(point.model)
     sizes = information.diagonal()
-
-    def measured(matrix: Any) -> Array:
-        return np.append(matrix.diagonal(), along(matrix, references))
-
-    # Rounding error goes by the terms that cancel, and the rest by how near the maximum this is.
-    rounding = 1e-12 * np.append(sizes, references**2 @ sizes)
-    noise = dispersion * rounding + 10 * point.decrement**2 * measured(information)
-    lone = measured(meat.matrix) <= noise
+    rounding = _rounding(information, references)
+    noise = dispersion * rounding + 10 * point.decrement**2 * _along(information, references)
+    lone = _along(meat.matrix, references) <= noise
     if meat.sampled is not None:  # What was taken whole truly does not vary.
-        lone &= measured(meat.sampled) > rounding
+        lone &= _along(meat.sampled, references) > rounding
+    if lone.any():  # Ties among several units leave no meat either.
+        lone &= _in_one_unit(point.model, batches, references)
     if not lone.any():
-        return []
-    # Ties leave no meat either. But only within one unit do the units' marks have no variance.
-    totals = batches.fold(_moments, add)
-    count, marks, squares = np.hstack([totals, totals @ references.T])
-    lone &= np.abs(count * squares - marks**2) < 1e-12 * marks**2
+        return None
     columns, levels = np.split(lone, [len(sizes)])
-    found = []
+    # Vast information holds the other columns still.
+    missed = Cholesky(plus_diagonal(information, np.where(columns, 0, 1e30 * sizes))).inverse
     if len(alone := references[levels]):
-        found.append(Factored.of_rows(alone, dispersion / along(information, alone)))
-    if columns.any():
-        # Vast information holds the other columns still.
-        held = plus_diagonal(information, np.where(columns, 0, 1e30 * sizes))
-        found.append(dispersion * Cholesky(held).inverse)
-    return found
+        root = Cholesky(between(information, alone)).root
+        assert root is not None
+        missed = missed + Factored.of_rows(root.T @ alone, np.ones(len(alone)))
+    return missed - _TOO_MUCH * point.factor.inverse
+
+
+def _along(matrix: Any, references: Array) -> Array:
+    """v′Mv for each column, and then for each of the references."""
+    return np.append(matrix.diagonal(), between(matrix, references).diagonal())
+
+
+def _rounding(matrix: Any, references: Array) -> Array:
+    """A bound on the rounding error of that, which goes by the terms that cancel."""
+    sizes: Array = 1e-12 * matrix.diagonal()
+    return np.append(sizes, references**2 @ sizes)
+
+
+def _in_one_unit(model: Model, batches: Batches[Residuals], references: Array) -> Array:
+    """Marks the coefficients, and then the references, that have no row outside one unit."""
+    records, *marked = batches.fold(_grams, add)
+    references = references[:, : len(records)]
+    count, rounding = _along(records, references), _rounding(records, references)
+    if marked:  # Only within one cluster do the marks have no variance.
+        marks, squares = (_along(each, references) for each in marked)
+        alone = np.abs(count * squares - marks**2) < count * rounding
+    else:
+        alone = np.abs(count - 1) < rounding
+    columns, levels = np.split(alone, [len(records)])
+    constants = np.zeros(model.family.constants, bool)
+    return np.concatenate([np.tile(columns, model.family.predictors), constants, levels])
 
 
 def _references(model: Model) -> Array:
-    """For each term, the intercept less its columns: a reference level has no column of its own."""
-    if model.intercept is None or not model.eliminates:
+    """A reference level has no column, but is the intercept less the columns of its factor.
+
+    Likewise its slope is a number's column less that number's products with the factor.
+    """
+    if not model.eliminates:
         return np.zeros((0, model.rank))
-    terms = model.encoding.term_columns.values()
-    directions = np.zeros((len(terms), model.rank))
-    for direction, term in zip(directions, terms, strict=True):
-        start, stop = np.searchsorted(model.kept, [term.start, term.stop])
-        direction[start:stop] = -1
-    directions[:, model.intercept] = 1
-    return model.change.to_working(directions.T).T
+    spans = model.encoding.term_columns.values()
+    kept = [range(*np.searchsorted(model.kept, [span.start, span.stop])) for span in spans]
+    columns = dict(zip(map(frozenset, model.encoding.formula.terms), kept, strict=True))
+    directions = []
+    for term, own in columns.items():
+        for factor in term if own else ():
+            if len(whole := columns.get(term - {factor}, range(0))) == 1:
+                direction = np.zeros(model.rank)
+                direction[whole.start], direction[own.start : own.stop] = 1, -1
+                directions.append(model.change.to_working(direction))
+    return np.reshape(directions, (-1, model.rank))
 
 
-def _moments(residuals: Residuals) -> Array:
-    """Each column's total of 1, of a mark that is drawn for each unit, and of its square."""
-    rows, stack = residuals.rows, residuals.stack
+def _grams(residuals: Residuals) -> list[Any]:
+    """X'X over the records; with clusters, also weighted by a mark of each, and by its square."""
+    rows, design = residuals.rows, residuals.stack.design
+    weights = [rows.each.counted(np.ones(len(rows)))]
     if rows.spec.cluster:
         keys = distinct(rows.spec.strata, rows.spec.cluster)
-        units = group(rows.frame, keys)
-        labels = rows.frame[keys].take(units.first)
+        clusters = group(rows.frame, keys)
+        labels = rows.frame[keys].take(clusters.first)
         hashes = pd.util.hash_pandas_object(labels, index=False).to_numpy()
-        marks, several = units.spread(1.0 + hashes % _MARKS), np.zeros(1, bool)
-    else:
-        marks = 1.0 + np.random.default_rng(len(rows)).integers(_MARKS, size=len(rows))
-        several = rows.each.counted(np.ones(len(rows))) > 1
-    powers = [rows.pool(each) for each in (np.ones(len(rows)), marks, marks**2 + several)]
-    totals = stack.design.sweep(lambda block: (0.0, [each[block.rows] for each in powers], []))[1]
-    return np.pad(np.tile(totals, stack.count), [(0, 0), (0, stack.constants)])
+        marks = clusters.spread((hashes >> 44) / 2**20)  # So few digits that their sums are exact.
+        weights += [weights[0] * marks, weights[0] * marks**2]
+    pooled = [rows.pool(each) for each in weights]
+    return design.sweep(lambda block: (0.0, [], [each[block.rows] for each in pooled]))[2]

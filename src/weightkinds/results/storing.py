@@ -150,10 +150,11 @@ def _model(content: Mapping[str, Any]) -> Model:
 def _recorded(stored: Mapping[str, Any], reasons: Mapping[str, Any], rank: int) -> Recorded:
     def uncertainty(parts: Mapping[str, Any]) -> Uncertainty:
         df = float(parts["df"])
-        floor = None if parts["floor"] is None else _square(parts["floor"], rank)
-        return Uncertainty(
-            _square(parts["covariance"], rank), df if df == np.inf else int(df), floor
-        )
+        limits = {
+            k: _square(parts[k], rank) for k in ("floor", "unseen") if parts.get(k) is not None
+        }
+        covariance = _square(parts["covariance"], rank)
+        return Uncertainty(covariance, df if df == np.inf else int(df), **limits)
 
     readers: dict[str, Any] = {
         **dict.fromkeys(COUNTS, int),
