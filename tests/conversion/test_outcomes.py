@@ -91,3 +91,44 @@ def test_a_design_and_its_missing_responses_survive_a_conversion():
     assert wk.concat([data, result]).frame.y.fillna(9).tolist() == [1, 9, 0] * 2
     with pytest.raises(wk.InexactConversion, match="design"):
         wk.convert(data, wk.Bernoulli("y", sampling="w"))
+
+
+def answers(levels, *values):
+    return table(wk.Categorical("y", levels=levels), y=list(values))
+
+
+@pytest.mark.parametrize(
+    ("levels", "others"),
+    [
+        ([3.0, 2.0, 1.0], [1, 2, 3]),
+        (["TRUE", "FALSE"], [False, True]),
+        ([1.0, 0.0], [0, 1]),
+        (["Yes", "No"], ["no", "yes"]),
+        (["e\u0301", "a\u0300"], ["à", "é"]),
+        (["a", "A"], ["A", "a"]),
+    ],
+)
+def test_an_outcome_is_known_by_its_name_in_any_spelling(levels, others):
+    rows, first = answers(levels, levels[0], levels[0]), answers(others, others[0])
+    for data in (rows, wk.aggregate(rows)):
+        assert wk.convert(data, first.layout).frame.y.tolist() == [others[-1]] * 2
+        assert wk.concat([first, data]).frame.y.tolist() == [others[0], others[-1], others[-1]]
+
+
+@pytest.mark.parametrize(("levels", "others"), [([1, 2], [2, 3]), ([1, 2, 3], [3, 2, 4])])
+def test_a_number_never_stands_for_two_outcomes(levels, others):
+    rows, first = answers(levels, levels[1]), answers(others, others[0])
+    for data in (rows, wk.aggregate(rows)):
+        with pytest.raises(wk.InexactConversion, match="another outcome"):
+            wk.concat([first, data])
+
+
+@pytest.mark.parametrize("levels", [[1, 0], [True, False]])
+def test_a_one_that_is_listed_first_never_becomes_the_failure(levels):
+    rows = answers(levels, *[levels[0]] * 3, levels[1])
+    groups = table(wk.Binomial("s", trials="n"), s=[3], n=[4])
+    for data in (rows, wk.aggregate(rows)):
+        assert wk.convert(data, wk.Bernoulli("y")).frame.y.sum() == 3
+        for source, target in ((data, groups), (groups, data)):
+            with pytest.raises(wk.InexactConversion, match="would count as the failure"):
+                wk.convert(source, target.layout)

@@ -236,7 +236,7 @@ def _categories(column: "pd.Series[Any]") -> list[Any]:
 
 
 def _other_baseline(a: Layout, b: Layout) -> bool:
-    places = places_of(a.outcomes, b.outcomes)
+    places = places_of(a, b)
     return places != sorted(places) or getattr(a, "ordered", False) != getattr(b, "ordered", False)
 
 

@@ -11,7 +11,7 @@ from weightkinds.conversion.tables import assemble, merged_levels
 from weightkinds.display import kind_of, listing, quote
 from weightkinds.errors import InexactConversion, InvalidLayout
 from weightkinds.layouts import Layout
-from weightkinds.layouts.labels import places_of
+from weightkinds.layouts.labels import names, places_of
 from weightkinds.records.base import refuse
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset, validate
@@ -83,13 +83,12 @@ def _in_layout(data: Dataset[Layout], layout: Layout) -> Dataset[Layout]:
     if data.layout == layout:
         return data
     converted, records = convert(data, layout), unpack(data)[1]
-    ours, theirs = layout.outcomes, data.layout.outcomes
-    places = places_of(ours, theirs)
+    ours, places = layout.outcomes, places_of(layout, data.layout)
     swapped = places != sorted(places) and layout.adopt(data.layout, records) is records
-    shared = len({*map(str, ours)} & {*map(str, theirs)})
+    shared = len({*names(layout)} & {*names(data.layout)})
     # Of two outcomes, each layout says which is the success, so their names may differ.
     must_match = len(ours) > 2 or (shared and layout.labelled and data.layout.labelled)
-    if swapped or (must_match and shared < len(ours)):
+    if swapped or (must_match and shared < len({*names(layout)})):
         raise refuse(
             f"stack {layout!r} and {data.layout!r}",
             "one outcome would be taken for another",

@@ -61,7 +61,7 @@ class OutcomesLayout(Layout):
     def adopt(self, source: Layout, records: Records) -> Outcomes:
         given = records.as_kind(Outcomes)
         assert isinstance(given, Outcomes)
-        places = places_of(self.outcomes, source.outcomes)
+        places = places_of(self, source)
         moved = places != sorted(places)
         if len(places) > 2 and (given.ordered != self.ordered or (given.ordered and moved)):
             raise refuse(

@@ -49,7 +49,7 @@ class TrialsLayout(Layout):
 
     def adopt(self, source: Layout, records: Records) -> Records:
         if isinstance(records, Outcomes) and len(records.levels) == 2:
-            records = records.rearranged(places_of(self.outcomes, source.outcomes))
+            records = records.rearranged(places_of(self, source))
         return super().adopt(source, records)
 
     def expanded(self, taken: Collection[Any]) -> "Bernoulli":
