@@ -591,3 +591,9 @@ def test_a_number_that_means_missing_has_its_columns_decimal_mark(save):
 
 def test_a_percentage_is_not_the_number_that_means_missing(save):
     assert wk.read_table(save("a,b\n100%,5\n50%,6\n"), na=["1"]).a.tolist() == [1, 0.5]
+
+
+def test_a_level_with_combining_accents_is_found_in_its_own_file(save):
+    layout = wk.Categorical("y", levels=["a", "e\u0301", "b"])
+    data = wk.read(save("y,x\ne\u0301,1\né,1\na,1\n"), layout)
+    assert wk.aggregate(data).frame[list(layout.levels)].to_numpy().tolist() == [[1, 2, 0]]

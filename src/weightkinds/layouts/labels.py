@@ -35,7 +35,11 @@ def read_labels(column: "pd.Series[Any]", labels: Sequence[Label]) -> Numbers:
     """Each cell's place among the labels. A cell that is none of them is foreign."""
     codes = np.zeros(len(column), np.min_scalar_type(len(labels)))
     for place, label in enumerate(labels, 1):
-        codes += (column == label).to_numpy(bool, na_value=False) * codes.dtype.type(place)
+        equal = column == label
+        # Text that was read from a file has its accents composed.
+        if isinstance(label, str) and (composed := normalize("NFC", label)) not in labels:
+            equal |= column == composed
+        codes += equal.to_numpy(bool, na_value=False) * codes.dtype.type(place)
     if codes.all():
         return Numbers(codes - 1)
     return Numbers(np.where(codes, codes - 1.0, np.nan), (codes == 0) & column.notna().to_numpy())
