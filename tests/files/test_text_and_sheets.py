@@ -597,3 +597,11 @@ def test_a_level_with_combining_accents_is_found_in_its_own_file(save):
     layout = wk.Categorical("y", levels=["a", "e\u0301", "b"])
     data = wk.read(save("y,x\ne\u0301,1\né,1\na,1\n"), layout)
     assert wk.aggregate(data).frame[list(layout.levels)].to_numpy().tolist() == [[1, 2, 0]]
+
+
+def test_a_declared_outcome_is_no_total(save):
+    layout = wk.Categorical("y", levels=["None", "Some", "All"], frequency="w")
+    text = "y,w\nNone,5\nAll,2\nSome,4\n"
+    assert wk.read(save(text), layout).frame.w.tolist() == [5, 2, 4]
+    with pytest.warns(UserWarning, match='1 row of totals, labelled "Total"'):
+        assert len(wk.read(save(text + "Total,11\n"), layout, drop_totals=True)) == 3

@@ -178,17 +178,17 @@ class GridSource(Source):
 
     def _screened(self, grid: Grid) -> Grid:
         """The grid less its blank rows and its totals, which must not shape any type."""
-        blank, worded = np.ones(len(grid.lines), bool), []
+        blank, worded = np.ones(len(grid.lines), bool), {}
         for name, cells in grid.columns.items():
             numbers = self._columns[name].plain(cells) if name in self._needed else None
             if numbers is None:
-                worded += [cells] if cells.has_words else []
+                worded |= {name: cells} if cells.has_words else {}
             elif not numbers.null_count:
                 blank[:] = False
         for cells in grid.columns.values():
             if blank.any():
                 blank &= mask(pc.equal(pc.utf8_trim_whitespace(cells.raw), ""))
-        totals = labelled_totals(worded, self._options, grid.where)
+        totals = labelled_totals(worded, self.layout, self._options, grid.where)
         if not totals and not blank.any():
             return grid
         kept = ~blank

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from weightkinds.display import quote
@@ -29,14 +30,18 @@ _POSSIBLE = rf"^({_TOTAL}( \S+){{1,3}}|(\S+ ){{1,3}}\(?{_TOTAL}[):]?)$"
 _BEYOND_CHANCE = 500
 
 
-def labelled_totals(columns: list[Cells], options: ReadOptions, where: Where) -> dict[int, str]:
+def labelled_totals(
+    columns: dict[str, Cells], layout: Layout | None, options: ReadOptions, where: Where
+) -> dict[int, str]:
     """The rows to leave out, with their labels. A total that the user has not settled raises."""
     totals: dict[int, str] = {}
     doubts: dict[int, str] = {}
-    for cells in columns:
+    for name, cells in columns.items():
         if not (found := cells.matching(f"{_CERTAIN}|{_POSSIBLE}")).any():
             continue
         found &= ~cells.matching("^all other")
+        if layout and name in layout.text_columns:  # A declared outcome is data.
+            found &= ~mask(pc.is_in(cells.values, pa.array(map(str, layout.outcomes), pa.string())))
         # "North total" is certain where "North" is a label too.
         rest = pc.replace_substring_regex(cells.values, rf"(?i)^{_TOTAL} | \(?{_TOTAL}[):]?$", "")
         certain = cells.matching(_CERTAIN) | mask(pc.is_in(rest, cells.values))
