@@ -178,7 +178,7 @@ class GridSource(Source):
 
     def _screened(self, grid: Grid) -> Grid:
         """The grid less its blank rows and its totals, which must not shape any type."""
-        blank, worded = np.ones(len(grid.lines), bool), {}
+        blank, worded = np.ones(len(grid.lines), bool), dict[str, Cells]()
         for name, cells in grid.columns.items():
             numbers = self._columns[name].plain(cells) if name in self._needed else None
             if numbers is None:
