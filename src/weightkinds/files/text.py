@@ -186,14 +186,14 @@ class TextFile(GridFile):
                 )
 
     def _is_several_rows(self, row: bytes) -> bool:
-        """Whether each of its lines has all of its fields, and no word where it has a number."""
+        """Whether each of its lines has all of its fields, and numbers where it has them."""
         fields = self._dialect.fields(row)
         lines = [line.split(self.delimiter) for line in row[:-1].decode().split("\n")]
         if any(len(line) != len(fields) for line in lines):
             return False
         numbers = list(map(is_number, fields))
-        theirs = (each for line in lines for each in compress(line, numbers) if each.strip())
-        return any(numbers) and all(map(is_number, theirs))
+        filled = (list(filter(str.strip, compress(line, numbers))) for line in lines)
+        return all(cells and all(map(is_number, cells)) for cells in filled)
 
     def _parsed(self, text: Any, width: int, size: int, multiline: bool) -> list[pa.ChunkedArray]:
         """No columns, if some row has another width or does not fit a block of this size."""
