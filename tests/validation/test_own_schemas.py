@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -252,3 +253,14 @@ def test_rows_that_are_only_numbered_afresh_may_be_coerced_and_filtered(columns)
     parser = pa.Parser(lambda frame: frame.reset_index(drop=True))
     schema = pa.DataFrameSchema(columns, strict="filter", parsers=parser)
     assert wk.validate(FRAME, COUNTS, columns=schema).frame.y.tolist() == FRAME.y.tolist()
+
+
+@both
+@pytest.mark.parametrize("coerce", [True, False])
+def test_a_column_that_the_schema_calls_text_is_read_as_typed(api, coerce, cli):
+    Path("t.csv").write_text("code,y\n1.10,1\n1.1,2\n")
+    column = api.Column(str, api.Check.isin(["1.10", "1.1"]), coerce=coerce)
+    (schema := api.DataFrameSchema({"code": column})).to_yaml("s.yaml")
+    assert wk.read("t.csv", COUNTS, columns=schema).frame.code.tolist() == ["1.10", "1.1"]
+    assert cli("check t.csv --count y --columns s.yaml").exit_code == 0
+    assert '"1.10"' in cli("convert t.csv - --count y --columns s.yaml --to aggregated").stdout

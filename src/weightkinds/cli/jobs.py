@@ -66,7 +66,7 @@ def source_of(
 
         others = [*others, *condition_columns(selection.where)]
     wanted = Wanted(layout_from(context), others, only and selection.columns is None)
-    with watched(context, path, wanted) as source:
+    with watched(context, path, wanted.under(selection.columns)) as source:
         if selection == Selection():
             yield source
             return
@@ -79,7 +79,7 @@ def check(
     context: typer.Context, path: str, rejects: str | None, valid: str | None, scheduler: str | None
 ) -> Report:
     selection = _selection(context)
-    with watched(context, path, Wanted(layout_from(context))) as source:
+    with watched(context, path, Wanted(layout_from(context)).under(selection.columns)) as source:
         return worker(scheduler).check(source, selection, rejects, valid)
 
 

@@ -85,7 +85,7 @@ def read(
     if layout is not None:
         require_layout(layout)
     try:
-        with opened(path, Wanted(layout), options) as source:
+        with opened(path, Wanted(layout).under(columns), options) as source:
             layout, whole = layout_of(source), source.whole()
     except UnlikeFiles:
         if len(paths := named_files(path)) == 1:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 from unicodedata import normalize
@@ -39,6 +39,15 @@ class Wanted:
     as_typed: bool = False
     text: Sequence[str] = ()
     checked: Sequence[str] = ()
+
+    def under(self, columns: Any) -> "Wanted":
+        """With the covariates that a user's own schema declares as text."""
+        if columns is None:
+            return self
+        from weightkinds.validation.own import text_columns
+
+        declared = [name for name in text_columns(columns) if name not in self.numbers]
+        return replace(self, text=[*self.text, *declared])
 
     @property
     def names(self) -> list[str]:

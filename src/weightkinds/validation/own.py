@@ -28,6 +28,7 @@ from weightkinds.validation.subsets import among
 Columns: TypeAlias = Mapping[str, ComponentSchema[Any]] | DataFrameSchema[Any] | type[BaseModel]
 
 _COLUMNS_SHOWN = 6
+_TEXT = ("str", "string", "large_string")
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,12 @@ def _as_schema(columns: Any) -> Any:
         "columns= takes a Pandera DataFrameSchema, a DataFrameModel or a dict of Columns, for "
         f"pandas or Polars, not {kind_of(columns)}."
     )
+
+
+def text_columns(columns: Columns) -> list[str]:
+    """Those that the schema declares as text, so that a reader leaves 1.10 as it is."""
+    parts = _as_schema(columns).columns.items()
+    return [name for name, part in parts if str(part.dtype).lower().partition("[")[0] in _TEXT]
 
 
 def _columns_read(schema: Any) -> list[Any] | None:
