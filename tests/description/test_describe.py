@@ -190,3 +190,13 @@ def test_the_command(cli):
     assert second["note"] in cli(line).stdout
     refused = cli("describe t.csv --value y --frequency w --by w --json")
     assert (refused.exit_code, json.loads(refused.stdout)["error"]) == (1, "Unsupported")
+
+
+@pytest.mark.parametrize("rows", [1, 2, 7, 300_002])
+@pytest.mark.parametrize("shape", ["normal", "sorted", "two values", "in step with the sample"])
+def test_quartiles_of_plain_rows(shape, rows):
+    z = np.random.default_rng(1).normal(size=rows)
+    x = {"normal": z, "sorted": np.sort(z), "two values": np.sign(z)}
+    x = x.get(shape, z + 9 * (np.arange(rows) % 10 == 0))
+    found = wk.describe(table(wk.Measurement("x"), x=x))[QUARTILES].iloc[0]
+    np.testing.assert_allclose(found, np.quantile(x, [0.25, 0.5, 0.75]), 1e-14, 1e-15)

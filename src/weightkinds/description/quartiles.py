@@ -10,6 +10,8 @@ from weightkinds.grouping.groups import Groups, group, worth_pooling
 
 _SHARES = np.array([[0.25], [0.5], [0.75]])
 _BINS = 1024
+_SAMPLE_ROWS = 1 << 15
+_MARGINS = np.array([-0.01, 0.01])  # Over three standard errors of a share in such a sample.
 
 
 def quartiles(
@@ -37,13 +39,25 @@ def quartiles(
 
 
 def _of_one_group(values: Array) -> Array:
-    """`np.quantile`, one rank at a time: only so does NumPy select with vector instructions."""
-    rest, found, start = fill(values.__getitem__, len(values), float), [], 0
-    for place in _SHARES[:, 0] * (len(values) - 1):
-        rest[start:].partition(int(place) - start)
-        start = int(place)
-        above = rest[start + 1 :].min() if place % 1 else rest[start]
-        found.append([rest[start] + (above - rest[start]) * (place % 1)])
+    """`np.quantile`, among the few values that a sample puts near each quartile."""
+    sample = values[:: len(values) // _SAMPLE_ROWS + 1]
+    brackets = np.quantile(sample, _SHARES + _MARGINS, method="nearest")
+
+    def sift(block: slice) -> list[tuple[int, Array]]:
+        part, found = values[block], []
+        for low, high in brackets:
+            below = part < low
+            found.append((int(np.count_nonzero(below)), part.compress((part <= high) ^ below)))
+        return found
+
+    found = []
+    blocks = zip(*over_blocks(sift, len(values), 4 * CACHED_ROWS), strict=True)
+    for place, pieces in zip(_SHARES[:, 0] * (len(values) - 1), blocks, strict=True):
+        near, rank = np.concatenate([p for _, p in pieces]), place - sum(n for n, _ in pieces)
+        if not 0 <= rank <= len(near) - 1:  # The sample misled.
+            near, rank = values, place
+        near = np.partition(near, int(rank))[int(rank) :].astype(float)
+        found.append([near[0] + (near[1:].min() - near[0]) * (rank % 1) if rank % 1 else near[0]])
     return np.array(found)
 
 
