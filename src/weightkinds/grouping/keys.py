@@ -32,8 +32,8 @@ class Key:
 
 def key_of(column: "pd.Series[Any]") -> Key:
     dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return Key(pd.Categorical(column).codes, -1, len(dtype.categories) + 1)
+    if isinstance(levels := column.array, pd.Categorical):
+        return Key(levels.codes, -1, len(levels.categories) + 1)
     try:
         if dtype.kind == "f":
             return number_key(column.to_numpy(float, na_value=np.nan))
@@ -150,7 +150,7 @@ def _arrow_key(values: pa.ChunkedArray) -> Key:
         return np.asarray(indices.fill_null(-1) if indices.null_count else indices)
 
     codes = in_parallel(lambda pair: translate(*pair), zip(chunks, tables, strict=True))
-    return Key(np.concatenate(list(codes)), -1, size)
+    return Key(np.concatenate(list(codes), out=empty(len(values), translation.dtype)), -1, size)
 
 
 def _object_key(column: "pd.Series[Any]") -> Key:
