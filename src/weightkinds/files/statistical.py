@@ -74,7 +74,8 @@ def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
         ticks = read(usecols=times, disable_datetime_conversion=True)[0] if times else {}
         stata = path.suffix.lower() == ".dta"
         for name in times:  # As a time of day, 25 hours would be 1 hour.
-            if (spans := pd.to_timedelta(ticks[name], "ms" if stata else "s")).dt.days.any():
+            spans = pd.to_timedelta(ticks[name].dropna(), "ms" if stata else "s")
+            if spans.dt.days.any():
                 frame[name] = _STATA_EPOCH + spans if stata else spans
     columns = {}
     for (name, column), spelt in zip(frame.items(), wanted.respelt(list(frame)), strict=True):
