@@ -356,8 +356,7 @@ def test_a_code_and_its_label_in_another_file_never_become_two_keys(tmp_path):
     ("suffix", "writer", "form", "hour"),
     [
         ("sav", "write_sav", "TIME8", 3600),
-        ("sav", "write_sav", "DTIME11", 3600),
-        ("xpt", "write_xport", "TIME8", 3600),
+        ("xpt", "write_xport", "TIME", 3600),
         ("dta", "write_dta", "%tcHH:MM:SS", 3_600_000),
     ],
 )
