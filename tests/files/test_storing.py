@@ -326,7 +326,7 @@ def test_parts_with_periods_of_unlike_lengths_are_refused(cli):
     command = [sys.executable, "-m", "weightkinds", "check", path, "--count", "y"]
     # Only a fresh process has not yet taught Arrow the types of pandas.
     assert '"k" has unlike' in subprocess.run(command, capture_output=True, text=True).stderr
-    with pytest.raises(wk.UnreadableFile, match="k"):
+    with pytest.raises(wk.UnreadableFile, match=r"\bk\b"):
         wk.read(path, wk.Count("y"))
 
 

@@ -234,13 +234,14 @@ def _describe(path: Path) -> tuple[pa.Schema, Stored, dict[str, range]]:
 def _shared_description(schemas: Sequence[pa.Schema]) -> dict[str, Any]:
     """What pandas recorded, less the types on which the files differ: Arrow's wider one holds."""
     about = schemas[0].pandas_metadata or {"index_columns": [], "columns": []}
-    for field in schemas[0]:
-        fields = [schema.field(field.name) for schema in schemas if field.name in schema.names]
-        if len({(each.metadata or {}).get(b"ARROW:extension:metadata") for each in fields}) > 1:
+    first, widened = {field.name: field for field in schemas[0]}, set()
+    for other in (field for schema in schemas[1:] for field in schema if field.name in first):
+        field = first[other.name]
+        if len({(f.metadata or {}).get(b"ARROW:extension:metadata") for f in (field, other)}) > 1:
             raise ValueError(f"the column {quote(field.name)} has unlike units or types")
-        if not pa.types.is_dictionary(field.type) and any(f.type != field.type for f in fields):
-            about["columns"] = [c for c in about["columns"] if c.get("field_name") != field.name]
-    return about
+        if other.type != field.type and not pa.types.is_dictionary(field.type):
+            widened.add(field.name)
+    return about | {"columns": [c for c in about["columns"] if c.get("field_name") not in widened]}
 
 
 def _steady_type(kind: pa.DataType) -> pd.ArrowDtype | None:
