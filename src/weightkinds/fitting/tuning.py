@@ -131,12 +131,12 @@ def _best(
     coef = ascent(first, start, if_slow)[-1]
     working, dispersion = first.model.change.to_working(coef), 1.0
     if not family.discrete:
-        if first.batches.fold(partial(_fits_exactly, first.model, working), all):
+        pearson, records, missed = first.batches.fold(partial(_misfit, first.model, working), add)
+        if not missed:
             raise NotEstimable(
                 f"The model goes through every value, so nothing shows {listing(family.free)}.\n"
                 + _hint(family)
             )
-        pearson, records = first.batches.fold(partial(_pearson, first.model, working), add)
         dispersion = pearson / records
     positions = _starting_positions(joint, dispersion)
     scan = partial(_densities, first.model, working, joint, positions)
@@ -183,15 +183,13 @@ def _has_zeros(patterns: Patterns) -> bool:
     return bool((patterns.response.y <= 0).any())
 
 
-def _fits_exactly(model: Model, working: Array, patterns: Patterns) -> bool:
-    mean = model.mean(model.eta(patterns.working, patterns.offset, working))
-    return np.allclose(mean, patterns.response.y, rtol=1e-12, atol=0)
-
-
-def _pearson(model: Model, working: Array, patterns: Patterns) -> tuple[float, float]:
+def _misfit(model: Model, working: Array, patterns: Patterns) -> tuple[float, float, int]:
+    """Pearson's sum, the records, and the rows that the model does not go through."""
     eta, response = model.eta(patterns.working, patterns.offset, working), patterns.response
     squares = model.apply(model.family.pearson, eta, response)
-    return response.counted(squares).sum(), response.counted(np.ones(len(response))).sum()
+    exact = np.isclose(model.mean(eta), response.y, rtol=1e-12, atol=0)
+    records = response.counted(np.ones(len(response))).sum()
+    return response.counted(squares).sum(), records, int(np.count_nonzero(~exact))
 
 
 def _densities(
