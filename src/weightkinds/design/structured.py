@@ -88,11 +88,6 @@ class Factored:
     def __rmul__(self, number: float) -> Self:
         return replace(self, factors=number * self.factors, right=number * self.right)
 
-    def __add__(self, other: "Matrix") -> "Matrix":
-        return other - -1.0 * self
-
-    __radd__ = __add__
-
     def __rsub__(self, other: "Matrix") -> "Matrix":
         if isinstance(other, np.ndarray):
             return np.asarray(other - dense(self))

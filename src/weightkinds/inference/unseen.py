@@ -44,11 +44,12 @@ def unseen(point: Evaluation, meat: Spread, batches: Batches[Residuals], dispers
     columns, levels = np.split(lone, [len(sizes)])
     # Vast information holds the other columns still.
     missed = Cholesky(plus_diagonal(information, np.where(columns, 0, 1e30 * sizes))).inverse
+    allowed = _TOO_MUCH * point.factor.inverse
     if len(alone := references[levels]):
         root = Cholesky(between(information, alone)).root
         assert root is not None
-        missed = missed + Factored.of_rows(root.T @ alone, np.ones(len(alone)))
-    return missed - _TOO_MUCH * point.factor.inverse
+        allowed = allowed - Factored.of_rows(root.T @ alone, np.ones(len(alone)))
+    return missed - allowed
 
 
 def _along(matrix: Any, references: Array) -> Array:
