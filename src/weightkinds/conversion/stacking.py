@@ -83,12 +83,12 @@ def _in_layout(data: Dataset[Layout], layout: Layout) -> Dataset[Layout]:
     if data.layout == layout:
         return data
     converted, records = convert(data, layout), unpack(data)[1]
-    ours, places = layout.outcomes, places_of(layout, data.layout)
+    ours, places = set(names(layout)), places_of(layout, data.layout)
     swapped = places != sorted(places) and layout.adopt(data.layout, records) is records
-    shared = len({*names(layout)} & {*names(data.layout)})
+    shared = ours.intersection(names(data.layout))
     # Of two outcomes, each layout says which is the success, so their names may differ.
-    must_match = len(ours) > 2 or (shared and layout.labelled and data.layout.labelled)
-    if swapped or (must_match and shared < len({*names(layout)})):
+    must_match = len(places) > 2 or (shared and layout.labelled and data.layout.labelled)
+    if swapped or (must_match and shared != ours):
         raise refuse(
             f"stack {layout!r} and {data.layout!r}",
             "one outcome would be taken for another",

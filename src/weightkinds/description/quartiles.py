@@ -57,7 +57,8 @@ def _of_one_group(values: Array) -> Array:
         if not 0 <= rank <= len(near) - 1:  # The sample misled.
             near, rank = values, place
         near = np.partition(near, int(rank))[int(rank) :].astype(float)
-        found.append([near[0] + (near[1:].min() - near[0]) * (rank % 1) if rank % 1 else near[0]])
+        above = near[1:].min() if rank % 1 else near[0]
+        found.append([near[0] + (above - near[0]) * (rank % 1)])
     return np.array(found)
 
 

@@ -148,10 +148,11 @@ class Cells:
 
     def _unmarked(self, numbers: Any, cell_type: CellType) -> Any:
         """A number that means "missing" does so in every spelling, such as -999 and -999.0."""
-        bare = CellType(
-            "integer" if cell_type.kind == "integer" else "float", cell_type.mark or "."
-        )
-        for marker in self._na if cell_type.percent is None else ():
+        if cell_type.percent is not None:
+            return numbers
+        mark = cell_type.mark or "."
+        bare = CellType("integer" if cell_type.kind == "integer" else "float", mark)
+        for marker in self._na:
             if (code := _plain(pa.array([marker]), bare, [])) is not None:
                 numbers = pc.if_else(pc.is_in(numbers, code), None, numbers)
         return numbers

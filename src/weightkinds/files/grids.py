@@ -178,12 +178,12 @@ class GridSource(Source):
 
     def _screened(self, grid: Grid) -> Grid:
         """The grid less its blank rows and its totals, which must not shape any type."""
-        blank, worded = np.ones(len(grid.lines), bool), dict[str, Cells]()
+        blank, worded = np.ones(len(grid.lines), bool), {}
         for name, cells in grid.columns.items():
             numbers = self._columns[name].plain(cells) if name in self._needed else None
-            if numbers is None:
-                worded |= {name: cells} if cells.has_words else {}
-            elif not numbers.null_count:
+            if numbers is None and cells.has_words:
+                worded[name] = cells
+            if numbers is not None and not numbers.null_count:
                 blank[:] = False
         for cells in grid.columns.values():
             if blank.any():
