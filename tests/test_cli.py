@@ -141,9 +141,9 @@ def test_labels(cli, labels):
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
 def test_streams_give_what_whole_tables_give(cli, monkeypatch, suffix):
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 2000)
-    monkeypatch.setattr("weightkinds.files.parquet._CELLS_IN_A_BLOCK", 1000)
-    monkeypatch.setattr("weightkinds.conversion.partials._ROWS_BETWEEN_MERGES", 20)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 2000)
+    monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 1000)
+    monkeypatch.setattr("weightkinds.engines.partials._ROWS_BETWEEN_MERGES", 20)
     random = np.random.default_rng(0)
     frame = pd.DataFrame(
         {"y": random.integers(3, size=3000), "n": 2, "f": random.integers(3, size=3000)}
@@ -227,7 +227,7 @@ def test_long_work_shows_progress_on_a_terminal():
 
 
 def test_columns_that_parquet_only_implies_survive_a_stream(cli, monkeypatch):
-    monkeypatch.setattr("weightkinds.files.parquet._CELLS_IN_A_BLOCK", 8)
+    monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 8)
     columns = {
         "day": [None, None, date(2020, 1, 2)],
         "price": [Decimal("1.50"), None, Decimal("123.50")],
@@ -303,7 +303,7 @@ def test_tables_of_outcomes_go_from_long_to_wide_and_back(cli):
 @pytest.fixture
 def long_file(cli, monkeypatch):
     """Several blocks. Line 12 lacks its count, and line 402 repeats an id."""
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 200)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 200)
     frame = pd.DataFrame({"id": [*range(400), 0], "x": np.arange(401) % 4, "w": 2})
     frame["y"] = (frame.x + 1).mask(frame.id == 10)
     frame.to_csv("t.csv", index=False)
@@ -413,7 +413,7 @@ def test_an_unknown_flag_mentions_a_plugin_that_did_not_load(cli, monkeypatch):
 @pytest.mark.parametrize("rejects", ["", "--rejects bad.csv"])
 @pytest.mark.parametrize("block", [16, 10**6])
 def test_predict_counts_every_cause_of_a_bad_row(cli, monkeypatch, rejects, block):
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", block)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", block)
     frame = pd.DataFrame({"y": [1, 3, 4, 2], "x": [1, 2, 3, 1], "g": list("aaab")})
     data = wk.validate(frame, wk.Measurement("y"))
     wk.fit(data, "g * x", family="gamma", link="identity").save("m.json")

@@ -79,7 +79,7 @@ def namespace(cli):
 @pytest.mark.parametrize("area", AREAS, ids=lambda path: path.stem)
 def test_messages(area, cli, monkeypatch, snapshot):
     monkeypatch.setattr("weightkinds.conversion.repeating.memory_limit", lambda: 16 * 10**9)
-    monkeypatch.setattr("weightkinds.fitting.problem.memory_limit", lambda: 10**6)
+    monkeypatch.setattr("weightkinds.glm.fitting.problem.memory_limit", lambda: 10**6)
     names, messages = namespace(cli), []
     for code in filter(None, area.read_text("utf-8").splitlines()):
         with pytest.raises((wk.WeightKindsError, SystemExit)) as caught:

@@ -17,11 +17,10 @@ _LAYERS = (
     "layouts",
     "validation",
     "conversion",
-    "files",
-    "fitting",
-    "results",
-    "diagnosis",
-    "description",
+    "io",
+    "glm.fitting",
+    "glm.results",
+    "analysis",
 )
 _MODULES = ("datasets", "families", "records", "testing")
 
@@ -30,15 +29,14 @@ if TYPE_CHECKING:
     from weightkinds import families as families
     from weightkinds import records as records
     from weightkinds import testing as testing
+    from weightkinds.analysis import *  # noqa: F403
     from weightkinds.conversion import *  # noqa: F403
-    from weightkinds.description import *  # noqa: F403
-    from weightkinds.diagnosis import *  # noqa: F403
     from weightkinds.errors import *  # noqa: F403
-    from weightkinds.files import *  # noqa: F403
-    from weightkinds.fitting import *  # noqa: F403
+    from weightkinds.glm.fitting import *  # noqa: F403
+    from weightkinds.glm.results import *  # noqa: F403
     from weightkinds.hooks import *  # noqa: F403
+    from weightkinds.io import *  # noqa: F403
     from weightkinds.layouts import *  # noqa: F403
-    from weightkinds.results import *  # noqa: F403
     from weightkinds.validation import *  # noqa: F403
 else:
     # A layer loads when one of its names is first used, so `--help` waits for none of them.

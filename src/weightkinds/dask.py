@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from weightkinds.blocks import Result, serially
-from weightkinds.conversion.blockwise import Converting, Extent, Placing
+from weightkinds.conversion.aggregation import Names
 from weightkinds.conversion.converting import Conversion, expanded_layout
-from weightkinds.conversion.partials import Pooling
-from weightkinds.conversion.pooling import Names
 from weightkinds.display import kind_of
+from weightkinds.engines.blockwise import Converting, Extent, Placing
+from weightkinds.engines.partials import Pooling
 from weightkinds.errors import Unsupported
 from weightkinds.extras import require
 from weightkinds.layouts import Layout
@@ -29,8 +29,8 @@ from weightkinds.validation.dataset import require_layout
 if TYPE_CHECKING:
     from dask.dataframe import DataFrame
 
-    from weightkinds.model.streaming import Examine
-    from weightkinds.results import Estimate, Fit
+    from weightkinds.engines.streaming import Examine
+    from weightkinds.glm.results import Estimate, Fit
 
 __all__ = ["aggregate", "check", "compress", "convert", "expand", "fit"]
 
@@ -129,11 +129,11 @@ def fit(frame: "DataFrame", layout: Layout, terms: str = "1", **options: Any) ->
     >>> wk.dask.fit(frame, wk.Binomial("killed", trials="n"), "dose").se.round(4).tolist()
     [5.1807, 2.9121]
     """
-    from weightkinds.fitting.options import COLUMN_OPTIONS
-    from weightkinds.formula.encoding import Lesson
-    from weightkinds.formula.parsing import named_columns, parse
-    from weightkinds.results import Estimate
-    from weightkinds.results.facts import Recorded
+    from weightkinds.glm.fitting.options import COLUMN_OPTIONS
+    from weightkinds.glm.formula.encoding import Lesson
+    from weightkinds.glm.formula.parsing import named_columns, parse
+    from weightkinds.glm.results import Estimate
+    from weightkinds.glm.results.facts import Recorded
 
     _require_frame(frame)
     require_layout(layout)
@@ -154,8 +154,8 @@ def fit_partitions(
     frame: "DataFrame", examine: "Examine", terms: str, all_rows: bool, **options: Any
 ) -> "Fit":
     """A fit whose later sums are passes too. With `all_rows`, they are gathered if they can be."""
-    from weightkinds.model.streaming import Streamed
-    from weightkinds.results.pipeline import fit_batches
+    from weightkinds.engines.streaming import Streamed
+    from weightkinds.glm.results.pipeline import fit_batches
 
     partitions = cache(lambda: _kept_if_room(frame.to_delayed()))
     batches: Any = Streamed(lambda each: _fold(partitions(), each.of_block, each.merge), examine)

@@ -19,7 +19,7 @@ COUNTING_PASSES = """
 import sys, weightkinds.cli
 app, log = weightkinds.cli.app, sys.argv.pop()
 def counting(**options):
-    from weightkinds.model.streaming import Pass
+    from weightkinds.engines.streaming import Pass
     fold = Pass.fold
     Pass.fold = lambda *arguments: print(file=open(log, "a")) or fold(*arguments)
     app(**options)

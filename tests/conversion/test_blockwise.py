@@ -4,9 +4,9 @@ import pytest
 from tables import LAYOUTS, role_columns
 
 import weightkinds as wk
-from weightkinds.conversion.blockwise import Converting
 from weightkinds.conversion.converting import expanded_layout
-from weightkinds.conversion.partials import Pooling
+from weightkinds.engines.blockwise import Converting
+from weightkinds.engines.partials import Pooling
 
 COLUMNS = pd.DataFrame(role_columns(np.random.default_rng(0), 30)).assign(x=np.arange(30) % 4)
 

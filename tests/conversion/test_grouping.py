@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from weightkinds.grouping import hashing
-from weightkinds.grouping.groups import group
-from weightkinds.grouping.keys import key_of
+from weightkinds.conversion.grouping import hashing
+from weightkinds.conversion.grouping.groups import group
+from weightkinds.conversion.grouping.keys import key_of
 
 ROWS = 250_000
 ODD_NAN = np.array([0xFFF8000000000123], np.uint64).view(float)[0]

@@ -10,7 +10,7 @@ from scipy import stats
 from tables import LAYOUTS, frames, repeated, table
 
 import weightkinds as wk
-from weightkinds.conversion import drawing
+from weightkinds.conversion import random_split as drawing
 
 COPIED = wk.Measurement("y", frequency="f")
 DESIGN = wk.Survey("w", strata="h", cluster="psu")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tables import LAYOUTS, frames, table
 
 import weightkinds as wk
-from weightkinds.conversion.tables import concatenate
+from weightkinds.conversion.assembly import concatenate
 
 COUNT = wk.Count("y")
 
@@ -94,7 +94,7 @@ def test_what_would_change_a_value_is_refused_by_name(pieces):
 
 
 def test_large_frames_stack_as_pandas_would_stack_them(monkeypatch):
-    monkeypatch.setattr("weightkinds.conversion.tables.BLOCK_ROWS", 0)
+    monkeypatch.setattr("weightkinds.conversion.assembly.BLOCK_ROWS", 0)
     first = pd.DataFrame(
         {
             "whole": [1, 2],

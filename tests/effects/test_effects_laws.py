@@ -200,7 +200,7 @@ def test_the_command_line_on_a_streamed_file(options, cli, monkeypatch):
     line += " --effect G --effect x --effect b"
     held = json.loads(cli(line).stdout)
     monkeypatch.setattr("weightkinds.cli.fitted._MOST_CELLS_HELD", 0)
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 2500)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 2500)
     streamed = json.loads(cli(line).stdout)
     for a, b in zip(*([*each["effects"], each["anova"]] for each in (held, streamed)), strict=True):
         pd.testing.assert_frame_equal(pd.DataFrame(a["rows"]), pd.DataFrame(b["rows"]))

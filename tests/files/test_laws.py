@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import weightkinds as wk
-from weightkinds.files.reading import opened
-from weightkinds.files.source import Wanted, decoded
+from weightkinds.io.reading import opened
+from weightkinds.io.source import Wanted, decoded
 
 TRICKY = [
     "NA",
@@ -86,8 +86,8 @@ def test_what_write_wrote_read_gives_back_or_refuses(tmp_path, name, data):
     st.integers(12, 60),
 )
 def test_where_the_text_is_cut_changes_nothing(tmp_path, monkeypatch, labels, end, encoding, size):
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", size)
-    monkeypatch.setattr("weightkinds.files.text._BATCHES_IN_A_BLOCK", 1)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", size)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCHES_IN_A_BLOCK", 1)
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([("y", "é"), *enumerate(labels)])
     (path := tmp_path / "t.csv").write_bytes(text.getvalue().replace("\n", end).encode(encoding))
@@ -99,8 +99,8 @@ def test_where_the_text_is_cut_changes_nothing(tmp_path, monkeypatch, labels, en
 
 
 def test_types_that_change_late_cost_a_few_passes_and_then_hold(tmp_path, monkeypatch):
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 500)
-    monkeypatch.setattr("weightkinds.files.text._BATCHES_IN_A_BLOCK", 1)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 500)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCHES_IN_A_BLOCK", 1)
     late = {f"x{n}": np.where(np.arange(300) > 16 * n, 0.5, np.nan) for n in range(16)}
     pd.DataFrame(late).assign(y=1).to_csv(tmp_path / "t.csv", index=False)
     with opened(tmp_path / "t.csv", Wanted(), {}) as source:

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import weightkinds as wk
-from weightkinds.files.outputs import together
+from weightkinds.io.outputs import together
 
 GROUPS = "--successes killed --trials n"
 CHECK = [sys.executable, "-m", "weightkinds", "check", *GROUPS.split()]
@@ -64,7 +64,7 @@ def test_a_redirected_input_is_not_replaced_and_a_full_disk_gets_a_message(cli):
 
 def test_sigterm_removes_the_drafts(cli):
     code = (
-        "import os, signal, weightkinds.cli as c, weightkinds.files.writing as w\n"
+        "import os, signal, weightkinds.cli as c, weightkinds.io.writing as w\n"
         "w.Sink.finish = lambda sink: os.kill(os.getpid(), signal.SIGTERM)\nc.main()"
     )
     run = subprocess.run(

@@ -17,8 +17,8 @@ FRAME = pd.DataFrame(
 
 @pytest.fixture
 def model(cli, monkeypatch):
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 100)
-    monkeypatch.setattr("weightkinds.files.parquet._CELLS_IN_A_BLOCK", 100)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 100)
+    monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 100)
     fit = wk.fit(wk.validate(FRAME, wk.Binomial("y", trials="n")), "x + g")
     fit.save("m.json")
     return fit

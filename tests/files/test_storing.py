@@ -19,8 +19,8 @@ from pandera.pandas import Check, Column
 from tables import LAYOUTS, frames, table
 
 import weightkinds as wk
-from weightkinds.files.reading import opened
-from weightkinds.files.source import Wanted, decoded
+from weightkinds.io.reading import opened
+from weightkinds.io.source import Wanted, decoded
 
 HERE = Path(__file__).parent
 
@@ -207,7 +207,7 @@ def test_levels_are_sorted_unless_somebody_ordered_them(tmp_path):
 
 @pytest.mark.parametrize("distinct", [1, 300])
 def test_blocks_are_bounded_in_bytes(tmp_path, monkeypatch, distinct):
-    monkeypatch.setattr("weightkinds.files.parquet._BYTES_IN_A_BLOCK", 20_000)
+    monkeypatch.setattr("weightkinds.io.parquet._BYTES_IN_A_BLOCK", 20_000)
     notes = [f"{row % distinct:1000}" for row in range(300)]
     pd.DataFrame({"note": notes}).to_parquet(tmp_path / "t.parquet")
     with opened(tmp_path / "t.parquet", Wanted(), {}) as source:

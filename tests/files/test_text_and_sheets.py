@@ -13,8 +13,8 @@ import pandas as pd
 import pytest
 
 import weightkinds as wk
-from weightkinds.files.reading import opened
-from weightkinds.files.source import Wanted
+from weightkinds.io.reading import opened
+from weightkinds.io.source import Wanted
 
 LAYOUT = wk.Binomial("killed", trials="n")
 CLEAN = (
@@ -332,9 +332,9 @@ def test_two_spellings_never_become_one_key(save, pair, between):
     ],
 )
 def test_two_spellings_are_found_after_any_number_of_others(save, monkeypatch, pair):
-    monkeypatch.setattr("weightkinds.files.spellings._FEW", 20)
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 200)
-    monkeypatch.setattr("weightkinds.files.text._BATCHES_IN_A_BLOCK", 1)
+    monkeypatch.setattr("weightkinds.io.grids.spellings._FEW", 20)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 200)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCHES_IN_A_BLOCK", 1)
     others = [f"{n}.25" for n in range(200)]
     cells = [*others[:100], pair[0], *others[100:], pair[1]]
     with pytest.raises(wk.UnreadableFile, match=re.escape(f'"{pair[0]}" and, on line 203')):

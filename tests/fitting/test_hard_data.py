@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 from tables import table
 
 import weightkinds as wk
-from weightkinds.fitting.climbing import summit
+from weightkinds.glm.fitting.newton import summit
 
 GROUPS, TRIALS, VALUES = wk.Binomial("y", trials="n"), wk.Bernoulli("y"), wk.Measurement("y")
 
@@ -234,7 +234,7 @@ def test_a_time_crossed_with_a_factor_needs_no_copy_for_each_level(terms, span, 
     t, g = random.integers(span, size=rows), np.resize([f"g{k}" for k in range(60)], rows)
     y = random.normal(t / span)
     near = wk.fit(table(VALUES, y=y, g=g, t=t), terms)
-    monkeypatch.setattr("weightkinds.design.basis.memory_limit", lambda: 4 * 8 * rows * 10)
+    monkeypatch.setattr("weightkinds.glm.design.basis.memory_limit", lambda: 4 * 8 * rows * 10)
     far = wk.fit(table(VALUES, y=y, g=g, t=t + 1_700_000_000), terms)
     np.testing.assert_allclose(far.predict(level=0.9), near.predict(level=0.9), 1e-6, 1e-7)
 
@@ -265,7 +265,7 @@ def exact_rank(columns):
 )
 @pytest.mark.parametrize(("days", "unit"), list(product([8, 20, 40], [1, 1000])))
 def test_two_times_beside_nested_factors(days, unit, terms, many_levels, monkeypatch):
-    monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", many_levels)
+    monkeypatch.setattr("weightkinds.glm.design.structured.MANY_LEVELS", many_levels)
     rng = np.random.default_rng(days)
     g = np.r_[np.arange(days), rng.integers(0, days, 4 * days)]
     h, x = g * 4 // days, rng.integers(-5, 6, len(g))

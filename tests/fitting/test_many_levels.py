@@ -43,7 +43,7 @@ def test_eliminating_changes_no_answer(layout, terms, options, monkeypatch, tmp_
     # A robust variance can nearly cancel, so its rounding goes by the size of the plain one.
     plain = wk.fit(data, terms, **options | {"cluster": None}).se
     scale = np.outer(plain, plain)
-    monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", 10)
+    monkeypatch.setattr("weightkinds.glm.design.structured.MANY_LEVELS", 10)
     found = wk.fit(data, terms, **options)
     found.save(tmp_path / "model.json")
     for each in (found, wk.load(tmp_path / "model.json")):
@@ -97,7 +97,7 @@ def test_what_follows_a_fit_is_the_same_too(options, monkeypatch):
         return [*(each.to_numpy(float) for each in tables), fit.test("g").statistic]
 
     wanted = results()
-    monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", 10)
+    monkeypatch.setattr("weightkinds.glm.design.structured.MANY_LEVELS", 10)
     for found, each in zip(results(), wanted, strict=True):
         np.testing.assert_allclose(found, each, rtol=1e-7)
 
@@ -106,7 +106,7 @@ def test_what_follows_a_fit_is_the_same_too(options, monkeypatch):
 @pytest.mark.parametrize("seed", range(3))
 def test_rounding_error_is_never_taken_for_a_robust_error(seed, many_levels, monkeypatch):
     """Levels 0 to 19 have one row each, so nothing shows how they, or the reference, vary."""
-    monkeypatch.setattr("weightkinds.design.structured.MANY_LEVELS", many_levels)
+    monkeypatch.setattr("weightkinds.glm.design.structured.MANY_LEVELS", many_levels)
     random = np.random.default_rng(seed)
     unit = np.r_[np.arange(20), np.repeat(np.arange(20, 410), 8)]
     y, site = random.normal(size=len(unit)), np.arange(len(unit)) % 30

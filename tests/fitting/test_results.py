@@ -5,7 +5,7 @@ from scipy import stats
 from tables import table
 
 import weightkinds as wk
-from weightkinds.results.doses import _solve
+from weightkinds.glm.results.doses import _solve
 
 CLAIMS = table(wk.Count("y", exposure="t"), y=[3, 9, 4, 20], t=[10, 20, 5, 15], g=list("aabb"))
 

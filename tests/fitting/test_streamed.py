@@ -62,9 +62,9 @@ def streaming(monkeypatch):
     """No rows are few enough to be kept, and a sample is a fraction of them."""
     monkeypatch.setattr("weightkinds.dask._MOST_SENT", 0)
     monkeypatch.setattr("weightkinds.cli.fitted._MOST_CELLS_HELD", 0)
-    monkeypatch.setattr("weightkinds.model.keeping._SAMPLE_ROWS", 40)
-    monkeypatch.setattr("weightkinds.files.parquet._CELLS_IN_A_BLOCK", 100)
-    monkeypatch.setattr("weightkinds.files.text._BATCH_BYTES", 500)
+    monkeypatch.setattr("weightkinds.glm.model.row_sample._SAMPLE_ROWS", 40)
+    monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 100)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 500)
     with dask.config.set(scheduler="synchronous"):
         yield
 
@@ -196,7 +196,7 @@ def test_the_short_cuts_of_a_large_fit_change_no_result(link, seed, monkeypatch)
     frame["y"] = random.binomial(1, 1 / (1 + np.exp(-frame.a)))
     data = wk.validate(frame, wk.Bernoulli("y"))
     quick = wk.fit(data, ".", link=link)
-    monkeypatch.setattr("weightkinds.model.batch.Patterns.sample", lambda *_: None)
+    monkeypatch.setattr("weightkinds.glm.model.batch.Patterns.sample", lambda *_: None)
     plain = wk.fit(data, ".", link=link)
     np.testing.assert_allclose(quick.coef, plain.coef, rtol=0, atol=1e-9)
     np.testing.assert_allclose(quick.se, plain.se, rtol=1e-8)
@@ -209,7 +209,7 @@ def test_a_large_fit_near_the_simpler_model_finds_the_same_top(seed, monkeypatch
     frame = pd.DataFrame({"x": random.normal(size=70_000)})
     data = wk.validate(frame.assign(y=random.poisson(np.exp(frame.x / 3))), wk.Count("y"))
     quick = wk.fit(data, "x", family="negative_binomial")
-    monkeypatch.setattr("weightkinds.model.batch.Patterns.sample", lambda *_: None)
+    monkeypatch.setattr("weightkinds.glm.model.batch.Patterns.sample", lambda *_: None)
     plain = wk.fit(data, "x", family="negative_binomial")
     assert 1 / quick.parameters["theta"] == pytest.approx(1 / plain.parameters["theta"], abs=1e-8)
     assert quick.log_likelihood == pytest.approx(plain.log_likelihood, rel=1e-13)

@@ -10,7 +10,7 @@ import pytest
 from tables import assert_same, table
 
 import weightkinds as wk
-from weightkinds.inference import replicates
+from weightkinds.glm.inference import replicates
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 FRAME = pd.read_csv(REFERENCE / "families.csv")

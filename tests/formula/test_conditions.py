@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 import weightkinds as wk
-from weightkinds.formula.conditions import condition_columns, evaluate_condition
+from weightkinds.expressions.conditions import condition_columns, evaluate_condition
 from weightkinds.rules.violation import BadRows
 
 DAYS = [date(2024, 1, 1), date(2024, 2, 1), date(2024, 3, 1)]

@@ -14,10 +14,10 @@ import pandas as pd
 import pytest
 
 import weightkinds as wk
-from weightkinds.formula.encoding import Encoding, Lesson, encode, merge_notes
-from weightkinds.formula.functions import ROW_WISE
-from weightkinds.formula.levels import from_json, to_json
-from weightkinds.formula.parsing import parse
+from weightkinds.expressions.functions import ROW_WISE
+from weightkinds.glm.formula.encoding import Encoding, Lesson, encode, merge_notes
+from weightkinds.glm.formula.levels import from_json, to_json
+from weightkinds.glm.formula.parsing import parse
 from weightkinds.rules.violation import BadRows
 
 RANDOM = np.random.default_rng(1)
@@ -268,7 +268,8 @@ def test_a_stored_encoding_and_a_condition_need_no_formulaic():
     form = learn("C(g, contr.sum) * scale(x) + bs(x, df=4)")[0].to_dict()
     code = f"""
 import sys, pandas
-from weightkinds.formula import conditions, encoding
+from weightkinds.expressions import conditions
+from weightkinds.glm.formula import encoding
 rows = pandas.DataFrame({{"x": [2.0], "g": ["a"]}})
 encoding.Encoding.from_dict({form!r}).design(rows), conditions.evaluate_condition("x > 1", rows)
 assert "formulaic" not in sys.modules

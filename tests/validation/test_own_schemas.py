@@ -14,7 +14,7 @@ import pyarrow
 import pytest
 
 import weightkinds as wk
-from weightkinds.validation.stored import load_schema, spans_rows
+from weightkinds.validation.schema_files import load_schema, spans_rows
 
 COUNTS = wk.Count("y")
 FRAME = pd.DataFrame({"y": [1, 2, 3, 4, 5], "id": [1, 2, 2, 3, 4], "price": [-1, 6, 7, np.nan, 5]})

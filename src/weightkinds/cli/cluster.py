@@ -10,15 +10,15 @@ from typing import Any
 import pandas as pd
 
 import weightkinds.dask as on_dask
-from weightkinds.cli.selection import SelectedSource, Selection
 from weightkinds.display import printable, quote
+from weightkinds.engines.selection import SelectedSource, Selection
 from weightkinds.errors import ClusterFailure, InvalidOption
 from weightkinds.extras import require
-from weightkinds.files.outputs import is_stream, whole_or_nothing
-from weightkinds.files.parquet import ParquetSource
-from weightkinds.files.reading import layout_of
-from weightkinds.files.source import Source
-from weightkinds.files.writing import write_parts
+from weightkinds.io.outputs import is_stream, whole_or_nothing
+from weightkinds.io.parquet import ParquetSource
+from weightkinds.io.reading import layout_of
+from weightkinds.io.source import Source
+from weightkinds.io.writing import write_parts
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.checking import check_block

@@ -119,7 +119,7 @@ def fitters(as_json: AsJson = False) -> None:
     Example:
       weightkinds fitters --json
     """
-    from weightkinds.fitting import fitters
+    from weightkinds.glm.fitting import fitters
 
     found = fitters()
     values = {name: info.to_dict() for name, info in found.items()}

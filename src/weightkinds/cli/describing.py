@@ -32,9 +32,9 @@ def describe(
       weightkinds describe people.csv --layout survey.toml --variable income --by region --json
     """
     with exit_statuses(as_json):
+        from weightkinds.analysis import describe
         from weightkinds.cli.jobs import source_of
-        from weightkinds.description import describe
-        from weightkinds.files.reading import layout_of
+        from weightkinds.io.reading import layout_of
         from weightkinds.validation import validate
 
         named = [*(variable or []), *(by or [])]

@@ -13,20 +13,20 @@ import typer
 
 from weightkinds.cli.flags import rule_or_number
 from weightkinds.cli.jobs import source_of
-from weightkinds.cli.selection import SelectedSource, Selection
 from weightkinds.display import listing, quote
+from weightkinds.engines.selection import SelectedSource, Selection
+from weightkinds.engines.streaming import Outcome, Pass, Streamed
 from weightkinds.errors import InvalidOption
 from weightkinds.families import Family
 from weightkinds.families.registry import choose
-from weightkinds.files.parquet import ParquetSource
-from weightkinds.files.reading import layout_of
-from weightkinds.files.source import Block, Source, fold
-from weightkinds.fitting.options import COLUMN_OPTIONS
-from weightkinds.formula.parsing import named_columns
+from weightkinds.glm.fitting.options import COLUMN_OPTIONS
+from weightkinds.glm.formula.parsing import named_columns
+from weightkinds.glm.results import Fit
+from weightkinds.glm.results.pipeline import fit_batches
+from weightkinds.io.parquet import ParquetSource
+from weightkinds.io.reading import layout_of
+from weightkinds.io.source import Block, Source, fold
 from weightkinds.layouts import Layout
-from weightkinds.model.streaming import Outcome, Pass, Streamed
-from weightkinds.results import Fit
-from weightkinds.results.pipeline import fit_batches
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.dataset import trusted
 

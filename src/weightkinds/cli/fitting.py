@@ -12,7 +12,7 @@ from weightkinds.display import quote
 from weightkinds.errors import UnwritableFile
 
 if TYPE_CHECKING:
-    from weightkinds.results import Fit
+    from weightkinds.glm.results import Fit
 
 
 @app.command(cls=ReadsDataset)
@@ -68,8 +68,8 @@ def fit(
     options["dispersion"] = rule_or_number(dispersion)
     with exit_statuses(as_json):
         from weightkinds.cli.fitted import fitted
-        from weightkinds.results import Estimate
-        from weightkinds.results.facts import Recorded
+        from weightkinds.glm.results import Estimate
+        from weightkinds.glm.results.facts import Recorded
 
         require_apart(file, as_json, plot, save)
         with fitted(context, file, terms, scheduler, bool(plot), parameter or [], options) as live:
@@ -92,14 +92,14 @@ def fit(
 
 def _model_column(result: "Fit", name: str) -> str:
     """The column as the model spells it."""
-    from weightkinds.files.source import fold
+    from weightkinds.io.source import fold
 
     columns = result.model.columns
     return name if name in columns else {fold(each): each for each in columns}.get(fold(name), name)
 
 
 def _plot(result: "Fit", path: str, x: str | None) -> None:
-    from weightkinds.files.outputs import whole_or_nothing
+    from weightkinds.io.outputs import whole_or_nothing
 
     figure = result.plot(x and _model_column(result, x))
     if Path(path).suffix.lower() not in (".png", ".svg", ".pdf"):

@@ -16,7 +16,7 @@ from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout, UnreadableFile
 
 if TYPE_CHECKING:
-    from weightkinds.files import ReadOptions
+    from weightkinds.io import ReadOptions
     from weightkinds.layouts import Layout
     from weightkinds.layouts.declaration import Declaration
 

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from weightkinds.cli.flags import layout_from, read_options
-from weightkinds.cli.machine import ThisMachine
-from weightkinds.cli.selection import SelectedSource, Selection
 from weightkinds.cli.targets import POOLED, chooser
 from weightkinds.cli.terminal import progress
+from weightkinds.engines.local import ThisMachine
+from weightkinds.engines.selection import SelectedSource, Selection
 from weightkinds.errors import InvalidOption
-from weightkinds.files.reading import layout_of, opened
-from weightkinds.files.source import Source, Wanted
-from weightkinds.files.writing import writer
+from weightkinds.io.reading import layout_of, opened
+from weightkinds.io.source import Source, Wanted
+from weightkinds.io.writing import writer
 from weightkinds.layouts import Layout
 from weightkinds.validation import Report
 from weightkinds.validation.report import dropped_text
 
 if TYPE_CHECKING:
+    from weightkinds.analysis.diagnosis import Diagnosis
     from weightkinds.cli.cluster import Cluster
-    from weightkinds.diagnosis import Diagnosis
 
 
 def worker(scheduler: str | None) -> "ThisMachine | Cluster":
@@ -36,7 +36,7 @@ def worker(scheduler: str | None) -> "ThisMachine | Cluster":
 def _selection(context: typer.Context) -> Selection:
     given = dict(context.meta.get("selection", {}))
     if "columns" in given:
-        from weightkinds.validation.stored import load_schema
+        from weightkinds.validation.schema_files import load_schema
 
         given["columns"] = load_schema(given["columns"])
     missing = given.setdefault("missing", context.params.get("missing", "raise"))
@@ -62,7 +62,7 @@ def source_of(
     """The rows that --columns, --missing and --where leave. See `Wanted` for the arguments."""
     selection = _selection(context)
     if selection.where is not None:
-        from weightkinds.formula.conditions import condition_columns
+        from weightkinds.expressions.conditions import condition_columns
 
         others = [*others, *condition_columns(selection.where)]
     wanted = Wanted(layout_from(context), others, only and selection.columns is None)
@@ -106,8 +106,8 @@ def convert(
 
 
 def diagnose(context: typer.Context, path: str, options: dict[str, Any]) -> "Diagnosis":
-    from weightkinds.diagnosis import diagnose
-    from weightkinds.formula.parsing import named_columns
+    from weightkinds.analysis.diagnosis import diagnose
+    from weightkinds.glm.formula.parsing import named_columns
 
     columns, has_dot = named_columns(options["terms"])
     names = [options["response"], options["weight"], *columns]

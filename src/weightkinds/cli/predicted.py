@@ -10,12 +10,12 @@ import typer
 from weightkinds.blocks import Array
 from weightkinds.cli.jobs import watched
 from weightkinds.display import quote
-from weightkinds.files.grids import GridSource
-from weightkinds.files.source import Block, Wanted, decoded
-from weightkinds.files.writing import writer, writes_text
+from weightkinds.glm.results import load
+from weightkinds.glm.results.prediction import Request
+from weightkinds.io.grids.grid import GridSource
+from weightkinds.io.source import Block, Wanted, decoded
+from weightkinds.io.writing import writer, writes_text
 from weightkinds.layouts.layout import fresh_name
-from weightkinds.results import load
-from weightkinds.results.prediction import Request
 from weightkinds.rules.numbers import read_numbers
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation import Report

@@ -49,7 +49,7 @@ def exit_statuses(as_json: bool) -> Iterator[None]:
 
     The outputs that are written inside change together, at the end.
     """
-    from weightkinds.files.outputs import together
+    from weightkinds.io.outputs import together
 
     try:
         try:
@@ -102,8 +102,8 @@ def require_apart(
     source: str, as_json: bool, *outputs: str | None, reads: Sequence[str] = ()
 ) -> None:
     """No output may replace the input or what else it `reads`, lie in its folder, or be another."""
-    from weightkinds.files.folders import named_files
-    from weightkinds.files.outputs import is_stream
+    from weightkinds.io.folders import named_files
+    from weightkinds.io.outputs import is_stream
 
     if outputs.count("-") + as_json > 1:
         raise InvalidOption("Standard output can hold one table or the JSON, and no more.")

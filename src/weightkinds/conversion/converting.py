@@ -7,8 +7,8 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
+from weightkinds.conversion.assembly import assemble, refuse_sampling
 from weightkinds.conversion.repeating import Runs, bytes_needed, gather, require_room
-from weightkinds.conversion.tables import assemble, refuse_sampling
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Bernoulli, Categorical, Layout

@@ -9,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import CACHED_ROWS, Array, over_blocks
-from weightkinds.conversion.pooling import Names, chosen_covariates
-from weightkinds.conversion.tables import concatenate
+from weightkinds.conversion.aggregation import Names, chosen_covariates
+from weightkinds.conversion.agreement import conditions, same_records
+from weightkinds.conversion.assembly import concatenate
+from weightkinds.conversion.grouping.groups import Groups, group
 from weightkinds.display import Readable, counted, listing, text_table
 from weightkinds.errors import InexactConversion, Unsupported
-from weightkinds.grouping.groups import Groups, group
+from weightkinds.expressions.level_order import level_order
+from weightkinds.expressions.values import holds_labels
 from weightkinds.layouts import Layout
 from weightkinds.layouts.labels import places_of
 from weightkinds.layouts.layout import fresh_name
-from weightkinds.records.agreement import conditions, same_records
 from weightkinds.records.base import Records, product
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
@@ -215,10 +217,6 @@ def _as_coded(verdict: Equivalence, a: pd.DataFrame, b: pd.DataFrame) -> Equival
     """The verdict on the values, less what a formula would code otherwise on the two sides."""
     if not verdict:
         return verdict
-    # Imported here because formulas load slowly.
-    from weightkinds.formula.levels import level_order
-    from weightkinds.formula.values import holds_labels
-
     factors = [name for name in a if holds_labels(a[name]) or holds_labels(b[name])]
     if unlike := [name for name in factors if holds_labels(a[name]) != holds_labels(b[name])]:
         reason = f"a formula takes {listing(unlike)} for a factor on only one side"

@@ -8,11 +8,11 @@ from typing import Generic, TypeAlias, overload
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.drawing import deal, draw_copies
-from weightkinds.conversion.pooling import Names, chosen_covariates
+from weightkinds.conversion.aggregation import Names, chosen_covariates
+from weightkinds.conversion.grouping.groups import Groups, group
+from weightkinds.conversion.random_split import deal, draw_copies
 from weightkinds.display import cell, counted
 from weightkinds.errors import InvalidLayout, TooLarge, Unsupported
-from weightkinds.grouping.groups import Groups, group
 from weightkinds.records.base import exact_total, or_ones
 from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names

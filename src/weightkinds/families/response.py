@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.grouping.groups import Groups
+from weightkinds.conversion.grouping.groups import Groups
 from weightkinds.records import Records, Trials
 from weightkinds.records.base import or_ones, product
 

@@ -14,9 +14,9 @@ from pandera.errors import SchemaError
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
+from weightkinds.rules.evaluation import Scan
 from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import Rule
-from weightkinds.rules.scan import Scan
 
 STORED_NAME = "weightkinds_rule"
 

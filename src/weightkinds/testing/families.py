@@ -10,9 +10,9 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.families import Family, Local, Response
+from weightkinds.glm.results import Fit, fit
 from weightkinds.layouts import Layout
 from weightkinds.records import Amounts, Trials
-from weightkinds.results import Fit, fit
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
 from weightkinds.testing.laws import fitting_laws
 from weightkinds.testing.tables import Table, given_tables, held_fixed, known_family, small_tables

@@ -11,12 +11,12 @@ from weightkinds.conversion import aggregate, expand
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import NotEstimable, Unsupported, WeightKindsError
 from weightkinds.families import Family
-from weightkinds.fitting import Fitter, Problem, Solution
-from weightkinds.fitting.registry import find, takes
+from weightkinds.glm.fitting import Fitter, Problem, Solution
+from weightkinds.glm.fitting.registry import find, takes
+from weightkinds.glm.results import Fit, fit
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.records import Trials
-from weightkinds.results import Fit, fit
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
 from weightkinds.testing.examples import Example, worked_examples
 from weightkinds.testing.laws import fitting_laws, require_same

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from weightkinds.errors import Unsupported
-from weightkinds.results import Fit
+from weightkinds.glm.results import Fit
 from weightkinds.testing.checks import Laws, Nonconforming, close
 from weightkinds.testing.tables import Table
 

@@ -12,7 +12,7 @@ import numpy as np
 from weightkinds.conversion import aggregate, convert, equivalent, expand
 from weightkinds.display import quote
 from weightkinds.errors import InexactConversion
-from weightkinds.files import read, write
+from weightkinds.io import read, write
 from weightkinds.layouts import Layout
 from weightkinds.records import Amounts, Events, Records, or_ones
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all

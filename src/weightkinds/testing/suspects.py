@@ -6,7 +6,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.families import Family, Response
-from weightkinds.fitting import Problem
+from weightkinds.glm.fitting import Problem
 
 DROPS_OFFSET = "It probably drops problem.offset. Use it, or declare Support(offset=False)."
 

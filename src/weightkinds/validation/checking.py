@@ -12,8 +12,8 @@ from weightkinds.display import cell, listing
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout, Violation
 from weightkinds.rules.checks import rules_of
+from weightkinds.rules.evaluation import Scan
 from weightkinds.rules.rule import MISSING
-from weightkinds.rules.scan import Scan
 from weightkinds.validation.dataset import Dataset, L, require_layout, trusted
 from weightkinds.validation.frames import Frame, Table
 from weightkinds.validation.ownership import copy_frame
@@ -21,7 +21,7 @@ from weightkinds.validation.report import Report
 from weightkinds.validation.subsets import among, subset
 
 if TYPE_CHECKING:
-    from weightkinds.validation.own import Columns
+    from weightkinds.validation.user_schema import Columns
 
 Missing: TypeAlias = Literal["raise", "drop"]
 
@@ -126,7 +126,7 @@ def _examine(
         demand = f"no column's name may be repeated, as is {listing(covariates)}"
         findings.append((Violation("distinct-names", (), demand), np.ones(len(scan.frame), bool)))
     if columns is not None and not repeated:
-        from weightkinds.validation.own import run_schema
+        from weightkinds.validation.user_schema import run_schema
 
         outcome = run_schema(columns, table, layout.columns, _outside(scan, layout), parse=whole)
         findings, parsed = findings + outcome.findings, outcome.frame

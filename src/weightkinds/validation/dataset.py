@@ -17,9 +17,9 @@ from weightkinds.rules.violation import BadRows
 from weightkinds.validation.columns import assigned, selected
 from weightkinds.validation.frames import Frame, to_arrow
 from weightkinds.validation.joining import Unmatched, joined
-from weightkinds.validation.learning import weighted_rows
 from weightkinds.validation.ownership import read_only
 from weightkinds.validation.report import Report, dropped_text, invalid_rows
+from weightkinds.validation.sklearn_rows import weighted_rows
 from weightkinds.validation.subsets import Condition, marks_of, subset
 
 if TYPE_CHECKING:

@@ -52,7 +52,7 @@ def marks_of(condition: Condition, frame: pd.DataFrame, informative: Array) -> A
     """
     if not isinstance(condition, str):
         return _mask(condition, frame.index, informative)
-    from weightkinds.formula.conditions import evaluate_condition
+    from weightkinds.expressions.conditions import evaluate_condition
 
     try:
         return evaluate_condition(condition, frame)

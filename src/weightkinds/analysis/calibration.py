@@ -1,0 +1,74 @@
+"""Actual against expected, in bins of the prediction: the table and its picture."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.analysis.units import Used
+from weightkinds.blocks import Array
+from weightkinds.conversion.grouping.groups import group
+from weightkinds.display import printable
+from weightkinds.extras import require
+from weightkinds.records import Outcomes, Trials
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def ranks(values: Array, weight: Array) -> Array:
+    """The share of the weight below each value, with half of that which ties with it.
+
+    Equal rows can get predictions that differ in their last digits, and those are ties too.
+    """
+    order = np.argsort(values)
+    ordered = values[order]
+    runs = np.append(0, np.cumsum(np.diff(ordered) > 1e-14 * np.abs(ordered[1:])))
+    tied = np.bincount(runs, weight[order])
+    through = tied.cumsum()
+    result = np.empty(len(values))
+    result[order] = ((through - tied / 2) / through[-1])[runs]
+    return result
+
+
+def table(
+    used: Used, outcome: int, mean: Array, ranked: Array, bins: int, labels: dict[str, Any]
+) -> pd.DataFrame:
+    """Bins of about equal weight. Ties stay together, so there can be fewer than were asked for."""
+    places = np.minimum(ranked * bins + 1e-9, bins - 1).astype(np.int32)
+    groups = group(pd.DataFrame({0: places}, copy=False), [0])
+    units, records = used.units(groups), used.records
+    if isinstance(records, Outcomes):
+        line = units.outcome(records, records.count_of(outcome))
+    elif isinstance(records, Trials):
+        line = units.outcome(records, records.successes)
+    else:
+        scatter = None if records.scatter is None else groups.sum(records.scatter)
+        line = units.numbers(records.on_mean_scale().astype(float), scatter)
+    columns = {"bin": places[groups.first]} | units.sizes
+    columns |= {"expected": groups.moments(mean, units.weight)[1], "actual": line["mean"]}
+    found = pd.DataFrame(labels | columns | {"se": line["se"], "note": line["note"]})
+    return found.sort_values("bin").assign(bin=np.arange(1, len(found) + 1))
+
+
+def plot(bins: pd.DataFrame, quantity: str) -> "Figure":
+    matplotlib = require("matplotlib", "plot", "A plot")
+    # Dollar signs in a user's names are text, not mathematics.
+    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
+        figure: Figure = require("matplotlib.figure", "plot", "A plot").Figure(
+            figsize=(6, 5.4), layout="constrained"
+        )
+        axes = figure.subplots()
+        curves, names = [], []
+        keys = [name for name in ("model", "outcome") if name in bins]
+        for labels, rows in bins.groupby(keys, sort=False):
+            points = rows["expected"], rows["actual"], 2 * rows["se"]
+            curves.append(axes.errorbar(*points, marker="o", markersize=4, elinewidth=0.7))
+            names.append(printable(": ".join(map(str, labels))))
+        start = bins["expected"].min()
+        axes.axline((start, start), slope=1, color="0.6", linewidth=1, linestyle="--", zorder=0)
+        axes.legend(curves, names, frameon=False, loc="upper left")
+        axes.set_xlabel(printable(f"expected {quantity}"))
+        axes.set_ylabel("actual, with two standard errors each way")
+        axes.set_title("Calibration, in bins of the prediction", size=10)
+    return figure

@@ -1,0 +1,204 @@
+"""`evaluate`: how well some predictions match a dataset."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import xlogy
+
+from weightkinds.analysis import calibration
+from weightkinds.analysis.notes import Noted
+from weightkinds.analysis.predictions import predicted
+from weightkinds.analysis.units import Line, Used
+from weightkinds.blocks import Array
+from weightkinds.display import cell, kind_of, quote
+from weightkinds.errors import InvalidModel
+from weightkinds.families import Family, Response
+from weightkinds.families.registry import choose
+from weightkinds.glm.results import Estimate
+from weightkinds.layouts import Layout
+from weightkinds.records import Records
+from weightkinds.records.base import or_ones
+from weightkinds.validation import Dataset
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Scores(Noted):
+    """What `evaluate` gives: a frame with a row for each model, or each model and outcome.
+
+    Attributes:
+        calibration: The `expected` and `actual` mean in bins of each model's predictions.
+
+    >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    >>> scores = wk.evaluate(data, bins=2, logit=wk.fit(data, "dose"))
+    >>> scores.calibration[["bin", "n", "expected", "actual"]].round(3)
+       bin    n  expected  actual
+    0    1  237     0.294   0.274
+    1    2  244     0.907   0.926
+    """
+
+    _metadata = ["calibration", "_quantity"]  # noqa: RUF012
+    calibration: Noted
+    _quantity: str
+
+    def plot(self) -> "Figure":  # type: ignore[override]
+        """Draw the calibration: actual against expected, with two errors each way."""
+        return calibration.plot(self.calibration, self._quantity)
+
+
+def evaluate(
+    data: Dataset[Layout],
+    /,
+    *fits: Estimate,
+    family: str | Family | None = None,
+    bins: int = 10,
+    **models: Any,
+) -> Scores:
+    """The mean `deviance`, `actual_over_expected` and `gini` of each model, and its calibration.
+
+    Args:
+        data: The rows to predict. Those that carry nothing need no prediction.
+        *fits: Fits or loaded models, each of which is named by its formula.
+        family: Whose deviance scores all the models. By default it is the one that the fitted
+            models share, or else the layout's. Trials are always scored one at a time.
+        bins: The most bins in a model's calibration.
+        **models: Under any names: fits, loaded models, or each row's predicted probability, rate
+            or mean. One number predicts every row.
+
+    >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    >>> scores = wk.evaluate(data, logit=wk.fit(data, "dose"), coin=0.5)
+    >>> scores["deviance"].round(3).to_dict()
+    {'logit': 0.774, 'coin': 1.386}
+    """
+    used = Used.of(data)
+    models = _named(fits, models)
+    if not (isinstance(bins, Integral) and 1 <= bins <= 1000):
+        raise InvalidModel(f"bins= must be a whole number from 1 to 1,000, not {cell(bins)}.")
+    records, layout = used.records, used.layout
+    family = _family(used, family, models)
+    if family.positive:
+        demand = f"{quote(layout.response)} must be above 0 in the {family.name} family"
+        demand += "".join(f" at {name} {value:g}" for name, value in family.parameters.items())
+        used.require(records.amount > 0, "positive", demand, {layout.response: records.amount})
+    weight = or_ones(records.units, len(records)).astype(float)
+    actuals = np.atleast_2d(records.on_mean_scale().T).astype(float)
+    sizes = {name: values[0] for name, values in used.units().sizes.items()}
+    story, lines, tables = _story(records, family), [], []
+    with np.errstate(all="ignore"):
+        best = [_best_lift(records, actual, weight) for actual in actuals]
+        for name, model in models.items():
+            means = predicted(used, name, model, family)
+            deviance = _mean_deviance(records, family, means)
+            for place, (actual, mean) in enumerate(zip(actuals, means, strict=True)):
+                labels = {"model": name}
+                labels |= {"outcome": family.outcomes[place]} if family.outcomes else {}
+                ranks = calibration.ranks(mean, weight)
+                line = _scores(actual, mean, weight, ranks, best[place], story)
+                lines.append(labels | sizes | {"deviance": deviance} | line)
+                tables.append(calibration.table(used, place, mean, ranks, bins, labels))
+    scores = Scores(pd.DataFrame(lines).set_index("model"))
+    scores.calibration = Noted(pd.concat(tables, ignore_index=True))
+    scores._quantity = f"{records.predicted[0]} of {layout.response}"
+    return scores
+
+
+def _named(fits: Sequence[object], models: dict[str, Any]) -> dict[str, Any]:
+    if not (fits or models):
+        raise InvalidModel("evaluate needs a model, as in evaluate(data, fit).")
+    named: dict[str, Any] = {}
+    for fit in fits:
+        if not isinstance(fit, Estimate):
+            raise InvalidModel(
+                f"Only a fitted model needs no name, and this is {kind_of(fit)}.\n"
+                "Hint: name it, as in evaluate(data, forest=predictions)."
+            )
+        if fit.terms in named or fit.terms in models:
+            raise InvalidModel(
+                f"Two models would be called {quote(fit.terms)}.\n"
+                "Hint: name them, as in evaluate(data, logit=first, probit=second)."
+            )
+        named[fit.terms] = fit
+    return named | models
+
+
+def _family(used: Used, asked: str | Family | None, models: dict[str, Any]) -> Family:
+    """One for all the models, because the deviances of two families cannot be compared."""
+    records, owner = used.records, f"a {type(used.layout).__name__}"
+    default = choose(None, records, owner).provisional()
+    if asked is None:
+        fitted = [each.model.family for each in models.values() if isinstance(each, Estimate)]
+        shared = fitted and all(each == fitted[0] and each.takes(records) for each in fitted)
+        return fitted[0] if shared and records.outcome_counts is None else default
+    family = choose(asked, records, owner)
+    if family.free:
+        raise InvalidModel(
+            f"The {family.name} deviance depends on its {family.free[0]}.\nHint: pass "
+            f"family=wk.families.{type(family).__name__}({family.free[0]}=...)."
+        )
+    if records.outcome_counts is not None and not family.pools:
+        raise InvalidModel(f"The {family.name} family cannot score trials one at a time.")
+    return family
+
+
+def _story(records: Records, family: Family) -> str:
+    if records.outcome_counts is not None:
+        return "The deviance is that of single trials: twice the log loss."
+    given = "".join(f", with {name} {value:.4g}" for name, value in family.parameters.items())
+    return f"The deviance is that of the {family.name} family{given}."
+
+
+def _mean_deviance(records: Records, family: Family, means: Array) -> float:
+    response = Response.of_records(records)
+    if (counts := records.outcome_counts) is not None:
+        shares = means if family.outcomes else np.vstack([1 - means, means])
+        each = -2 * xlogy(counts.T, shares).sum(axis=0)
+    else:
+        link = family.link(family.links[0])
+        each = family.deviance(link, family.linked(link, means[0]), response)
+        # A mean on a bound has an infinite η: it is either exactly right or impossible.
+        bound = np.isin(means[0], family.bounds)
+        each = np.where(bound, np.where(response.y == means[0], 0, np.inf), each)
+    within = 0 if records.scatter is None else records.scatter.sum()
+    return float((response.counted(each).sum() + within) / response.total_weight.sum())
+
+
+def _lift(actual: Array, weight: Array, ranks: Array) -> float:
+    """Twice the covariance with the ranks. Over the mean, that is the Gini of the Lorenz curve."""
+    return 2 * float(np.average((actual - actual[0]) * (ranks - 0.5), weights=weight))
+
+
+def _best_lift(records: Records, actual: Array, weight: Array) -> float:
+    """That of predicting every trial or record exactly."""
+    if records.scatter is not None and records.scatter.any():
+        return np.nan
+    if records.size is not None and records.outcome_counts is not None:
+        share = float(np.average(actual, weights=weight))
+        return share * (1 - share)
+    return _lift(actual, weight, calibration.ranks(actual, weight))
+
+
+def _scores(
+    actual: Array, mean: Array, weight: Array, ranks: Array, best: float, story: str
+) -> Line:
+    seen, expected = (np.average(each, weights=weight) for each in (actual, mean))
+    lift, notes = _lift(actual, weight, ranks), [story]
+    ratio, gini = seen / expected, lift / seen
+    if actual.min() < 0 or expected < 0:
+        ratio = gini = np.nan
+        notes.append("A ratio and a Gini are shares of a total, which negative values do not have.")
+    if np.isnan(best):
+        notes.append("The normalised Gini needs the values themselves, which a summary lacks.")
+    elif best == 0:
+        notes.append("All the responses are equal, so there is nothing to rank.")
+    return {
+        "actual": seen,
+        "expected": expected,
+        "actual_over_expected": ratio,
+        "gini": gini,
+        "normalised_gini": lift / best if best else np.nan,
+        "note": "\n".join(notes),
+    }

@@ -1,0 +1,116 @@
+"""`aggregate` and `compress`: merge rows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import CACHED_ROWS, in_parallel
+from weightkinds.conversion.assembly import assemble, refuse_sampling
+from weightkinds.conversion.grouping.groups import Groups, group
+from weightkinds.display import quote, suggestion
+from weightkinds.errors import InvalidLayout
+from weightkinds.layouts import Amount, Binomial, Count, Layout, Multinomial, Summary
+from weightkinds.layouts.categories import OutcomesLayout
+from weightkinds.layouts.counts import EventsLayout
+from weightkinds.layouts.layout import fresh_name
+from weightkinds.layouts.measurements import ValuesLayout
+from weightkinds.layouts.trials import TrialsLayout
+from weightkinds.records.base import exact_total
+from weightkinds.validation import Dataset
+from weightkinds.validation.columns import as_names
+from weightkinds.validation.dataset import L, require_dataset, take, trusted, unpack
+
+Names: TypeAlias = str | Iterable[Any] | None
+
+
+@overload
+def aggregate(data: Dataset[TrialsLayout], by: Names = None) -> Dataset[Binomial]: ...
+@overload
+def aggregate(data: Dataset[EventsLayout], by: Names = None) -> Dataset[Count]: ...
+@overload
+def aggregate(data: Dataset[ValuesLayout], by: Names = None) -> Dataset[Summary]: ...
+@overload
+def aggregate(data: Dataset[OutcomesLayout], by: Names = None) -> Dataset[Multinomial]: ...
+@overload
+def aggregate(data: Dataset[Amount], by: Names = None) -> Dataset[Amount]: ...
+@overload
+def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]: ...
+def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
+    """Pool rows with equal covariates into one row, of a layout that holds their sums.
+
+    That is a `Binomial`, a `Multinomial`, a `Count`, an `Amount` or a `Summary`.
+
+    Args:
+        data: What to pool. Groups come in order of first appearance.
+        by: The covariates to keep; all by default. The others are summed over, and lost.
+
+    >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    >>> wk.aggregate(data, by=[]).frame
+         n  killed
+    0  481     291
+    """
+    require_dataset(data)
+    refuse_sampling(data.layout, "aggregate")
+    keys = chosen_covariates(data, by)
+    target = data.layout.aggregated(keys)
+    frame, records = unpack(present(data))
+    groups = group(frame, keys)
+    columns = _first_values(frame, keys, groups)
+    kept = {*keys, *data.layout.columns}
+    order = [name for name in frame.columns.tolist() if name in kept]
+    return trusted(assemble(columns | target.encode(records.pooled(groups)), order), target)
+
+
+def compress(data: Dataset[L], by: Names = None) -> Dataset[L]:
+    """Merge identical rows into a frequency. No statistic changes.
+
+    Args:
+        data: What to merge. Rows come in order of first appearance.
+        by: The covariates to keep; all by default. The others are lost.
+
+    >>> data = wk.validate(pd.DataFrame({"y": [1, 0, 1]}), wk.Bernoulli("y"))
+    >>> wk.compress(data).frame
+       y  frequency
+    0  1          2
+    1  0          1
+    """
+    require_dataset(data)
+    refuse_sampling(data.layout, "compress")
+    kept = {*chosen_covariates(data, by), *data.layout.columns}
+    frame, records = unpack(present(data))
+    names = [name for name in frame.columns.tolist() if name in kept]
+    frequency = data.layout.frequency or fresh_name("frequency", names)
+    keys = [name for name in names if name != frequency]
+    exact_total(len(frame), records.frequency, what="copies")
+    groups = group(frame, keys)
+    columns = _first_values(frame, keys, groups)
+    columns[frequency] = groups.sum(records.frequency).astype(np.int64)
+    return trusted(assemble(columns, names), replace(data.layout, frequency=frequency))
+
+
+def _first_values(frame: pd.DataFrame, keys: list[Any], groups: Groups) -> dict[Any, Any]:
+    """Each group's keys. Picking rows releases the interpreter's lock, so many go on threads."""
+    each = in_parallel if len(groups) > CACHED_ROWS else map
+    picked = each(lambda array: array.take(groups.first), [frame[name].array for name in keys])
+    return dict(zip(keys, picked, strict=True))
+
+
+def present(data: Dataset[L]) -> Dataset[L]:
+    """The data without the rows whose frequency is 0."""
+    frequency = unpack(data)[1].frequency
+    return data if frequency is None or frequency.all() else take(data, np.flatnonzero(frequency))
+
+
+def chosen_covariates(data: Dataset[Layout], names: Names) -> list[Any]:
+    covariates = data.covariates
+    chosen = list(covariates) if names is None else as_names(names)
+    for name in chosen:
+        if name in data.layout.columns:
+            raise InvalidLayout(f"{quote(name)} is not a covariate: it is part of {data.layout!r}.")
+        if name not in covariates:
+            hint = suggestion(name, covariates, "covariates")
+            raise InvalidLayout(f"There is no covariate {quote(name)}.\n{hint}")
+    return chosen

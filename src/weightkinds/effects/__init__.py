@@ -1,1 +1,0 @@
-"""After the fit: averages, tests, profiles and influence, under the fit's own errors."""

@@ -1,0 +1,190 @@
+"""Comparisons, in a logic of three values.
+
+A truth is an array of booleans or, if some rows are undecided, of 0, 1 and NaN.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import time
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.display import cell, quote
+from weightkinds.expressions.values import (
+    as_numbers,
+    is_categorical,
+    is_ordered,
+    kind_of_values,
+    level_listing,
+)
+
+
+def _read_date(text: str) -> pd.Timestamp:
+    """The year comes first, or the month has its name: 01/02/2024 could be either of two days."""
+    if not re.match(r"\s*(\d{4}|(\d{1,2}\W*)?[A-Za-z]{3}.*\d{4})", text):
+        raise ValueError(text)
+    return pd.Timestamp(text)
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "dates": _read_date,
+    "durations": pd.Timedelta,
+    "times of day": time.fromisoformat,
+    "periods": pd.Period,
+}
+NOT_COMPARISONS = "&, | and ~ join comparisons, each in its own brackets"
+_ONE_OF = {"text": "text", "numbers": "a number", "dates": "a date"}
+_NUMBER_OR_DATE = re.compile(
+    r"\s*([-+.]?\d|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*\W+\d)", re.IGNORECASE
+)
+# With each digit as 0: whole numbers, and dates and times with the largest unit first.
+_SORTS_AS_TEXT = re.compile(r"0+|0000([-/]00){1,2}|(0000-00-00[ T])?00:00(:00(\.0+)?)?Z?")
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
+
+
+def as_truth(value: Any) -> Array | None:
+    """The value as a truth, or None if it holds anything but true, false and missing."""
+    if isinstance(value, np.ndarray) and value.dtype == bool:
+        return value
+    if _kind(value) not in ("numbers", "nothing"):
+        return None
+    numbers = as_numbers(value)
+    true, undecided = numbers == 1, np.isnan(numbers)
+    return _truth(true, undecided) if (true | undecided | (numbers == 0)).all() else None
+
+
+def connect(word: str, *values: Any) -> Array:
+    """`and`, `or` or `not`. False and anything is false; true or anything is true."""
+    truths = [truth for value in values if (truth := as_truth(value)) is not None]
+    if len(truths) < len(values):
+        raise ValueError(NOT_COMPARISONS)
+    if word == "not":
+        return np.asarray(~truths[0] if truths[0].dtype == bool else 1 - truths[0])
+    join = np.logical_and if word == "and" else np.logical_or
+    if all(truth.dtype == bool for truth in truths):
+        return np.asarray(reduce(join, truths))
+    surely = reduce(join, [truth == 1 for truth in truths])
+    possibly = reduce(join, [truth != 0 for truth in truths])
+    return _truth(surely, possibly & ~surely)
+
+
+def is_missing(value: Any) -> Array:
+    """Whether a cell is empty, or what was computed from it is no finite number."""
+    if isinstance(value, pd.Series):
+        if value.dtype.kind == "f":
+            return np.asarray(np.isnan(as_numbers(value)))
+        return value.isna().to_numpy()
+    return np.asarray(~np.isfinite(value) if isinstance(value, np.ndarray) else False)
+
+
+def compare(test: Callable[[Any, Any], Any], ranked: bool, left: Any, right: Any) -> Array:
+    """`ranked` says that the test asks about order, and not only about equality."""
+    undecided = is_missing(left) | is_missing(right)
+    a, b = _kind(left), _kind(right)
+    if ranked and a == b == "text" and not any(map(is_ordered, (left, right))):
+        _require_order_of_characters(left, right)
+    sides = _comparable(left, a, right, b, ranked), _comparable(right, b, left, a, ranked)
+    return _truth(_plain(test(*sides)), undecided)
+
+
+def is_member(members: Sequence[Any], value: Any) -> Array:
+    kind = _kind(value)
+    wanted = [_comparable(member, _kind(member), value, kind) for member in members]
+    column = pd.Series(value if kind == "text" else _comparable(value, kind, value, kind))
+    dtype: Any = column.dtype
+    if dtype.kind == "f":
+        wanted = list(np.array(wanted, getattr(dtype, "numpy_dtype", dtype)))
+    elif dtype.kind == "b":
+        column = column.astype("Int8")
+    return _truth(_plain(column.isin(wanted)), is_missing(value))
+
+
+def _require_order_of_characters(*sides: Any) -> None:
+    """As text, "10" is less than "9", and "31/12/2020" is more than "01/01/2021"."""
+    texts: list[str] = []
+    for side in sorted(sides, key=np.ndim):  # A constant most often settles it.
+        values = [side] if isinstance(side, str) else side.dropna().unique().tolist()
+        if not any(map(_NUMBER_OR_DATE.match, values)):
+            return
+        texts += values
+    shapes = {text.translate(_DIGITS_AS_ZEROS): text for text in reversed(texts)}
+    if len(shapes) > 1 or not _SORTS_AS_TEXT.fullmatch(min(shapes)):
+        raise ValueError(
+            f"it would order texts such as {level_listing(list(shapes.values())[:2])} by their "
+            'characters. Convert the column, or give all one shape, such as "007" or "2024-01-31"'
+        )
+
+
+def _truth(true: Any, undecided: Any) -> Array:
+    return np.where(undecided, np.nan, true) if undecided.any() else np.asarray(true)
+
+
+def _plain(result: Any) -> Array:
+    if isinstance(result, pd.Series):
+        return result.to_numpy(bool, na_value=False)
+    return np.asarray(result, bool)
+
+
+def _kind(side: Any) -> str:
+    if isinstance(side, dict):
+        raise TypeError("only a single column can stand here")
+    if isinstance(side, pd.Series):
+        return kind_of_values(side)
+    return "text" if isinstance(side, str) else "numbers"
+
+
+def _comparable(side: Any, kind: str, other: Any, other_kind: str, ranked: bool = False) -> Any:
+    """One side of a comparison, in the form in which it can meet the other."""
+    if isinstance(side, str) and other_kind in _READERS:
+        return _read(side, other, other_kind)
+    read_later = isinstance(other, str) and kind in _READERS
+    if kind != other_kind and not read_later and "mixed values" not in (kind, other_kind):
+        # A column with no value at all has whatever type its reader guessed.
+        if is_missing(side).all() or is_missing(other).all():
+            return np.nan
+        raise ValueError(_mismatch(side, other))
+    if kind == "nothing":
+        return np.nan
+    if not isinstance(side, pd.Series):
+        return side
+    if isinstance(side.dtype, pd.CategoricalDtype):
+        by_order = side.dtype.ordered and ranked
+        if by_order and np.ndim(other) == 0 and other not in side.dtype.categories:
+            known = level_listing(side.dtype.categories.tolist())
+            raise ValueError(f"{cell(other)} has no place in the order {known}")
+        if by_order or (kind not in _READERS and not ranked and np.ndim(other) == 0):
+            return side
+    if is_categorical(side):
+        side = side.astype(object).infer_objects()
+    if kind == "dates":
+        return pd.to_datetime(side if side.dtype.kind == "M" else side.astype(object))
+    # Whole numbers stay as they are, since a float would confuse long identifiers.
+    exact = side.dtype.kind in "biuf" or pd.api.types.infer_dtype(side) == "integer"
+    return as_numbers(side) if kind == "numbers" and not exact else side
+
+
+def _read(text: str, column: "pd.Series[Any]", kind: str) -> Any:
+    """The date or time that a text stands for. A date is on the column's own clock."""
+    try:
+        value = _READERS[kind](text)
+    except ValueError:
+        value = None
+    if pd.isna(value):
+        example = ', such as "2024-01-31"' if kind == "dates" else ""
+        raise ValueError(f"{quote(column.name)} holds {kind}{example}, and {cell(text)} is not one")
+    if kind == "dates" and value.tzinfo is None:
+        first = next((each for each in column if not pd.isna(each)), None)
+        return value.tz_localize(getattr(first, "tzinfo", None))
+    return value
+
+
+def _mismatch(*sides: Any) -> str:
+    other, named = sorted(sides, key=lambda side: (isinstance(side, pd.Series), np.ndim(side)))
+    first, second = (_ONE_OF.get(kind, kind) for kind in (_kind(other), _kind(named)))
+    if isinstance(named, pd.Series):
+        return f"it compares {first} with {quote(named.name)}, which is {second}"
+    return f"it compares {first} with {second}"

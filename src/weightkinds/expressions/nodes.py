@@ -1,0 +1,215 @@
+"""The tree of an expression. Each node gives its value on some rows, and its derivative."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from math import inf
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.display import counted
+from weightkinds.expressions.contrasts import custom, treatment
+from weightkinds.expressions.functions import Function
+from weightkinds.expressions.learning import Transform
+from weightkinds.expressions.values import Scope, Undefined, as_numbers, finite
+
+
+class Jump(Exception):
+    """The value moves in steps, so it has no slope."""
+
+
+@dataclass(frozen=True)
+class Node:
+    """What is not keyword-only in `Cut` and `Categories` is an option that a formula can pass."""
+
+    operands: tuple["Node", ...] = field(default=(), kw_only=True)
+
+    def value(self, scope: Scope) -> Any:
+        """A column of the frame, an array, a constant, or a dictionary of arrays."""
+        raise NotImplementedError
+
+    def slope(self, scope: Scope, column: str) -> Any:
+        """The derivative by a column that it `uses`."""
+        raise Jump
+
+    def walk(self) -> Iterator["Node"]:
+        """Every node, each after its operands."""
+        for operand in self.operands:
+            yield from operand.walk()
+        yield self
+
+    def uses(self, column: str) -> bool:
+        return any(isinstance(node, Column) and node.name == column for node in self.walk())
+
+    def numbers(self, scope: Scope) -> Array:
+        return np.broadcast_to(as_numbers(self.value(scope)), len(scope.frame))
+
+
+@dataclass(frozen=True)
+class Constant(Node):
+    constant: Any
+
+    def value(self, scope: Scope) -> Any:
+        return self.constant
+
+
+@dataclass(frozen=True)
+class Column(Node):
+    name: str
+
+    def value(self, scope: Scope) -> Any:
+        return scope[self.name]
+
+    def slope(self, scope: Scope, column: str) -> Any:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    function: Function
+
+    def value(self, scope: Scope) -> Any:
+        return np.asarray(self.function.apply(*self._arguments(scope)))
+
+    def slope(self, scope: Scope, column: str) -> Any:
+        arguments, total = self._arguments(scope), 0.0
+        for operand, derivative in zip(self.operands, self.function.partials, strict=True):
+            if operand.uses(column):
+                if derivative is None:
+                    raise Jump
+                total = total + _chain(derivative(*arguments), operand.slope(scope, column))
+        return total
+
+    def _arguments(self, scope: Scope) -> list[Array]:
+        return [as_numbers(operand.value(scope)) for operand in self.operands]
+
+
+@dataclass(frozen=True)
+class Test(Node):
+    """A comparison, a connective or `is_missing`. It `ranks` if it asks about order."""
+
+    truth: Callable[..., Array]
+    ranks: bool = False
+
+    def value(self, scope: Scope) -> Any:
+        return self.truth(*(operand.value(scope) for operand in self.operands))
+
+
+@dataclass(frozen=True)
+class Cut(Node):
+    """An inner edge belongs to the interval below it if `right`. Both outer edges are inside."""
+
+    edges: Sequence[float]
+    right: bool = True
+    labels: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        edges, labels = self.edges, self.labels
+        if not isinstance(edges, list | tuple) or not all(type(e) in (int, float) for e in edges):
+            raise ValueError("the edges must be a list of numbers, such as [0, 18, 65, inf]")
+        if len(edges) < 3:
+            raise ValueError("it needs the outer edges and one between, as in [-inf, 0, inf]")
+        if not all(float(low) < float(high) for low, high in pairwise(edges)):
+            raise ValueError("the edges must rise")
+        if not isinstance(self.right, bool):
+            raise ValueError("right must be True or False")
+        if labels is not None and not (
+            isinstance(labels, list | tuple)
+            and all(isinstance(label, str) for label in labels)
+            and len(set(labels)) == len(labels) == len(edges) - 1
+        ):
+            raise ValueError(f"labels must be {counted(len(edges) - 1, 'different text')}")
+
+    @property
+    def names(self) -> list[str]:
+        first, last = self.edges[0], self.edges[-1]
+        return list(self.labels or ()) or [
+            ("[" if low > -inf and (low == first or not self.right) else "(")
+            + f"{low}, {high}"
+            + ("]" if high < inf and (high == last or self.right) else ")")
+            for low, high in pairwise(self.edges)
+        ]
+
+    def value(self, scope: Scope) -> Any:
+        """A missing number stays missing."""
+        given = self.operands[0].value(scope)
+        x, edges = np.broadcast_to(as_numbers(given), len(scope.frame)), np.array(self.edges, float)
+        dtype = getattr(given, "dtype", None)
+        if getattr(dtype, "numpy_dtype", dtype) == np.float32:  # As in a comparison, 0.2 is 0.2.
+            edges = edges.astype(np.float32)
+        first, last = self.edges[0], self.edges[-1]
+        if (outside := (x < edges[0]) | (x > edges[-1]) | np.isinf(x)).any():
+            raise Undefined(
+                outside,
+                "within-bounds",
+                f"must have finite values between the edges {first} and {last}",
+                "the outer edges can be -inf and inf.",
+            )
+        codes = np.searchsorted(edges[1:-1], x, "left" if self.right else "right")
+        codes[np.isnan(x)] = -1
+        bins = pd.Categorical.from_codes(codes, pd.Index(self.names), ordered=True, validate=False)
+        return pd.Series(bins, scope.frame.index, name="cut()", copy=False)
+
+
+@dataclass(frozen=True)
+class Categories(Node):
+    """`C()`: its operand is to be coded by its levels."""
+
+    contrasts: Any = None
+    levels: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.levels, list | tuple | None):
+            raise ValueError("levels must be a list")
+        matrix = self.contrasts and isinstance(self.contrasts, list | tuple | dict)
+        if not matrix and not isinstance(self.contrasts, partial | None):
+            raise ValueError("C() takes contrasts such as contr.sum, or a matrix as a list of rows")
+
+    @property
+    def coder(self) -> partial[Any]:
+        if isinstance(self.contrasts, partial):
+            return self.contrasts
+        return partial(custom, self.contrasts) if self.contrasts else partial(treatment)
+
+    def value(self, scope: Scope) -> Any:
+        raise TypeError("C() makes a whole factor, and cannot stand inside an expression")
+
+
+@dataclass(frozen=True)
+class Learner(Node):
+    """A transform. Calls with the same `key` share what they learn."""
+
+    key: str
+    untaught: Transform
+
+    def transform(self, scope: Scope) -> Transform:
+        return scope.learnt.get(self.key, self.untaught)
+
+    def argument(self, scope: Scope) -> Array:
+        return finite(self.operands[0].numbers(scope))
+
+    def value(self, scope: Scope) -> Any:
+        x = self.argument(scope)
+        while not (transform := self.transform(scope)).ready:
+            assert scope.counts is not None
+            scope.learnt[self.key] = transform.after(transform.observe(x, scope.counts))
+        return transform.apply(x)
+
+    def slope(self, scope: Scope, column: str) -> Any:
+        if (transform := self.transform(scope)).jumps:
+            raise Jump
+        inner, outer = self.operands[0].slope(scope, column), transform.slope(self.argument(scope))
+        if isinstance(outer, dict):
+            return {name: _chain(each, inner) for name, each in outer.items()}
+        return _chain(outer, inner)
+
+
+def _chain(outer: Any, inner: Any) -> Any:
+    """The chain rule. A branch that a row does not take may be undefined there."""
+    if isinstance(inner, float) and inner == 1:
+        return outer
+    return np.where((outer == 0) | (inner == 0), 0.0, outer * inner)

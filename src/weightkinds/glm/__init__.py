@@ -1,0 +1,1 @@
+"""Generalised linear models: from a formula to a fitted model and its inference."""

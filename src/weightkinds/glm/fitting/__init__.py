@@ -1,0 +1,18 @@
+"""Fitters find the coefficients. Here are their contract, their registry and the native one."""
+
+from weightkinds.glm.fitting.contract import Fitter, Solution, Support
+from weightkinds.glm.fitting.problem import Problem
+from weightkinds.glm.fitting.registry import FitterInfo, fitters
+from weightkinds.glm.model.evaluation import Evaluation
+from weightkinds.glm.model.likelihood import Likelihood
+
+__all__ = [
+    "Evaluation",
+    "Fitter",
+    "FitterInfo",
+    "Likelihood",
+    "Problem",
+    "Solution",
+    "Support",
+    "fitters",
+]

@@ -1,0 +1,61 @@
+"""A batch: some rows as a likelihood sees them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from weightkinds.blocks import Array
+from weightkinds.caching import cached_property
+from weightkinds.families import Response
+from weightkinds.glm.design.basis import Basis
+from weightkinds.glm.design.matrix import Design
+from weightkinds.glm.model.rows import Rows
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """A design, with the response and the offset of each of its rows."""
+
+    design: Design
+    response: Response
+    offset: Array | None
+    basis: Basis
+
+    @cached_property
+    def working(self) -> Design:
+        """The design in the basis that is safe to compute with."""
+        return self.basis.apply(self.design)
+
+    def squares(self) -> Array:
+        """Each column's sum of squares, which says on what scale it is."""
+        return np.asarray(self.design.gram(np.ones(self.design.rows)).diagonal())
+
+    def narrowed(self, columns: Array, basis: Basis) -> Self:
+        return replace(self, design=self.design.select(columns), basis=basis)
+
+    def take(self, rows: Array) -> "Patterns":
+        offset = None if self.offset is None else self.offset[rows]
+        return Patterns(self.design.take(rows), self.response[rows], offset, self.basis)
+
+    def thinned(self, size: int) -> "Patterns":
+        """About so many rows, one from each stretch: sorted data are covered evenly."""
+        stretch = self.design.rows // size
+        if stretch < 2:
+            return self
+        starts = np.arange(0, self.design.rows - stretch + 1, stretch)
+        # A random row of each, so that no period in the data can match the step.
+        return self.take(starts + np.random.default_rng(0).integers(stretch, size=len(starts)))
+
+    def sample(self, predictors: int) -> "Patterns | None":
+        """Enough rows for a good start; None if that would save too little."""
+        share = 32 if predictors == 1 else 16  # More coefficients start further from the top.
+        size = max(self.design.rows // share, 200 * self.design.columns, 1 << 13)
+        return None if size > self.design.rows // 8 else self.thinned(size)
+
+
+@dataclass(frozen=True)
+class Batch(Patterns):
+    """Patterns with the `rows` behind them, in which copies and weight are still apart."""
+
+    rows: Rows

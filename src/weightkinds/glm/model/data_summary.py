@@ -1,0 +1,109 @@
+"""What a first look at the rows finds, before there is a design."""
+
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from weightkinds.blocks import Array
+from weightkinds.engines.batches import Batches, Total, Totals, add
+from weightkinds.glm.model.keyed_sums import Keyed
+from weightkinds.glm.model.rows import Rows
+from weightkinds.glm.model.specification import Specification, distinct
+from weightkinds.records.base import exact_total
+from weightkinds.validation.dataset import unpack
+
+
+class Census:
+    """Counts over all the batches. `others` are more totals to find in the same pass."""
+
+    def __init__(
+        self, rows: Batches[Rows], spec: Specification, others: Mapping[str, Total]
+    ) -> None:
+        totals: dict[str, Total] = {
+            "rows": (len, add),
+            "dropped": (attrgetter("dropped"), add),
+            "records": (_records, add),
+            "single trials": (_single_trials, all),
+            "response": (_response, add),
+            "signs": (_signs, add),
+        }
+        if spec.sampled:
+            totals |= {"sampling": (_sampling, add), "drawn": (_drawn, Keyed.merge)}
+        self.rows, self._sampled = rows, spec.sampled
+        self.totals = Totals(rows, totals | dict(others))
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.totals["rows"])
+
+    @property
+    def n_dropped(self) -> int:
+        return int(self.totals["dropped"])
+
+    @property
+    def n_obs(self) -> int:
+        return exact_total(1, np.array([self.totals["records"]], float), what="records")
+
+    @property
+    def single_trials(self) -> bool:
+        """Whether every record is one trial."""
+        return bool(self.totals["single trials"])
+
+    @property
+    def average(self) -> Array:
+        """The mean response."""
+        total, weight = self.totals["response"]
+        return np.asarray(total / weight)
+
+    @property
+    def sign(self) -> int:
+        """The sign that every pattern's response has, or 0."""
+        not_positive, not_negative = self.totals["signs"]
+        return int(not not_positive) - int(not not_negative)
+
+    @property
+    def mean_sampling_weight(self) -> float:
+        return float(self.totals["sampling"] / self.n_rows) if self._sampled else 1.0
+
+    @property
+    def drawn(self) -> Keyed:
+        """A survey's rows, and its used ones, by stratum, cluster and population."""
+        drawn: Keyed = self.totals["drawn"]
+        return drawn
+
+
+def _records(rows: Rows) -> int:
+    return exact_total(len(rows), rows.records.copies, what="records")
+
+
+def _single_trials(rows: Rows) -> bool:
+    of_trials = rows.spec.family.bounds == (0, 1) and rows.spec.family.discrete
+    trials = rows.records.weight
+    return of_trials and (trials is None or bool((trials == 1).all()))
+
+
+def _response(rows: Rows) -> Sequence[Any]:
+    if not len(rows):
+        return 0.0, 0.0
+    weight = rows.response.total_weight
+    return weight @ rows.response.y, weight.sum()
+
+
+def _signs(rows: Rows) -> Sequence[Any]:
+    y = rows.response.y if len(rows) else np.zeros(0)
+    return np.count_nonzero(y <= 0), np.count_nonzero(y >= 0)
+
+
+def _sampling(rows: Rows) -> float:
+    assert rows.records.sampling is not None
+    return float(rows.records.sampling.sum(dtype=float))
+
+
+def _drawn(rows: Rows) -> Keyed:
+    """A cluster with no usable row was still drawn."""
+    spec, frame = rows.spec, unpack(rows.source)[0]
+    assert spec.layout.survey is not None
+    keys = distinct(spec.strata, spec.cluster, spec.layout.survey.population)
+    return Keyed.of(frame, keys, [None, rows.in_source(np.ones(len(rows), bool))])

@@ -1,0 +1,196 @@
+"""Which rows of a dataset a model uses, and how they pool into patterns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from weightkinds.blocks import Array
+from weightkinds.caching import cached_property
+from weightkinds.conversion.grouping.groups import Groups, group, worth_pooling
+from weightkinds.display import quote
+from weightkinds.engines.batches import Batches, add
+from weightkinds.errors import InvalidData, TooLarge
+from weightkinds.families import Response
+from weightkinds.glm.model.specification import Specification
+from weightkinds.layouts import Layout
+from weightkinds.records.base import Records, product
+from weightkinds.rules.violation import BadRows
+from weightkinds.validation import Dataset, Report
+from weightkinds.validation.dataset import take, unpack
+from weightkinds.validation.report import invalid_rows
+
+Item = TypeVar("Item")
+
+
+def missing_values(
+    frame: pd.DataFrame, columns: Sequence[Any], among: Array | bool = True, hint: str = ""
+) -> list[BadRows]:
+    faults = []
+    for name in columns:
+        column = frame[name]
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu":
+            continue
+        if column.dtype.kind == "f":
+            marks = np.isnan(column.to_numpy(float, na_value=np.nan, copy=False))
+        else:
+            marks = np.asarray(column.array.isna())
+        if marks.any() and (marks := marks & among).any():
+            demand = f"{quote(name)} is in the model, and cannot be missing"
+            faults.append(BadRows("covariate-not-missing", [name], demand, marks, hint))
+    return faults
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of `source` that carry information and are complete.
+
+    Attributes:
+        data: Those rows.
+        positions: Where they stand in `source`; None if they are all of it.
+        dropped: How many rows were left out for a missing covariate.
+    """
+
+    spec: Specification
+    source: Dataset[Layout]
+    data: Dataset[Layout]
+    positions: Array | None
+    dropped: int
+
+    @classmethod
+    def select(
+        cls,
+        spec: Specification,
+        source: Dataset[Layout],
+        hint: str = 'to leave such rows out, pass missing="drop" (--missing drop).',
+    ) -> "Rows":
+        frame, records = unpack(source)
+        used = records.informative()
+        informative = int(np.count_nonzero(used))
+        faults = missing_values(frame, spec.columns, used, hint)
+        if faults and not spec.drop_missing:
+            raise invalid_rows(frame, source.layout, faults)
+        for fault in faults:
+            used = used & ~fault.marks
+        count = int(np.count_nonzero(used))
+        positions = None if count == len(frame) else np.flatnonzero(used)
+        data = source if positions is None else take(source, positions)
+        rows = cls(spec, source, data, positions, informative - count)
+        if spec.family.positive and (low := rows.records.amount <= 0).any():
+            name = source.layout.response
+            demand = f"{quote(name)} must be above 0 in the {spec.family.name} family"
+            raise rows.invalid(BadRows("positive", [name], demand, low))
+        return rows
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return unpack(self.data)[0]
+
+    @property
+    def records(self) -> Records:
+        return unpack(self.data)[1]
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """The rows' patterns; None if each row is left as its own."""
+        if not (self.spec.pools and worth_pooling(self.frame, self.spec.predictors)):
+            return None
+        groups = group(self.frame, self.spec.predictors)
+        return groups if len(groups) < len(self) else None
+
+    @cached_property
+    def patterns(self) -> pd.DataFrame:
+        """A frame with the predictors, and one row for each pattern."""
+        if self.groups is None:
+            return self.frame
+        return self.frame[self.spec.predictors].take(self.groups.first)
+
+    @property
+    def counts(self) -> Array:
+        """How many rows each pattern would be, written out in full. Transforms learn from that."""
+        sizes = product(self.records.frequency, self.records.size)
+        if self.groups is not None:
+            return self.groups.sum(sizes)
+        return np.broadcast_to(1.0, len(self)) if sizes is None else sizes.astype(float)
+
+    @cached_property
+    def each(self) -> Response:
+        """One record of each row."""
+        return Response.of_records(self.records)
+
+    @cached_property
+    def response(self) -> Response:
+        """The response of each pattern."""
+        with np.errstate(all="ignore"):
+            response = self.response_of(self.records)
+            weight = response.total_weight
+            if not (np.isfinite(weight @ response.y).all() and weight.all()):
+                raise TooLarge("The weights overflow or underflow a float.\nHint: use other units.")
+        return response
+
+    def response_of(self, records: Records) -> Response:
+        if self.spec.family.pools:
+            return Response.pooled(records, self.groups)
+        return Response.of_records(records)
+
+    def pool(self, values: Array) -> Array:
+        """Sum each pattern's rows, which are along the last axis."""
+        return values if self.groups is None else _along_rows(self.groups.sum, values)
+
+    def spread(self, values: Array) -> Array:
+        """Give each row its pattern's value, along the last axis."""
+        return values if self.groups is None else _along_rows(self.groups.spread, values)
+
+    def in_source(self, marks: Array) -> Array:
+        """Carry marks on the used rows over to the rows of `source`."""
+        if self.positions is None:
+            return marks
+        result = np.zeros(len(self.source), bool)
+        result[self.positions] = marks
+        return result
+
+    def invalid(self, *faults: BadRows) -> InvalidData:
+        """The error for faults in the used rows, with positions that the user knows."""
+        for fault in faults:
+            fault.marks = self.in_source(fault.marks)
+        return invalid_rows(unpack(self.source)[0], self.source.layout, faults)
+
+    @contextmanager
+    def blaming_patterns(self) -> Iterator[None]:
+        """Turn a fault in some patterns into the error for their rows."""
+        try:
+            yield
+        except BadRows as fault:
+            fault.marks = self.spread(fault.marks)
+            raise self.invalid(fault) from None
+
+
+def _along_rows(function: Callable[[Array], Array], values: Array) -> Array:
+    results = [function(each) for each in values.reshape(-1, values.shape[-1])]
+    stacked = results[0] if len(results) == 1 else np.array(results)
+    return stacked.reshape(*values.shape[:-1], -1)
+
+
+def cite(batches: Batches[Item], marked: Callable[[Item], tuple[Rows, Array]]) -> Report | None:
+    """The rows that are marked in each batch, as a report that numbers them as the source does."""
+    try:
+        batches.fold(partial(_refuse, marked), add)
+    except InvalidData as error:
+        report: Report = error.report
+        return report
+    return None
+
+
+def _refuse(marked: Callable[[Item], tuple[Rows, Array]], batch: Item) -> None:
+    rows, marks = marked(batch)
+    if marks.any():
+        layout = rows.spec.layout
+        shown = [name for name in layout.columns if name not in layout.design_columns[1:]]
+        raise rows.invalid(BadRows("cited", shown, "", marks))

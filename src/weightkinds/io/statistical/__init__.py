@@ -1,0 +1,1 @@
+"""The reader of Stata, SPSS and SAS files."""

@@ -1,0 +1,109 @@
+"""Files of Stata, SPSS and SAS."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from weightkinds.conversion.concatenation import kind_held
+from weightkinds.display import quote
+from weightkinds.errors import UnreadableFile
+from weightkinds.extras import require
+from weightkinds.io.options import ReadOptions
+from weightkinds.io.source import (
+    Block,
+    Result,
+    Source,
+    Wanted,
+    from_file,
+    reading,
+    require_same_columns,
+    stacked,
+)
+
+READERS = {
+    ".dta": "read_dta",
+    ".sav": "read_sav",
+    ".zsav": "read_sav",
+    ".por": "read_por",
+    ".sas7bdat": "read_sas7bdat",
+    ".xpt": "read_xport",
+}
+_STATA_EPOCH = pd.Timestamp("1960-01-01")  # Stata has no durations, only moments since then.
+
+
+class StatisticalSource(Source):
+    """A nominal column, or one whose every value has a label, is categorical unless it counts."""
+
+    def __init__(self, paths: Sequence[Path], wanted: Wanted, options: ReadOptions) -> None:
+        super().__init__(wanted.layout)
+        frames = [_frame(path, wanted, options) for path in paths]
+        require_same_columns(paths, [frame.columns for frame in frames])
+        _require_same_kinds(paths, frames)
+        files = (from_file(p, len(frame), paths) for p, frame in zip(paths, frames, strict=True))
+        self._all = stacked([Block(f, files=its) for f, its in zip(frames, files, strict=True)])
+
+    def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
+        yield work(self._all)
+
+
+def _require_same_kinds(paths: Sequence[Path], frames: Sequence[pd.DataFrame]) -> None:
+    """A code in one file and its label in another would be two keys."""
+    for name in frames[0] if len(frames) > 1 else ():
+        columns = zip(paths, (frame[name] for frame in frames), strict=True)
+        filled = ((path, column) for path, column in columns if column.notna().any())
+        kinds = {kind_held(column).removeprefix("categories of "): path for path, column in filled}
+        if len(kinds) > 1:
+            held = ", but ".join(f"{kind} in {quote(path)}" for kind, path in kinds.items())
+            raise UnreadableFile(
+                f"The column {quote(name)} holds {held}.\n"
+                "Hint: a column with labels is text only if every value has one. Read each file by "
+                "itself, give the column one type, and stack them with wk.concat."
+            )
+
+
+def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
+    pyreadstat = require("pyreadstat", "statfiles", "Reading a Stata, SPSS or SAS file")
+    with reading(path, f"a {path.suffix} file"):
+        read = partial(getattr(pyreadstat, READERS[path.suffix.lower()]), str(path), **options)
+        frame, about = read()
+        times = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "time"]
+        ticks = read(usecols=times, disable_datetime_conversion=True)[0] if times else {}
+        stata = path.suffix.lower() == ".dta"
+        for name in times:  # As a time of day, 25 hours would be 1 hour.
+            spans = pd.to_timedelta(ticks[name].dropna(), "ms" if stata else "s")
+            if spans.dt.days.any():
+                frame[name] = _STATA_EPOCH + spans if stata else spans
+    columns = {}
+    for (name, column), spelt in zip(frame.items(), wanted.respelt(list(frame)), strict=True):
+        numbers, labels = column.dtype.kind in "if", about.variable_value_labels.get(name, {})
+        if pd.api.types.is_string_dtype(column):
+            column = column.mask(column == "")
+        elif not numbers and pd.api.types.infer_dtype(column) == "integer":
+            column, numbers = column.astype("Int64"), True
+        nominal = numbers and about.variable_measure.get(name) == "nominal"
+        labelled = labels and column.dropna().isin(labels).all()
+        if (nominal or labelled) and spelt not in wanted.numbers:
+            # Stata also labels its kinds of missing value, .a to .z.
+            column = _categorical(
+                column, {c: t for c, t in labels.items() if numbers != isinstance(c, str)}
+            )
+        elif numbers and about.readstat_variable_types.get(name) == "float":
+            column = column.astype("float32")
+        columns[spelt] = column
+    return pd.DataFrame(columns)
+
+
+def _categorical(column: "pd.Series[Any]", labels: dict[Any, str]) -> Any:
+    """Levels are in the order of their codes. Two codes with one label stay two levels."""
+    codes = sorted({*column.dropna().unique().tolist(), *labels})
+    spelt = {code: str(code).removesuffix(".0") for code in codes}
+    names = {code: labels.get(code, spelt[code]) for code in codes}
+    uses = Counter(names.values())
+    levels = [f"{name} ({spelt[code]})" if uses[name] > 1 else name for code, name in names.items()]
+    return pd.Categorical(column, codes).rename_categories(
+        dict(zip(codes, levels, strict=True)) if labels else {}
+    )

@@ -1,0 +1,1 @@
+"""The reader of CSV and other delimited text."""
