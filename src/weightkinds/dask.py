@@ -130,7 +130,7 @@ def fit(frame: "DataFrame", layout: Layout, terms: str = "1", **options: Any) ->
     [5.1807, 2.9121]
     """
     from weightkinds.glm.fitting.options import COLUMN_OPTIONS
-    from weightkinds.glm.formula.encoding import Lesson
+    from weightkinds.glm.formula.encoding import EncodingFitter
     from weightkinds.glm.formula.parsing import named_columns, parse
     from weightkinds.glm.results import Estimate
     from weightkinds.glm.results.facts import Recorded
@@ -139,7 +139,7 @@ def fit(frame: "DataFrame", layout: Layout, terms: str = "1", **options: Any) ->
     require_layout(layout)
     if isinstance(terms, str):
         # What a small trial can fit, the whole frame can too: so knots at quantiles never pass.
-        Lesson(parse(terms, ("x",)))
+        EncodingFitter(parse(terms, ("x",)))
         named, has_dot = named_columns(terms)
         needed = {*layout.columns, *named}
         needed |= {str(options[each]) for each in COLUMN_OPTIONS if options.get(each) is not None}

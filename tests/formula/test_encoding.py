@@ -15,7 +15,7 @@ import pytest
 
 import weightkinds as wk
 from weightkinds.expressions.functions import ROW_WISE
-from weightkinds.glm.formula.encoding import Encoding, Lesson, encode, merge_notes
+from weightkinds.glm.formula.encoding import Encoding, EncodingFitter, encode, merge_notes
 from weightkinds.glm.formula.levels import from_json, to_json
 from weightkinds.glm.formula.parsing import parse
 from weightkinds.rules.violation import BadRows
@@ -60,7 +60,7 @@ def learn(terms, frame=FRAME):
 
 def learn_in_batches(terms, batches):
     """The encoding, and the number of rounds. All that a cluster would send is pickled."""
-    lesson, rounds = Lesson(parse(terms, ())), 0
+    lesson, rounds = EncodingFitter(parse(terms, ())), 0
     while not lesson.done:
         lesson = pickle.loads(pickle.dumps(lesson))
         notes = [pickle.dumps(lesson.observe(each, COUNTS[each.index])) for each in batches]
@@ -118,7 +118,7 @@ def test_only_nesting_costs_a_round(terms, rounds):
 @pytest.mark.parametrize("terms", AT_QUANTILES)
 def test_batches_refuse_quantiles_and_say_what_to_pass(terms):
     with pytest.raises(wk.Unsupported, match=r"knots=\[...\] with 3 values"):
-        Lesson(parse(terms, ()))
+        EncodingFitter(parse(terms, ()))
 
 
 def test_the_knots_that_memory_finds_can_be_passed():

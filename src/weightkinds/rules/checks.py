@@ -14,7 +14,7 @@ from pandera.errors import SchemaError
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
-from weightkinds.rules.evaluation import Scan
+from weightkinds.rules.evaluation import RuleEvaluator
 from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import Rule
 
@@ -114,7 +114,7 @@ def all_pass(column: Any, table: Any) -> bool:
         return False
     layout, toml = rules.pop()
     columns = table if isinstance(table, pd.DataFrame) else _from_polars(table, {name: name})
-    scan = Scan(columns, rules_of(layout, toml), layout.read)
+    scan = RuleEvaluator(columns, rules_of(layout, toml), layout.read)
     return scan.has_column(name) and not scan.broken([p for each in checks for p in each.places])
 
 
@@ -128,7 +128,7 @@ def _passing(layout: Ruled, toml: str, places: Sequence[int], data: Any) -> Any:
         columns = _from_polars(data.lazyframe, dict(zip(names, sources, strict=True)))
     elif isinstance(data, pd.Series):
         columns = {names[0]: data if data.name == names[0] else data.rename(names[0])}
-    scan = Scan(columns, rules, layout.read)
+    scan = RuleEvaluator(columns, rules, layout.read)
     for name in names:
         if not scan.has_column(name):
             raise _failure(f"it needs one column named {quote(name)}")

@@ -22,7 +22,7 @@ _ROWS_FOR_HINTS = 1000
 _ROWS_IN_CACHE = 1 << 18
 
 
-class Scan:
+class RuleEvaluator:
     """The rules' verdicts on one frame, each worked out when first asked for.
 
     A cell is blamed once: a rule passes over the rows where an earlier rule has already found

@@ -12,7 +12,7 @@ from weightkinds.display import cell, listing
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout, Violation
 from weightkinds.rules.checks import rules_of
-from weightkinds.rules.evaluation import Scan
+from weightkinds.rules.evaluation import RuleEvaluator
 from weightkinds.rules.rule import MISSING
 from weightkinds.validation.dataset import Dataset, L, require_layout, trusted
 from weightkinds.validation.frames import Frame, Table
@@ -84,7 +84,7 @@ class _Examined:
     """`scan` holds the role columns as given; `frame` the covariates as `columns=` left them."""
 
     report: Report
-    scan: Scan
+    scan: RuleEvaluator
     frame: pd.DataFrame
 
     def dataset(self, layout: L, copy: Literal["all", "roles"] | None) -> Dataset[L]:
@@ -112,12 +112,12 @@ def _examine(
     read = None if whole else layout.columns
     table = Table.of(frame, read if columns is None else None)
     rules = rules_of(layout, layout.to_toml())
-    scan = Scan(table.to_pandas(read), rules, layout.read)
+    scan = RuleEvaluator(table.to_pandas(read), rules, layout.read)
     rows = len(scan.frame)
 
     aside = _lacking(scan) if missing == "drop" else None
     if aside is not None:
-        scan = Scan(subset(scan.frame, layout, ~aside), rules, layout.read)
+        scan = RuleEvaluator(subset(scan.frame, layout, ~aside), rules, layout.read)
         table = table if layout.survey else replace(table, rows=np.flatnonzero(~aside))
 
     findings, parsed = scan.findings(table.names), None
@@ -138,14 +138,14 @@ def _examine(
     return _Examined(report, scan, scan.frame if parsed is None else parsed)
 
 
-def _outside(scan: Scan, layout: Layout) -> Array:
+def _outside(scan: RuleEvaluator, layout: Layout) -> Array:
     """Marks a survey's rows with a weight of 0, which are there only to keep the design whole."""
     if layout.survey and scan.has_column(layout.survey.weight):
         return np.asarray(scan.numbers(layout.survey.weight).values == 0)
     return np.zeros(len(scan.frame), bool)
 
 
-def _lacking(scan: Scan) -> Array | None:
+def _lacking(scan: RuleEvaluator) -> Array | None:
     """Marks the rows that lack a role value; None if there are none."""
     masks = [mask for place, mask in scan.broken().items() if scan.rules[place].code == MISSING]
     return np.logical_or.reduce(masks) if masks else None

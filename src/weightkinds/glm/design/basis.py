@@ -20,7 +20,7 @@ from weightkinds.errors import TooLarge
 from weightkinds.glm.design import centring
 from weightkinds.glm.design.cholesky import Cholesky
 from weightkinds.glm.design.matrix import Design, Extent
-from weightkinds.glm.design.structured import Bordered, Factored
+from weightkinds.glm.design.structured import ArrowheadMatrix, Factored
 from weightkinds.memory import memory_limit
 
 _ALIASED = 1e-12  # What is left of an aliased column, relative to the terms that cancelled.
@@ -263,7 +263,7 @@ def _largest(combinations: Array, batch: tuple[Design, Array]) -> Array:
     return np.array(found).T
 
 
-def _fragile_columns(gram: Array | Bordered) -> tuple[Array, Array]:
+def _fragile_columns(gram: Array | ArrowheadMatrix) -> tuple[Array, Array]:
     """The columns that earlier ones almost explain, and for each the combination that is left."""
     # The ridge lets the factorisation run on past an aliased column.
     factor = Cholesky(gram, _RIDGE)

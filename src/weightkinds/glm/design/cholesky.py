@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
-from weightkinds.glm.design.structured import Bordered, Factored, Matrix, dense, picking
+from weightkinds.glm.design.structured import ArrowheadMatrix, Factored, Matrix, dense, picking
 
 _FRAGILE = 1e7  # The factor by which a column may magnify rounding errors.
 
@@ -24,17 +24,17 @@ class Cholesky:
         magnification: The greatest factor by which a column magnifies rounding errors.
     """
 
-    def __init__(self, gram: Array | Bordered, ridge: float = 0.0) -> None:
+    def __init__(self, gram: Array | ArrowheadMatrix, ridge: float = 0.0) -> None:
         self.root: Array | None = None
         self.fragile, self.magnification = np.ones(len(gram), bool), np.inf
         self.border, self._levels = np.arange(len(gram)), np.zeros(0, int)
         self._own, self._diagonal = np.zeros(len(gram)), gram.diagonal().copy()
-        if not isinstance(gram, Bordered):
+        if not isinstance(gram, ArrowheadMatrix):
             self._invert(gram, gram.diagonal(), ridge)
         elif (gram.own > 1e-300).all():
             self._eliminate(gram, ridge)
 
-    def _eliminate(self, gram: Bordered, ridge: float) -> None:
+    def _eliminate(self, gram: ArrowheadMatrix, ridge: float) -> None:
         self.border, self._levels = gram.border, gram.levels
         self._own[gram.levels] = 1 / gram.own
         with np.errstate(all="ignore"), serial_blas(gram.cross.size):
@@ -99,7 +99,7 @@ class Cholesky:
             if not len(self._levels):
                 return self.inverse @ dense(meat) @ self.inverse
             assert not isinstance(meat, np.ndarray)
-            meat = meat.factored() if isinstance(meat, Bordered) else meat
+            meat = meat.factored() if isinstance(meat, ArrowheadMatrix) else meat
             # A meat's narrow part lies in the border, so only its rows reach the levels' block.
             through = (self.root.T @ meat).T
             right = self._own[:, None] * through + self.root @ (self.root.T @ through) / 2

@@ -17,7 +17,7 @@ from weightkinds.blocks import SUMMED_ROWS, Array, empty, over_blocks, serial_bl
 from weightkinds.caching import cached_property
 from weightkinds.engines.batches import add
 from weightkinds.glm.design import structured
-from weightkinds.glm.design.structured import Bordered, Factored
+from weightkinds.glm.design.structured import ArrowheadMatrix, Factored
 
 Result = TypeVar("Result")
 
@@ -147,7 +147,7 @@ class Design:
                 return total, [dot @ self.coding for dot in dots], list(map(self._assemble, grams))
 
     def gram(self, weight: Array) -> Any:
-        """X'WX: an array, or `Bordered` if a factor has many levels."""
+        """X'WX: an array, or `ArrowheadMatrix` if a factor has many levels."""
         return self.sweep(lambda block: (0.0, [], [weight[block.rows]]))[2][0]
 
     def dot(self, u: Array) -> Array:
@@ -218,7 +218,7 @@ class Design:
         """The factor that is eliminated."""
         return None if self.eliminated is None else self.factors[self.eliminated[0] - 1]
 
-    def _assemble(self, pieces: Sequence[Array]) -> Array | Bordered:
+    def _assemble(self, pieces: Sequence[Array]) -> Array | ArrowheadMatrix:
         apart = self.eliminated[0] if self.eliminated else None
         sizes = [(s.stop - s.start) * (place != apart) for place, s in enumerate(self.sections)]
         places = [slice(a, b) for a, b in pairwise(np.cumsum([0, *sizes]).tolist())]
@@ -238,7 +238,7 @@ class Design:
         rest = np.delete(np.arange(self.coding.shape[0]), self.sections[section])
         coding, own = self.coding[rest][:, border].T, crossed.pop(section)
         cross = np.vstack([np.diag(p) if p.ndim == 1 else p for _, p in sorted(crossed.items())])
-        return Bordered(
+        return ArrowheadMatrix(
             levels, border, own[cells], coding @ (coding @ whole).T, coding @ cross[:, cells]
         )
 

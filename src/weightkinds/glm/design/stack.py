@@ -15,7 +15,7 @@ from scipy import sparse
 
 from weightkinds.blocks import Array
 from weightkinds.glm.design.matrix import Block, Design, Extent
-from weightkinds.glm.design.structured import Bordered, Factored, dense, leading, picking
+from weightkinds.glm.design.structured import ArrowheadMatrix, Factored, dense, leading, picking
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Stack:
         if corner is None or self.height == 1:
             return total, vector, grams[0] if grams else None
         edges = [dot[:, None] for dot in dots[len(dots) - len(crossed) :]]
-        if isinstance(grams[0], Bordered):
+        if isinstance(grams[0], ArrowheadMatrix):
             return total, vector, grams[0].widened(np.hstack(edges), corner)
         matrix = np.empty((self.size, self.size))
         for (k, m), piece in zip([*pairs, *crossed], [*grams, *edges], strict=True):

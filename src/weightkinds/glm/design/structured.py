@@ -17,7 +17,7 @@ MOST_DENSE = 10_000
 
 
 @dataclass(frozen=True)
-class Bordered:
+class ArrowheadMatrix:
     """A Gram matrix.
 
     Attributes:
@@ -91,7 +91,7 @@ class Factored:
     def __rsub__(self, other: "Matrix") -> "Matrix":
         if isinstance(other, np.ndarray):
             return np.asarray(other - dense(self))
-        other = other.factored() if isinstance(other, Bordered) else other
+        other = other.factored() if isinstance(other, ArrowheadMatrix) else other
         return Factored(
             sparse.vstack([other.rows, self.rows], format="csr"),
             np.append(other.factors, -self.factors),
@@ -121,7 +121,7 @@ class Factored:
         return replace(self, rows=rows, left=matrix @ self.left, right=matrix @ self.right)
 
 
-Matrix: TypeAlias = Array | Bordered | Factored
+Matrix: TypeAlias = Array | ArrowheadMatrix | Factored
 
 
 def picking(columns: Array, size: int) -> Any:
@@ -135,18 +135,18 @@ def dense(matrix: Matrix) -> Array:
         return matrix
     require_dense(len(matrix))
     identity = picking(np.arange(len(matrix)), len(matrix))
-    return (matrix.factored() if isinstance(matrix, Bordered) else matrix).between(
+    return (matrix.factored() if isinstance(matrix, ArrowheadMatrix) else matrix).between(
         identity, identity
     )
 
 
 def between(matrix: Matrix, directions: Array) -> Array:
     """V M V′, for a few rows V."""
-    matrix = matrix.factored() if isinstance(matrix, Bordered) else matrix
+    matrix = matrix.factored() if isinstance(matrix, ArrowheadMatrix) else matrix
     return np.asarray(directions @ matrix @ directions.T)
 
 
-def plus_diagonal(gram: Array | Bordered, values: Array) -> Array | Bordered:
+def plus_diagonal(gram: Array | ArrowheadMatrix, values: Array) -> Array | ArrowheadMatrix:
     if isinstance(gram, np.ndarray):
         return np.asarray(gram + np.diag(values))
     corner = gram.corner + np.diag(values[gram.border])

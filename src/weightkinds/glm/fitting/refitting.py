@@ -16,7 +16,7 @@ from weightkinds.glm.fitting.existence import perfectly_fitted
 from weightkinds.glm.fitting.native import NativeFitter
 from weightkinds.glm.fitting.solving import solve
 from weightkinds.glm.model.batch import Batch
-from weightkinds.glm.model.data_summary import Census
+from weightkinds.glm.model.data_summary import DataSummary
 from weightkinds.glm.model.likelihood import Likelihood
 from weightkinds.glm.model.model import Model, offset_of
 from weightkinds.glm.model.preparing import Prepared
@@ -76,7 +76,7 @@ def _subset(prepared: Prepared, spec: Specification, choice: Choice) -> Prepared
     """Some of the rows, with the columns that were learnt from all."""
     model, sample = prepared.likelihood.model, prepared.likelihood.sampled
     rows = prepared.batches.map(partial(_chosen, spec, choice))
-    census = Census(rows, spec, {})
+    census = DataSummary(rows, spec, {})
     if not census.n_rows:
         return replace(prepared, census=census)
     batches = rows.nonempty().map(partial(_encoded, model))

@@ -1,6 +1,6 @@
 """An encoding: what a formula learnt from some rows, which turns any rows into a design.
 
-`encode` learns it from rows in memory, and a `Lesson` from rows that come in batches. In both,
+`encode` learns it from rows in memory, and a `EncodingFitter` from rows that come in batches. In both,
 `counts` says how many rows each row stands for, and is above 0.
 """
 
@@ -257,12 +257,12 @@ def merge_notes(notes: Sequence[Notes]) -> Notes:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class EncodingFitter:
     """Learns an encoding from batches, in rounds. Every batch is observed once in each round.
 
     >>> from weightkinds.glm.formula.parsing import parse
     >>> batches = [pd.DataFrame({"g": ["b"]}), pd.DataFrame({"g": ["c", "a"]})]
-    >>> lesson = Lesson(parse("g", ()))
+    >>> lesson = EncodingFitter(parse("g", ()))
     >>> while not lesson.done:
     ...     notes = [lesson.observe(rows, np.ones(len(rows))) for rows in batches]
     ...     lesson = lesson.after(merge_notes(notes))
@@ -309,7 +309,7 @@ class Lesson:
                     about[index] = distinct(expression, scope).seen(expression.text)
         return Notes(len(frame), _kinds(self.formula, scope), about)
 
-    def after(self, notes: Notes) -> "Lesson":
+    def after(self, notes: Notes) -> "EncodingFitter":
         """The lesson after a round, given the merged notes on all the batches."""
         _require_rows(notes.rows)
         learnt, factors = dict(self.learnt), dict(self.factors)

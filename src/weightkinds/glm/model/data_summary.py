@@ -15,7 +15,7 @@ from weightkinds.records.base import exact_total
 from weightkinds.validation.dataset import unpack
 
 
-class Census:
+class DataSummary:
     """Counts over all the batches. `others` are more totals to find in the same pass."""
 
     def __init__(

@@ -14,9 +14,9 @@ from weightkinds.glm.design.basis import Basis, full_rank
 from weightkinds.glm.design.cholesky import Cholesky
 from weightkinds.glm.design.matrix import Design
 from weightkinds.glm.design.structured import require_dense
-from weightkinds.glm.formula.encoding import Encoding, Lesson, Notes, encode, merge_notes
+from weightkinds.glm.formula.encoding import Encoding, EncodingFitter, Notes, encode, merge_notes
 from weightkinds.glm.model.batch import Batch, Patterns
-from weightkinds.glm.model.data_summary import Census
+from weightkinds.glm.model.data_summary import DataSummary
 from weightkinds.glm.model.likelihood import Likelihood
 from weightkinds.glm.model.model import Model, offset_of
 from weightkinds.glm.model.row_sample import Keeping
@@ -31,7 +31,7 @@ class Prepared:
     """Everything about a fit that does not depend on its coefficients."""
 
     spec: Specification
-    census: Census
+    census: DataSummary
     batches: Batches[Batch]
     likelihood: Likelihood
 
@@ -51,7 +51,9 @@ class Prepared:
         return replace(self, likelihood=Likelihood(model, self.batches, self.likelihood.sampled))
 
 
-def look(datasets: Batches[Dataset[Layout]], spec: Specification, most_cells: int = 0) -> Census:
+def look(
+    datasets: Batches[Dataset[Layout]], spec: Specification, most_cells: int = 0
+) -> DataSummary:
     """The first pass. Of streamed rows it also keeps some, and starts to learn the encoding."""
     others: dict[str, Total] = {}
     if not datasets.held:
@@ -59,22 +61,22 @@ def look(datasets: Batches[Dataset[Layout]], spec: Specification, most_cells: in
         others["kept"] = (keeping.of_batch, keeping.merge)
         # A term that batches cannot teach is refused later, unless the rows prove to be few.
         with suppress(Unsupported):
-            others["notes"] = (partial(_observe, Lesson(spec.formula)), merge_notes)
-    census = Census(datasets.map(partial(Rows.select, spec)), spec, others)
+            others["notes"] = (partial(_observe, EncodingFitter(spec.formula)), merge_notes)
+    census = DataSummary(datasets.map(partial(Rows.select, spec)), spec, others)
     if not census.n_rows:
         _refuse_all(datasets, spec)
     _check_response(spec, census)
     return census
 
 
-def kept_whole(census: Census, spec: Specification) -> Batches[Rows] | None:
+def kept_whole(census: DataSummary, spec: Specification) -> Batches[Rows] | None:
     """Streamed rows in memory, if the first pass could keep them all."""
     if census.rows.held or (kept := census.totals["kept"]).share < 1:
         return None
     return Held(Rows.select(spec, kept.data))
 
 
-def prepare(rows: Batches[Rows], spec: Specification, census: Census) -> Prepared:
+def prepare(rows: Batches[Rows], spec: Specification, census: DataSummary) -> Prepared:
     encoding, batches, sample = (
         _in_memory(rows.whole()) if rows.held else _in_passes(rows.nonempty(), spec, census)
     )
@@ -107,9 +109,9 @@ def _in_memory(rows: Rows) -> tuple[Encoding, Batches[Batch], Patterns | None]:
 
 
 def _in_passes(
-    rows: Batches[Rows], spec: Specification, census: Census
+    rows: Batches[Rows], spec: Specification, census: DataSummary
 ) -> tuple[Encoding, Batches[Batch], Patterns | None]:
-    lesson = Lesson(spec.formula).after(census.totals["notes"])
+    lesson = EncodingFitter(spec.formula).after(census.totals["notes"])
     while not lesson.done:
         lesson = lesson.after(rows.fold(partial(_observe, lesson), merge_notes))
     encoded = partial(_encoded, lesson.encoding)
@@ -121,7 +123,7 @@ def _in_passes(
     return lesson.encoding, rows.map(encoded), sample
 
 
-def _observe(lesson: Lesson, rows: Rows) -> Notes:
+def _observe(lesson: EncodingFitter, rows: Rows) -> Notes:
     if not len(rows):
         return Notes()
     with rows.blaming_patterns():
@@ -152,7 +154,7 @@ def _refuse_all(datasets: Batches[Dataset[Layout]], spec: Specification) -> NoRe
     raise Unsupported("No row carries any information, so there is nothing to fit.")
 
 
-def _check_response(spec: Specification, census: Census) -> None:
+def _check_response(spec: Specification, census: DataSummary) -> None:
     _ = census.n_obs
     if spec.dispersion == "pearson" and census.single_trials:
         raise Unsupported(
