@@ -1,7 +1,7 @@
 """An encoding: what a formula learnt from some rows, which turns any rows into a design.
 
-`encode` learns it from rows in memory, and a `EncodingFitter` from rows that come in batches. In both,
-`counts` says how many rows each row stands for, and is above 0.
+`encode` learns it from rows in memory, and an `EncodingFitter` from rows that come in batches. In
+both, `counts` says how many rows each row stands for, and is above 0.
 """
 
 from collections import Counter

@@ -10,7 +10,7 @@ from tables import assert_same, table
 
 import weightkinds as wk
 
-FRAME = pd.read_csv(Path(__file__).parents[1] / "reference" / "families.csv").assign(
+FRAME = pd.read_csv(Path(__file__).parents[2] / "reference" / "families.csv").assign(
     unit=lambda d: "u" + d.site.astype(str),
     time=lambda d: 1.7e9 + 100 * d.x,
     wave=lambda d: d.index % 5,

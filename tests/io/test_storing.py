@@ -22,7 +22,7 @@ import weightkinds as wk
 from weightkinds.io.reading import opened
 from weightkinds.io.source import Wanted, decoded
 
-HERE = Path(__file__).parent
+STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=repr)
@@ -50,11 +50,11 @@ def test_parquet_keeps_levels_of_any_type(tmp_path):
 
 def test_version_1_files_open_for_all_time():
     """Never write these two files again."""
-    data = wk.read(HERE / "version-1.parquet")
+    data = wk.read(STORED / "version-1.parquet")
     assert data.layout == wk.Proportion(
         "cured", trials="n", percent=True, decimals=0, frequency="f"
     )
-    assert data.layout == wk.Layout.from_toml((HERE / "version-1.toml").read_text())
+    assert data.layout == wk.Layout.from_toml((STORED / "version-1.toml").read_text())
     wanted = {
         "cured": [62.0, np.nan],
         "n": [21, 0],

@@ -12,7 +12,7 @@ from tables import assert_same, table
 import weightkinds as wk
 from weightkinds.glm.inference import replicates
 
-REFERENCE = Path(__file__).parents[1] / "reference"
+REFERENCE = Path(__file__).parents[2] / "reference"
 FRAME = pd.read_csv(REFERENCE / "families.csv")
 ANSWERS = json.loads((REFERENCE / "families.json").read_text())
 SITES = wk.Survey("pw", strata="stratum", cluster="site", population="sites")

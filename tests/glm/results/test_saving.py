@@ -12,8 +12,8 @@ import pytest
 
 import weightkinds as wk
 
-HERE = Path(__file__).parent
-FRAME = pd.read_csv(HERE.parent / "reference" / "families.csv").assign(
+TESTS = Path(__file__).parents[2]
+FRAME = pd.read_csv(TESTS / "reference" / "families.csv").assign(
     time=lambda d: 1.7e9 + 1000 * d.x,
     day=lambda d: pd.to_datetime("2024-01-01") + pd.to_timedelta(d.site % 3, "D"),
     name=lambda d: "private-" + d.index.astype(str),
@@ -104,7 +104,7 @@ VERSION_1 = {
 def test_a_model_of_format_version_1_opens_whole(name):
     layout, terms, options = VERSION_1[name]
     fit = wk.fit(wk.validate(FRAME, layout), terms, **options)
-    stored = wk.load(HERE.parent / "files" / f"version-1-{name}.json")
+    stored = wk.load(TESTS / "stored" / f"version-1-{name}.json")
     assert (stored.layout, stored.n_obs, stored.aliased) == (layout, fit.n_obs, fit.aliased)
     pd.testing.assert_frame_equal(stored.table(), fit.table(), rtol=1e-6)
     pd.testing.assert_series_equal(stored.parameters, fit.parameters, rtol=1e-6)

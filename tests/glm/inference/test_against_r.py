@@ -7,7 +7,7 @@ import pytest
 
 import weightkinds as wk
 
-FOLDER = Path(__file__).parents[1] / "reference"
+FOLDER = Path(__file__).parents[2] / "reference"
 TABLE = pd.read_csv(FOLDER / "table.csv")
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
 GROUPS = wk.validate(TABLE, wk.Binomial("s", trials="m", frequency="f"))

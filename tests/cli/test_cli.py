@@ -104,7 +104,7 @@ def test_exit_statuses(cli, line, status):
 
 
 def test_every_fit_option_reaches_the_fit(cli):
-    frame = pd.read_csv(Path(__file__).parent / "reference" / "table.csv")
+    frame = pd.read_csv(Path(__file__).parents[1] / "reference" / "table.csv")
     frame.loc[0, "x"] = np.nan
     frame.to_csv("t.csv", index=False)
     cases = [

@@ -9,7 +9,7 @@ import pytest
 
 import weightkinds as wk
 
-FOLDER = Path(__file__).parents[1] / "reference"
+FOLDER = Path(__file__).parents[2] / "reference"
 FRAME, R = pd.read_csv(FOLDER / "families.csv"), json.loads((FOLDER / "effects.json").read_text())
 GROUPS, GRADES = wk.Binomial("s", trials="m", frequency="f"), ["poor", "fair", "good", "top"]
 DESIGN = wk.Survey("pw", strata="stratum", cluster="site", population="sites")
