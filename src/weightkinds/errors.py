@@ -1,7 +1,10 @@
 """Every error that weightkinds raises."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from weightkinds.validation.report import Report
 
 __all__ = [
     "ClusterFailure",
@@ -32,28 +35,32 @@ class WeightKindsError(Exception):
     """
 
 
-class InvalidLayout(WeightKindsError):
+class InvalidLayout(WeightKindsError, ValueError):
     """A layout contradicts itself, a stored layout, or the call that it was given to."""
 
 
-class InvalidData(WeightKindsError):
+class InvalidData(WeightKindsError, ValueError):
     """The data break rules. `report` is the `Report` that lists them all."""
 
-    def __init__(self, report: Any) -> None:
+    def __init__(self, report: "Report") -> None:
         super().__init__(report)
         self.report = report
 
 
-class InexactConversion(WeightKindsError):
+class InexactConversion(WeightKindsError, ValueError):
     """A conversion would invent or lose information."""
 
 
-class InvalidModel(WeightKindsError):
-    """The formula, the family or an option is wrong."""
+class InvalidModel(WeightKindsError, ValueError):
+    """The formula or the family is wrong."""
 
 
-class InvalidOption(WeightKindsError):
-    """An option or a flag does not exist, has a value that it cannot take, or clashes."""
+class InvalidOption(InvalidLayout, InvalidModel):
+    """An option or a flag does not exist, has a value that it cannot take, or clashes with another.
+
+    Options belong to layouts and to models, so `except InvalidLayout` and `except InvalidModel`
+    both catch it.
+    """
 
 
 class NotEstimable(WeightKindsError):

@@ -9,7 +9,7 @@ import pyarrow as pa
 from weightkinds.conversion.assembly import assemble, merged_levels
 from weightkinds.conversion.converting import convert
 from weightkinds.display import kind_of, listing, quote
-from weightkinds.errors import InexactConversion, InvalidLayout
+from weightkinds.errors import InexactConversion, InvalidLayout, WeightKindsError
 from weightkinds.layouts import Layout
 from weightkinds.layouts.labels import names, places_of
 from weightkinds.records.base import refuse
@@ -62,6 +62,8 @@ def concat(datasets: Iterable[Dataset[L]]) -> Dataset[L]:
         columns = [frame[name] for frame in frames]
         try:
             stacked[name] = pd.concat(_alike(columns) if name in labels else columns).array
+        except WeightKindsError:
+            raise
         except ValueError as error:
             raise _unlike(columns[0], "no one type holds all of its values", _RETYPE) from error
     # Some rules span rows, and the layout chooses how its columns are stored.

@@ -18,7 +18,7 @@ import numpy as np
 
 from weightkinds.caching import cached_property
 from weightkinds.display import counted, listing, printable, quote, suggestion
-from weightkinds.errors import InvalidModel
+from weightkinds.errors import InvalidModel, WeightKindsError
 from weightkinds.expressions import logic, nodes
 from weightkinds.expressions.contrasts import CONTRASTS
 from weightkinds.expressions.functions import ARITHMETIC, ROW_WISE
@@ -124,6 +124,8 @@ class Expression:
                 raise self._failure(f"it {fault.demand}") from None
             demand, marks = f"{quote(self.text)} {fault.demand}", np.broadcast_to(fault.marks, rows)
             raise BadRows(fault.rule, self.columns, demand, marks, fault.hint) from None
+        except WeightKindsError:
+            raise
         except (TypeError, ValueError, ArithmeticError, NotImplementedError) as error:
             raise self._failure(printable(error).rstrip(".")) from error
 

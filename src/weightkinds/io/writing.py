@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from weightkinds.blocks import Array, over_blocks
 from weightkinds.display import printable, quote
-from weightkinds.errors import TooLarge, Unsupported, UnwritableFile
+from weightkinds.errors import TooLarge, Unsupported, UnwritableFile, WeightKindsError
 from weightkinds.extras import require
 from weightkinds.io.folders import PathLike
 from weightkinds.io.outputs import is_stream, whole_or_nothing
@@ -104,6 +104,8 @@ class Sink:
                 self.append(_labelled(self.frame_of(rows)), rows.layout)
             else:
                 self.append(_labelled(rows), None)
+        except WeightKindsError:
+            raise
         except (pa.ArrowException, OverflowError, ValueError) as error:
             reason = printable("; ".join(map(str, error.args)))
             raise Unsupported(f"The table cannot be written in this format: {reason}.") from error

@@ -13,7 +13,7 @@ import pandas as pd
 
 from weightkinds.caching import cached_property
 from weightkinds.display import printable, quote
-from weightkinds.errors import InvalidModel, TooLarge
+from weightkinds.errors import InvalidModel, TooLarge, WeightKindsError
 from weightkinds.expressions.expression import Expression, pointer
 from weightkinds.expressions.logic import is_missing
 from weightkinds.expressions.nodes import Column, Test
@@ -80,6 +80,8 @@ def parse(text: str, covariates: tuple[str, ...]) -> Formula:
             raise InvalidModel(f"The formula {quote(text)} has several parts. Give it without |.")
         _refuse_idle_operators(tree)
         return _collect(response, parsed)
+    except WeightKindsError:
+        raise
     except (
         FormulaicError,
         SyntaxError,

@@ -173,6 +173,8 @@ def _equations(model: Model, text: str) -> Array:
             rows += [side - sides[-1] for side in sides[:-1]] or sides
         if not (np.isfinite(rows).all() and np.array(rows)[:, :-1].any(axis=1).all()):
             raise ValueError
+    except WeightKindsError:
+        raise
     except (ValueError, SyntaxError, OverflowError, RecursionError, MemoryError):
         hint = suggestion(text, [*model.encoding.term_columns, *names], "terms and coefficients")
         hint = 'Hint: write an equation as in "x = 2 * z + 1".' if places else hint

@@ -88,11 +88,11 @@ def read(path: Path) -> tuple[Model, Recorded]:
             raise ValueError("it has changed since it was saved")
         model = _model(content)
         return model, _recorded(content["statistics"], content["undefined"], model.rank)
+    except WeightKindsError as error:
+        raise UnreadableFile(f"The model {name} cannot be used here. {error}") from error
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise UnreadableFile(f"The model {name} is damaged: {printable(reason)}.") from error
-    except WeightKindsError as error:
-        raise UnreadableFile(f"The model {name} cannot be used here. {error}") from error
 
 
 def _checksum(content: Mapping[str, Any]) -> str:
