@@ -55,6 +55,8 @@ def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
     require_dataset(data)
     refuse_sampling(data.layout, "aggregate")
     keys = chosen_covariates(data, by)
+    if not data.layout.response_columns:
+        return compress(data, by)
     target = data.layout.aggregated(keys)
     frame, records = unpack(present(data))
     groups = group(frame, keys)

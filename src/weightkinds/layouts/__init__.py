@@ -9,6 +9,7 @@ from weightkinds.layouts.layout import Layout
 from weightkinds.layouts.measurements import Measurement, Summary, ValuesLayout
 from weightkinds.layouts.proportion import Proportion
 from weightkinds.layouts.rate import Rate
+from weightkinds.layouts.rows import Rows
 from weightkinds.layouts.survey import Sampling, Survey
 from weightkinds.layouts.trials import Bernoulli, Binomial, TrialsLayout
 from weightkinds.rules.rule import Rule
@@ -28,6 +29,7 @@ __all__ = [
     "Proportion",
     "Rate",
     "Role",
+    "Rows",
     "Rule",
     "Sampling",
     "Setting",

@@ -29,7 +29,9 @@ class Amount(ExposureLayout):
     record_type = Amounts
     what = "amounts"
 
-    amount: Annotated[str, Role("Column with a total, such as a cost.", "non-negative")]
+    amount: Annotated[
+        str, Role("Column with a total, such as a cost.", "non-negative", is_total=True)
+    ]
     _: KW_ONLY
     exposure: Annotated[str | None, EXPOSURE] = None
     sampling: Sampling = None

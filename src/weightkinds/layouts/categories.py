@@ -217,7 +217,9 @@ class Multinomial(OutcomesLayout):
 
     kind = "multinomial"
 
-    counts: Annotated[Sequence[str], Role("Column that counts one outcome.", "count", many=True)]
+    counts: Annotated[
+        Sequence[str], Role("Column that counts one outcome.", "count", many=True, is_total=True)
+    ]
     _: KW_ONLY
     trials: Annotated[str | None, replace(TRIALS, meaning="counts multinomial trials")] = None
     ordered: Ordered = False

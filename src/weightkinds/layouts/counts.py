@@ -64,6 +64,7 @@ class Count(EventsLayout):
             "count",
             "events are counted. For a total such as a cost, declare Amount; for events per "
             "unit of exposure, Rate; for a measured value, Measurement.",
+            is_total=True,
         ),
     ]
     _: KW_ONLY

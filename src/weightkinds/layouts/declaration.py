@@ -38,6 +38,7 @@ class Role(Setting):
         is_size: It holds the row's trials or exposure.
         many: The argument is a list of columns.
         detailed_by: A class whose instance may be given in place of the column's name.
+        is_total: It holds a count or another total, which adds up when rows are pooled.
 
     >>> wk.Binomial("killed", trials="n").role("n").meaning
     'counts binomial trials'
@@ -51,9 +52,17 @@ class Role(Setting):
     is_size: bool = False
     many: bool = False
     detailed_by: type["Declaration"] | None = None
+    is_total: bool = False
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether `aggregate` sums the column. Only such a column can serve several responses."""
+        return self.is_size or self.is_total
 
 
-class _Use(NamedTuple):
+class ColumnUse(NamedTuple):
+    """A column, the argument that names it, and its role."""
+
     argument: str
     column: str
     role: Role
@@ -70,7 +79,7 @@ class Declaration:
             if not (value is None and argument in optional):
                 self.settle(argument, _checked(argument, role, value))
         uses = defaultdict(list)
-        for use in self._uses():
+        for use in self.column_uses():
             uses[use.column].append(f"{use.argument}=")
         for name, arguments in uses.items():
             if len(arguments) > 1:
@@ -104,6 +113,10 @@ class Declaration:
     def role(self, column: str) -> Role:
         """The role of one of those columns."""
         return self._by_column[column].role
+
+    def use_of(self, column: str) -> ColumnUse:
+        """The argument that names one of those columns, and its role."""
+        return self._by_column[column]
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same declaration over other column names."""
@@ -146,8 +159,11 @@ class Declaration:
         def shown(value: object) -> str:
             return f"[{cells(value)}]" if isinstance(value, tuple) else cell(value)
 
-        (_, first), *rest = self._given().items()
-        arguments = [shown(first), *(f"{key}={shown(value)}" for key, value in rest)]
+        first = next(iter(self.settings()))
+        arguments = [
+            shown(value) if argument == first else f"{argument}={shown(value)}"
+            for argument, value in self._given().items()
+        ]
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _given(self) -> dict[str, Any]:
@@ -159,20 +175,23 @@ class Declaration:
         return {a: role for a, role in self.settings().items() if isinstance(role, Role)}
 
     @cached_property
-    def _by_column(self) -> dict[str, _Use]:
-        return {use.column: use for use in self._uses()}
+    def _by_column(self) -> dict[str, ColumnUse]:
+        return {use.column: use for use in self.column_uses()}
 
-    def _uses(self) -> Iterator[_Use]:
+    def column_uses(self) -> Iterator[ColumnUse]:
+        """Each column that an argument names, the response first."""
         for argument, role in self._role_settings().items():
             value = getattr(self, argument)
             if isinstance(value, Declaration):
-                first, *details = value._uses()
-                yield _Use(argument, first.column, role)
+                first, *details = value.column_uses()
+                yield ColumnUse(argument, first.column, role)
                 yield from (use._replace(argument=f"{argument}.{use.argument}") for use in details)
             elif isinstance(value, tuple):
-                yield from (_Use(f"{argument}[{i}]", name, role) for i, name in enumerate(value))
+                yield from (
+                    ColumnUse(f"{argument}[{i}]", name, role) for i, name in enumerate(value)
+                )
             elif value is not None:
-                yield _Use(argument, value, role)
+                yield ColumnUse(argument, value, role)
 
 
 @cache

@@ -1,6 +1,7 @@
 """What every layout is: named columns, their rules, and a way to and from canonical records."""
 
 import json
+import re
 import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
@@ -40,6 +41,7 @@ Frequency: TypeAlias = Annotated[
         meaning="counts copies of the row",
     ),
 ]
+_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 _RENAMED = {
     "_decode": "to_records",
     "_encode": "to_columns",
@@ -103,6 +105,13 @@ class Layout(Declaration, ABC):
     def response_columns(self) -> tuple[str, ...]:
         """The columns that hold the response. Most layouts have one."""
         return self.columns[:1]
+
+    def response_layouts(self) -> dict[str, "Layout"]:
+        """Each response's layout by name, with the rows' weight. Only `Rows` has not just one."""
+        return {self.response: self}
+
+    def require_response(self, what: str) -> None:
+        """Raise `Unsupported` unless the layout has a single response, which `what` needs."""
 
     @property
     def size_columns(self) -> tuple[str, ...]:
@@ -215,7 +224,7 @@ class Layout(Declaration, ABC):
     def decode(self, frame: pd.DataFrame) -> Records:
         """The canonical records of a validated frame."""
         arrays, gaps = {}, []
-        for name in self._record_columns():
+        for name in self.record_columns:
             values = self.read(frame[name]).values
             if not self.role(name).may_be_missing and self._has_gaps(values):
                 gaps.append(np.isnan(values))
@@ -249,7 +258,8 @@ class Layout(Declaration, ABC):
                 columns[name] = pd.Series(columns[name]).mask(records.unknown).array
         return columns
 
-    def _record_columns(self) -> tuple[str, ...]:
+    @property
+    def record_columns(self) -> tuple[str, ...]:
         """The columns that records are made from: all but the details of a design."""
         details = set(self.design_columns[1:])
         return tuple(name for name in self.columns if name not in details)
@@ -356,7 +366,7 @@ class Layout(Declaration, ABC):
         return reduce(np.logical_or, zeros, False)
 
     def _record_rule(self) -> Rule:
-        columns = self._record_columns()
+        columns = self.record_columns
         return Rule(
             HAS_RECORDS,
             columns,
@@ -371,7 +381,7 @@ def _without_design(layout: Layout) -> str:
     return _toml({key: value for key, value in layout.to_dict().items() if key != "sampling"})
 
 
-def _toml(arguments: Mapping[str, Any]) -> str:
+def _toml(arguments: Mapping[str, Any], path: str = "") -> str:
     """A JSON scalar or list is a TOML one, once DEL is escaped too. Tables come last."""
     tables = {key: value for key, value in arguments.items() if isinstance(value, dict)}
     text = "".join(
@@ -379,7 +389,12 @@ def _toml(arguments: Mapping[str, Any]) -> str:
         for key, value in arguments.items()
         if key not in tables
     )
-    text += "".join(f"\n[{key}]\n{_toml(table)}" for key, table in tables.items())
+    for key, table in tables.items():
+        name = path + (key if _BARE_KEY.fullmatch(key) else json.dumps(key, ensure_ascii=False))
+        # A table that holds only tables needs no header of its own.
+        if not all(isinstance(value, dict) for value in table.values()):
+            text += f"\n[{name}]\n"
+        text += _toml(table, f"{name}.")
     return text.replace("\x7f", "\\u007f")
 
 

@@ -211,6 +211,7 @@ class Summary(ValuesLayout):
             "Column that counts the values behind each mean.",
             "count",
             meaning="counts the values behind each mean",
+            is_total=True,
         ),
     ]
     sd: Annotated[

@@ -212,12 +212,19 @@ class Binomial(TrialsLayout):
 
     kind = "binomial"
 
-    successes: Annotated[str, Role("Column that counts the successes of each row.", "count")]
+    successes: Annotated[
+        str, Role("Column that counts the successes of each row.", "count", is_total=True)
+    ]
     _: KW_ONLY
     trials: Annotated[str | None, TRIALS] = None
     failures: Annotated[
         str | None,
-        Role("Column that counts its failures.", "count", meaning="counts the trials that failed"),
+        Role(
+            "Column that counts its failures.",
+            "count",
+            meaning="counts the trials that failed",
+            is_total=True,
+        ),
     ] = None
 
     def __post_init__(self) -> None:
