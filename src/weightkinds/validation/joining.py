@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.display import cell, listing
-from weightkinds.errors import InvalidLayout
+from weightkinds.display import cell, listing, quote
+from weightkinds.errors import InvalidLayout, InvalidOption
+from weightkinds.expressions.logic import is_missing
+from weightkinds.expressions.same_value import shared_codes
 from weightkinds.layouts import Layout
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation.columns import as_names, require_columns
@@ -26,22 +29,27 @@ def joined(
     on: str | Sequence[str],
     unmatched: Unmatched,
 ) -> pd.DataFrame:
-    """A row that is not `informative` is as good as absent, and needs no match."""
+    """The frame with the table's other columns, matched on the keys `on`.
+
+    A row that is not `informative`, such as one with a weight of 0, needs no match.
+    """
     if unmatched not in get_args(Unmatched):
         choices = listing(get_args(Unmatched))
-        raise InvalidLayout(f"unmatched= is one of {choices}, not {cell(unmatched)}.")
+        raise InvalidOption(f"unmatched= is one of {choices}, not {cell(unmatched)}.")
     other = to_pandas(table)
     keys = as_names(on)
     added = _added_columns(frame, other, keys)
 
-    complete = other[keys].notna().all(axis="columns").to_numpy()
-    if (repeated := other.duplicated(keys, keep=False).to_numpy() & complete).any():
+    our_codes, their_codes = _key_codes(frame, other, keys, layout)
+    complete = their_codes >= 0
+    repeated = pd.Index(their_codes).duplicated(keep=False) & complete
+    if repeated.any():
         demand = f"the joined table cannot repeat a key {listing(keys)}, which would copy records"
         hint = "these rows are the joined table's. Reduce it to one row for each key."
         raise invalid_rows(other, layout, [BadRows("distinct-key", keys, demand, repeated, hint)])
     other = other[complete]
 
-    places = _keys(other, keys).get_indexer(_keys(frame, keys))
+    places = pd.Index(their_codes[complete]).get_indexer(pd.Index(our_codes))
     found = places >= 0
     lost = ~found & informative
     if lost.any() and (unmatched == "raise" or not found.any()):
@@ -60,7 +68,7 @@ def joined(
 
 def _added_columns(frame: pd.DataFrame, other: pd.DataFrame, keys: list[Any]) -> list[Any]:
     if not keys:
-        raise InvalidLayout("on= must name at least one column.")
+        raise InvalidOption("on= must name at least one column.")
     require_columns(frame, keys, "The dataset")
     require_columns(other, keys, "The joined table")
     if repeated := other.columns[other.columns.duplicated()].tolist():
@@ -74,12 +82,40 @@ def _added_columns(frame: pd.DataFrame, other: pd.DataFrame, keys: list[Any]) ->
     return added
 
 
-def _keys(frame: pd.DataFrame, keys: list[Any]) -> "pd.Index[Any]":
-    return pd.Index(frame[keys[0]]) if len(keys) == 1 else pd.MultiIndex.from_frame(frame[keys])
+def _key_codes(
+    frame: pd.DataFrame, other: pd.DataFrame, keys: list[Any], layout: Layout
+) -> list[Array]:
+    """For each table, a code for each row's key. It is -1 where a part of the key is missing."""
+    combined = np.zeros(len(frame) + len(other), np.int64)
+    complete = np.ones(len(combined), bool)
+    for key in keys:
+        try:
+            ours, theirs = shared_codes(frame[key], other[key])
+        except (TypeError, NotImplementedError) as error:
+            raise InvalidLayout(
+                f"The column {quote(key)} cannot be a key, because its cells are not single values."
+            ) from error
+        _require_readable(frame, key, ours, layout)
+        _require_readable(other, key, theirs, layout)
+        codes = np.concatenate([ours, theirs])
+        complete &= codes >= 0
+        # Numbering the pairs again keeps the codes small enough for the next product.
+        combined = pd.factorize(combined * (codes.max(initial=0) + 2) + codes)[0]
+    return np.split(np.where(complete, combined, -1), [len(frame)])
+
+
+def _require_readable(table: pd.DataFrame, key: Any, codes: Array, layout: Layout) -> None:
+    """Refuse text that is matched with dates or times, but does not clearly stand for one."""
+    unreadable = (codes < 0) & ~is_missing(table[key])
+    if unreadable.any():
+        demand = f"the text in {quote(key)} must have just one reading as the other table's key"
+        hint = 'convert the column, or write a date with its year first, as in "2024-01-31".'
+        raise invalid_rows(table, layout, [BadRows("matched-key", [key], demand, unreadable, hint)])
 
 
 def _take(column: "pd.Series[Any]", places: Array) -> "pd.Series[Any]":
-    """Missing at -1. Integers and booleans become nullable then, so no identifier is rounded."""
-    if column.dtype.kind in "biu" and (places < 0).any():
+    """The cells at `places`, and a missing value where a place is -1."""
+    # Integers and booleans become nullable, because floats would round long identifiers.
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu" and (places < 0).any():
         column = column.convert_dtypes()
     return column.reset_index(drop=True).reindex(places).reset_index(drop=True).copy()
