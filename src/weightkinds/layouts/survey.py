@@ -1,13 +1,25 @@
 """The design of a survey."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated, TypeAlias
+from typing import Annotated, Literal, TypeAlias, get_args
 
 from weightkinds.display import listing, quote
-from weightkinds.errors import InvalidLayout
-from weightkinds.layouts.declaration import Declaration, Role, Setting, brief, positive_number
+from weightkinds.errors import InvalidLayout, InvalidOption
+from weightkinds.layouts.declaration import (
+    Declaration,
+    Role,
+    Setting,
+    brief,
+    listed,
+    positive_number,
+)
 from weightkinds.rules.rule import MISSING, Rule
+
+ReplicateMethod: TypeAlias = Literal["jk1", "brr", "sdr", "bootstrap"]
+Lonely: TypeAlias = Literal["adjust", "average"]
+
+DECLARATION_RULES = frozenset({"replicates-are-weights", "replicates-match-method"})
 
 _WEIGHT = Role(
     "Column of survey weights.",
@@ -15,12 +27,23 @@ _WEIGHT = Role(
     empties=True,
     meaning="is a survey weight, and adds no records",
 )
-_PLACED = "every row needs its place in the design, even one with a weight of 0."
+_MISSING_LABEL = "every row needs its place in the design, even one with a weight of 0."
+_STRATA = Role("Column that labels a survey's strata.", "label", _MISSING_LABEL)
+_CLUSTER = Role("Column that labels its clusters.", "label", _MISSING_LABEL)
+_POPULATION = Role(
+    "Column with the number of clusters, or rows, in the stratum's population.",
+    "positive",
+    "this is the size of the stratum's population, not the fraction that was drawn.",
+)
 _SCALES: dict[str, Callable[[int], float]] = {
     "jk1": lambda replicates: (replicates - 1) / replicates,
     "brr": lambda replicates: 1 / replicates,
     "sdr": lambda replicates: 4 / replicates,
     "bootstrap": lambda replicates: 1 / (replicates - 1),
+}
+LONELY_TREATMENTS = {
+    "adjust": "a stratum with one cluster is compared with the mean of all clusters",
+    "average": "a stratum with one cluster gets the average variance of the other strata",
 }
 
 
@@ -28,20 +51,28 @@ _SCALES: dict[str, Callable[[int], float]] = {
 class Survey(Declaration):
     """How a sample was drawn. Give it to a layout as `sampling=`.
 
-    A row with a weight of 0 is outside the subpopulation and inside the design: it counts among
-    its stratum's clusters, and its response may be missing.
+    A row with a weight of 0 is outside the subpopulation, but it stays in the design. It counts
+    among its stratum's clusters, and its response may be missing.
 
-    Attributes:
+    Args:
         weight: The column of survey weights.
-        strata: The column of labels of the strata.
-        cluster: The column of labels of the clusters that were drawn first.
+        strata: The column that labels the strata.
+        cluster: The column that labels the primary sampling units (PSUs).
         population: The column with the number of clusters, or else of rows, in the population
-            of each row's stratum.
-        replicates: Columns of complete replicate weights, in place of the three above. With R
-            of them, the variance is c Σ (θᵣ − θ)².
-        method: Sets c: (R − 1)/R for `"jk1"`, 1/R for `"brr"`, 4/R for `"sdr"` and 1/(R − 1) for
-            `"bootstrap"`.
-        scale: Sets c outright.
+            of each row's stratum. It gives the finite population correction.
+        replicates: Columns of complete replicate weights, in place of the three above. They may
+            be negative. With R of them, the variance is Σ cᵣ (θᵣ − θ)².
+        method: How the replicates were made. It sets c to (R − 1)/R for `"jk1"`, 1/R for
+            `"brr"`, 4/R for `"sdr"` and 1/(R − 1) for `"bootstrap"`.
+        scale: Sets c directly: one number, or a list with a number for each replicate.
+        df: The design's degrees of freedom. The default is the number of clusters minus the
+            number of strata, or the rank of the replicate weights minus 1.
+        lonely: What to do with a stratum that has one cluster. `"adjust"` compares that cluster
+            with the mean of all clusters. `"average"` gives the stratum the average variance of
+            the other strata. By default there are no standard errors.
+
+    Raises:
+        InvalidLayout: The arguments contradict each other, or one has an impossible value.
 
     >>> layout = wk.Bernoulli("voted", sampling=wk.Survey("pw", strata="region", cluster="town"))
     >>> layout.columns
@@ -52,43 +83,56 @@ class Survey(Declaration):
 
     weight: Annotated[str, _WEIGHT]
     _: KW_ONLY
-    strata: Annotated[
-        str | None, Role("Column that labels a survey's strata.", "label", _PLACED)
-    ] = None
-    cluster: Annotated[str | None, Role("Column that labels its clusters.", "label", _PLACED)] = (
-        None
-    )
-    population: Annotated[
-        str | None,
-        Role(
-            "Column with the number of clusters, or rows, in the stratum's population.",
-            "positive",
-            "this is the size of the stratum's population, not the fraction that was drawn.",
-        ),
-    ] = None
+    strata: Annotated[str | None, _STRATA] = None
+    cluster: Annotated[str | None, _CLUSTER] = None
+    population: Annotated[str | None, _POPULATION] = None
     replicates: Annotated[
-        Sequence[str], Role("Column of replicate weights.", "non-negative", many=True)
+        Sequence[str], Role("Column of replicate weights.", "real", many=True)
     ] = ()
     method: Annotated[
-        str | None, Setting("How the replicates were made: jk1, brr, sdr or bootstrap.")
+        ReplicateMethod | None, Setting("How the replicates were made: jk1, brr, sdr or bootstrap.")
     ] = None
     scale: Annotated[
-        float | None, Setting("What multiplies the replicates' sum of squared deviations.")
+        float | Sequence[float] | None,
+        Setting("What multiplies a replicate's squared deviation: one number, or one for each."),
+    ] = None
+    df: Annotated[int | None, Setting("The survey design's degrees of freedom.")] = None
+    lonely: Annotated[
+        Lonely | None, Setting("How to treat a stratum with one cluster: adjust or average.")
     ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.method is not None and not (
-            isinstance(self.method, str) and self.method in _SCALES
-        ):
-            raise InvalidLayout(
+        if not _is_one_of(self.method, get_args(ReplicateMethod)):
+            raise InvalidOption(
                 f"method= must be one of {listing(_SCALES)}, not {brief(self.method)}.\n"
                 "Hint: for another method, give the multiplier from the survey's guide as scale=."
             )
+        if not _is_one_of(self.lonely, get_args(Lonely)):
+            raise InvalidOption(f'lonely= must be "adjust" or "average", not {brief(self.lonely)}.')
+        if self.df is not None:
+            self.settle("df", positive_number("df", self.df))
+            if not isinstance(self.df, int):
+                raise InvalidOption(f"df= must be a whole number, not {brief(self.df)}.")
         if self.scale is not None:
-            self.settle("scale", positive_number("scale", self.scale))
-        if self.replicates or self.method or self.scale:
+            self.settle("scale", self._checked_scale())
+        if self.replicates or self.method or self.scale is not None:
             self._check_replicates()
+
+    def _checked_scale(self) -> float | tuple[float, ...]:
+        if isinstance(self.scale, str) or not isinstance(self.scale, Iterable):
+            return positive_number("scale", self.scale)
+        given = listed("scale", self.scale, "numbers")
+        if len(given) != len(self.replicates):
+            raise InvalidOption(
+                f"scale= must be one number, or one for each of the {len(self.replicates):,} "
+                f"replicates, but it has {len(given):,}."
+            )
+        # The replicates of a stratum that was sampled completely have a scale of 0.
+        scales = tuple(0 if each == 0 else positive_number("scale", each) for each in given)
+        if scales and not any(scales):
+            raise InvalidOption("scale= must be above 0 for at least one replicate.")
+        return scales
 
     def _check_replicates(self) -> None:
         if len(self.replicates) < 2:
@@ -101,11 +145,12 @@ class Survey(Declaration):
                 "The variance depends on how the replicates were made, so replicates= needs "
                 f"scale= or method=, which is one of {listing(_SCALES)}."
             )
-        if given := [name for name in ("strata", "cluster", "population") if getattr(self, name)]:
-            raise InvalidLayout(
-                f"A Survey cannot have both replicates= and {given[0]}=: replicate weights "
-                "already hold the whole design."
-            )
+        for name in ("strata", "cluster", "population", "lonely"):
+            if getattr(self, name):
+                raise InvalidLayout(
+                    f"A Survey cannot have both replicates= and {name}=: replicate weights "
+                    "already hold the whole design."
+                )
 
     @property
     def weights(self) -> tuple[str, ...]:
@@ -113,11 +158,17 @@ class Survey(Declaration):
         return (self.weight, *self.replicates)
 
     @property
-    def variance_scale(self) -> float:
-        """The c of a variance from replicates; 1 if there are none."""
+    def variance_scale(self) -> float | tuple[float, ...]:
+        """The c of a variance from replicates: one for all, or one for each. 1 without them."""
+        if isinstance(self.scale, Sequence):
+            return tuple(map(float, self.scale))
         if self.method and not self.scale:
             return _SCALES[self.method](len(self.replicates))
         return float(self.scale or 1)
+
+    def rules(self) -> list[Rule]:
+        """The rules that the replicate weights are what the design says they are."""
+        return []
 
     def relaxed(self, rule: Rule) -> Rule:
         """A layout's rule, made to allow a missing value outside the subpopulation."""
@@ -139,33 +190,56 @@ class Survey(Declaration):
             "design. Doubling it everywhere changes no estimate and no error. A row with a weight "
             "of 0 is outside the subpopulation, but stays in the design."
         )
-        if self.replicates:
-            design = (
-                f"the fit is repeated with each of {len(self.replicates):,} replicate weights, "
-                f"and the variance is {self.variance_scale:.6g} times the sum of the squared "
-                "changes in the estimate"
-            )
+        if len(self.columns) == 1:
+            return [weight]
+        design = self._replicates_story() if self.replicates else self._strata_story()
+        if self.df:
+            design += f". It has {self.df:,} degrees of freedom"
+        return [weight, f"Design: {design}."]
+
+    def _replicates_story(self) -> str:
+        scale = self.variance_scale
+        if isinstance(scale, tuple):
+            variance = "the sum of the squared changes in the estimate, each times its own scale"
         else:
-            design = f"the clusters in {quote(self.cluster)}" if self.cluster else "the rows"
-            design += " were drawn independently"
-            if self.strata:
-                design += f" within each stratum of {quote(self.strata)}"
-            if self.population:
-                design += f", without replacement from as many as {quote(self.population)} says"
-        return [weight, f"Design: {design}."] if len(self.columns) > 1 else [weight]
+            variance = f"{scale:.6g} times the sum of the squared changes in the estimate"
+        return (
+            f"the fit is repeated with each of {len(self.replicates):,} replicate weights, "
+            f"and the variance is {variance}"
+        )
+
+    def _strata_story(self) -> str:
+        story = f"the clusters in {quote(self.cluster)}" if self.cluster else "the rows"
+        story += " were drawn independently"
+        if self.strata:
+            story += f" within each stratum of {quote(self.strata)}"
+        if self.population:
+            story += f", without replacement from as many as {quote(self.population)} says"
+        if self.lonely:
+            story += f"; {LONELY_TREATMENTS[self.lonely]}"
+        return story
+
+
+def _is_one_of(value: object, choices: Sequence[str]) -> bool:
+    return value is None or (isinstance(value, str) and value in choices)
 
 
 def fate_of_design(source: Survey | None, target: Survey | None) -> str | None:
     """What a conversion would do to the design; None if it would at most rename its columns."""
-    if (source is None) != (target is None):
-        return "lost" if source else "invented"
-    if source is None or target is None:
-        return None
-    if list(source.roles) != list(target.roles) or source.variance_scale != target.variance_scale:
+    if source is None:
+        return None if target is None else "invented"
+    if target is None:
+        return "lost"
+    if _shape(source) != _shape(target):
         return "changed"
-    # A name that both have must keep its part: strata may not become clusters.
+    # A name that both have must keep its role: strata may not become clusters.
     pairs = zip(source.columns, target.columns, strict=True)
     return "changed" if any(new != old and new in source.columns for old, new in pairs) else None
+
+
+def _shape(survey: Survey) -> tuple[object, ...]:
+    """Everything about a design except the names of its columns."""
+    return list(survey.roles), survey.variance_scale, survey.df, survey.lonely
 
 
 Sampling: TypeAlias = Annotated[str | Survey | None, replace(_WEIGHT, detailed_by=Survey)]
