@@ -9,7 +9,7 @@ from scipy import sparse
 from weightkinds.blocks import Array
 from weightkinds.conversion.grouping.groups import Groups, group
 from weightkinds.errors import Unsupported
-from weightkinds.glm.inference.surveys import Strata
+from weightkinds.glm.inference.surveys import DesignTotals, StratifiedDesign
 from weightkinds.glm.model.keyed_sums import Keyed
 from weightkinds.glm.model.specification import distinct
 from weightkinds.layouts import Survey
@@ -29,7 +29,7 @@ class Design:
         keys = distinct(survey.strata, survey.cluster, survey.population)
         drawn = Keyed.of(frame, keys, [None, used])
         try:
-            self._strata = Strata(survey.strata, survey.cluster, survey.population, drawn)
+            self._strata = StratifiedDesign(survey, drawn)
         except Unsupported as error:
             self.reason = self._refusal = str(error)
             return
@@ -58,7 +58,7 @@ class Design:
         groups, shape = self._groups, (len(self._keys), len(self._groups))
         totals = Keyed(self._keys, sparse.csr_array((self._cells.sum(gaps), self._places), shape))
         own = None if self._survey.cluster else groups.sum(self._factors * gaps**2)
-        variance = self._strata.variance(totals, own, _squares) / groups.sum(weight) ** 2
+        variance = self._strata.variance(DesignTotals(totals, own)) / groups.sum(weight) ** 2
         if not self._survey.cluster:
             return np.asarray(variance)
         # One cluster's gaps add up to 0, which is an error only if its stratum was taken whole.

@@ -1,7 +1,7 @@
 """A survey's covariance from replicate weights: the spread of the fits with each of them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from weightkinds.glm.fitting.boundary import has_edge
 from weightkinds.glm.fitting.refitting import refit
 from weightkinds.glm.fitting.solving import Answer
 from weightkinds.glm.inference.sandwich import Spread
+from weightkinds.glm.inference.surveys import ReplicateDesign
 from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.model import Model
 from weightkinds.layouts import Survey
@@ -45,7 +46,14 @@ class _Progress(NamedTuple):
     length: float = 0.0
 
 
-def replicated(survey: Survey, answer: Answer) -> Spread:
+@dataclass(frozen=True, kw_only=True)
+class ReplicateSpread(Spread):
+    """`shifts` has a row for each replicate: its working coefficients minus the full sample's."""
+
+    shifts: Array
+
+
+def replicated(survey: Survey, answer: Answer) -> ReplicateSpread:
     """The replicates that plain steps from the full answer do not settle are fitted one by one."""
     point = answer.point
     if len(point.coef) > _MOST_COEFFICIENTS:
@@ -61,12 +69,13 @@ def replicated(survey: Survey, answer: Answer) -> Spread:
         # Enough to swamp any real variance, and too little to magnify rounding error into one.
         vast = 1e6 * (np.linalg.solve(root, shifts.T) ** 2).sum(axis=0).max()
         undetermined = vast * lost @ lost.T
-    method = f", {survey.method}" if survey.method else ""
-    return Spread(
-        survey.variance_scale * shifts.T @ shifts,
-        f"design-based; from {len(refits):,} replicate weights{method}",
-        design_df=len(refits) - 1,
+    design = ReplicateDesign.of(survey, answer.prepared)
+    return ReplicateSpread(
+        design.variance_of_changes(shifts, joint=True),
+        design.description,
+        design_df=design.df,
         undetermined=undetermined,
+        shifts=shifts,
     )
 
 

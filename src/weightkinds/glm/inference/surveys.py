@@ -1,148 +1,382 @@
-"""Design-based covariances, by linearisation."""
+"""The design-based variance of a total. Fits, margins and tabulations all use it.
+
+Any smooth estimate is close to a weighted total of its rows' influence values (Taylor
+linearisation), so the variance of a total is all that a design must give. With strata and
+clusters it is
+
+    V = Σₕ (1 − Gₕ/Nₕ) × Gₕ/(Gₕ − 1) × Σⱼ (tₕⱼ − t̄ₕ)(tₕⱼ − t̄ₕ)′
+
+where stratum h has Nₕ primary sampling units, Gₕ of them were drawn, and tₕⱼ is the total of
+unit j. With replicate weights it is V = Σᵣ cᵣ (θᵣ − θ)(θᵣ − θ)′.
+
+Reference: Wolter (2007), Introduction to Variance Estimation, 2nd edition.
+"""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from weightkinds.blocks import Array
+from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import cell, quote
 from weightkinds.engines.batches import Batches, add
 from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.inference.sandwich import ONE_CLUSTER, Recipe, Spread, score_totals, squared
+from weightkinds.glm.model.batch import Batch
 from weightkinds.glm.model.keyed_sums import Keyed
+from weightkinds.glm.model.preparing import Prepared
 from weightkinds.glm.model.specification import Specification, distinct
+from weightkinds.layouts import Survey
+from weightkinds.layouts.survey import LONELY_TREATMENTS
+
+# R's survey package finds the rank of replicate weights with a tolerance of 1e-5. Cross-products
+# are on the squared scale.
+_RANK_TOLERANCE = 1e-10
+# A stratum that was sampled completely counts as slightly negative information, so that rounding
+# error cannot make it look sampled.
+_CENSUS_SHARE = -1e-9
+
+# Adds up the squares of a matrix's rows, each times a factor.
+Square: TypeAlias = Callable[[Any, Array], Any]
 
 
-class Strata:
-    """Σ over strata of (1 − G / population) × G / (G − 1) × the scatter of the G units' totals.
+@dataclass(frozen=True)
+class DesignTotals:
+    """What a stratified design needs to know about some rows.
 
-    A unit is a cluster, or else a row. G counts all that were drawn, with a usable row or not.
+    Attributes:
+        by_unit: The totals by stratum and cluster. Without clusters, by stratum alone.
+        row_squares: Without clusters, the sum of the rows' own squares, each times its factor.
+        joint: Whether covariances are wanted, and not only variances.
     """
 
-    def __init__(
-        self, strata: str | None, cluster: str | None, population: str | None, drawn: Keyed
-    ) -> None:
-        """`drawn` counts the rows, and the used ones, by stratum, cluster and population."""
-        self._strata, self._cluster = strata, cluster
-        self._population = population
-        self.keys = distinct(self._strata, self._cluster)
-        if self._cluster:
-            named = drawn.keys[self._cluster].notna().to_numpy()
-            drawn = Keyed(drawn.keys[named], drawn.sums[named].clip(max=1))
-        self._table = drawn.by(distinct(self._strata))
-        self._drawn, self._used = self._table.sums.T
-        left = 1 - self._drawn / self._populations(drawn)
-        if (lone := (self._drawn == 1) & (self._used > 0) & (left > 0)).any():
-            raise self._lone(int(lone.argmax()))
-        self._factors = left * self._drawn / np.maximum(self._drawn - 1, 1)
-        self.has_census = not self._factors[self._used > 0].all()
+    by_unit: Keyed
+    row_squares: Any = None
+    joint: bool = False
+
+
+class StratifiedDesign:
+    """A design of strata and primary sampling units. A unit is a cluster, or else a row.
+
+    Args:
+        survey: The design's columns and options.
+        drawn: The number of rows, and of used rows, by stratum, cluster and population. A unit
+            with no used row was still drawn.
+
+    Raises:
+        InvalidLayout: The population sizes are impossible.
+        Unsupported: A stratum has one unit, and the survey does not say how to treat it.
+    """
+
+    def __init__(self, survey: Survey, drawn: Keyed) -> None:
+        self._survey = survey
+        self._stratum_keys = distinct(survey.strata)
+        self.keys = distinct(survey.strata, survey.cluster)
+        if survey.cluster:
+            labelled = drawn.keys[survey.cluster].notna().to_numpy()
+            drawn = Keyed(drawn.keys[labelled], drawn.sums[labelled].clip(max=1))
+        self._strata = drawn.by(self._stratum_keys)
+        self._drawn, self._used = self._strata.sums.T
+        self._in_use = self._used > 0
+        unsampled_share = 1 - self._drawn / self._populations(drawn)
+        self._lonely = (self._drawn == 1) & (unsampled_share > 0)
+        self._require_variation()
+        self._factors = unsampled_share * self._drawn / np.maximum(self._drawn - 1, 1)
+        self.has_census = not self._factors[self._in_use].all()
+
+    @property
+    def df(self) -> int:
+        """The number of units in use, minus the number of their strata."""
+        return self._survey.df or int(self._used.sum() - self._in_use.sum())
+
+    @property
+    def description(self) -> str:
+        """How the standard errors are found, in words."""
+        survey = self._survey
+        unit = f"each value of {quote(survey.cluster)}" if survey.cluster else "each row"
+        counts = f"{int(self._used.sum()):,} of them"
+        if survey.strata:
+            counts += f", in {int(self._in_use.sum()):,} strata of {quote(survey.strata)}"
+        text = f"design-based; the independent unit is {unit} ({counts})"
+        if survey.population:
+            text += f", out of as many as {quote(survey.population)} says"
+        if survey.lonely and self._lonely[self._in_use].any():
+            text += f"; {LONELY_TREATMENTS[survey.lonely]}"
+        return text
+
+    def strata_of(self, frame: pd.DataFrame) -> Array:
+        """The number of each row's stratum."""
+        return self._strata.find(frame)
 
     def factors(self, frame: pd.DataFrame) -> Array:
-        """What multiplies the scatter in each row's stratum."""
-        return np.asarray(self._factors[self._table.find(frame)])
+        """(1 − G/N) × G/(G − 1), for each row's stratum."""
+        return np.asarray(self._factors[self.strata_of(frame)])
 
-    def variance(self, totals: Keyed, own: Any, square: Callable[[Any, Array], Any]) -> Any:
-        """The variance of the sum of `totals`, which are by `keys`.
+    def totals(self, frame: pd.DataFrame, influence: Any, joint: bool = False) -> DesignTotals:
+        """Sum a batch's weighted influence values, a dense or sparse matrix with a row per row."""
+        units = group(frame, self.keys)
+        entries = (np.ones(len(frame)), (units.codes, np.arange(len(frame))))
+        sums = sparse.csr_array(entries, (len(units), len(frame))) @ influence
+        by_unit = Keyed(frame[self.keys].take(units.first), sums)
+        if self._survey.cluster:
+            return DesignTotals(by_unit, None, joint)
+        factors = units.spread(self.factors(by_unit.keys))
+        return DesignTotals(by_unit, _square(joint)(influence, factors), joint)
 
-        `square` adds up the squares of a matrix's rows, each times a factor. Without clusters,
-        `own` is that sum for the rows themselves, with their `factors`.
+    @staticmethod
+    def merge(parts: Sequence[DesignTotals]) -> DesignTotals:
+        """The totals of several batches."""
+        by_unit = Keyed.merge([part.by_unit for part in parts])
+        return DesignTotals(by_unit, add([part.row_squares for part in parts]), parts[0].joint)
+
+    def variance(
+        self, totals: DesignTotals, *, square: Square | None = None, in_use: Any = None
+    ) -> Any:
+        """The variance of each column's total, or their covariance matrix.
+
+        Args:
+            totals: The totals of all the batches.
+            square: Replaces the usual sum of squares, to keep a large matrix in factored form.
+            in_use: If each column has its own subpopulation, a matrix of columns by strata with
+                1 where it has rows. Only a stratum with one unit makes this matter.
         """
-        if self._cluster:
-            own = square(totals.sums, self.factors(totals.keys))
-        strata = totals.by(distinct(self._strata))
-        places = self._table.find(strata.keys)
-        return own - square(strata.sums, (self._factors / self._drawn)[places])
+        square = square or _square(totals.joint)
+        unit_squares = totals.row_squares
+        if self._survey.cluster:
+            unit_squares = square(totals.by_unit.sums, self.factors(totals.by_unit.keys))
+        strata = totals.by_unit.by(self._stratum_keys)
+        places = self.strata_of(strata.keys)
+        # Σ (t − t̄)² = Σ t² − (Σ t)² / G, which is 0 for a stratum with one unit.
+        variance = unit_squares - square(strata.sums, (self._factors / self._drawn)[places])
+        if not self._lonely[self._in_use].any():
+            return variance
+        in_use = self._in_use.astype(float) if in_use is None else in_use
+        if self._survey.lonely == "average":
+            with np.errstate(all="ignore"):
+                inflation = (in_use @ np.ones(len(self._drawn))) / (in_use @ ~self._lonely)
+                return (inflation if in_use.ndim == 2 else float(inflation)) * variance
+        # A matrix in factored form can be subtracted, but not added.
+        return variance - -1.0 * self._lonely_squares(strata.sums, places, square, in_use)
 
-    def spread(self, matrix: Any) -> Spread:
-        """A variance, with the design's degrees of freedom and its story."""
-        units, factors = int(self._used.sum()), self._factors[self._used > 0]
-        unit = f"each value of {quote(self._cluster)}" if self._cluster else "each row"
-        where = f", in {len(factors):,} strata of {quote(self._strata)}" if self._strata else ""
-        text = f"design-based; the independent unit is {unit} ({units:,} of them{where})"
-        if self._population:
-            text += f", out of as many as {quote(self._population)} says"
-        return Spread(matrix, text, units - len(factors))
+    def _lonely_squares(self, sums: Any, places: Array, square: Square, in_use: Any) -> Any:
+        """The squared distances of the lonely units from the mean of all units."""
+        lonely = np.flatnonzero(self._lonely[places])
+        grand_mean = sums.sum(axis=0) / np.maximum(in_use @ self._drawn, 1)
+        distances = _dense(sums[lonely]) - grand_mean
+        if in_use.ndim == 2:
+            distances *= _dense(in_use[:, places[lonely]]).T
+        return square(sparse.csr_array(distances), self._factors[places[lonely]])
 
     def _populations(self, drawn: Keyed) -> Any:
-        """How many units each stratum has in all."""
-        if self._population is None:
+        """How many units each stratum has in the population."""
+        population = self._survey.population
+        if population is None:
             return np.inf
-        pairs = drawn.by(distinct(self._strata, self._population)).keys
-        sizes, places = pairs[self._population].to_numpy(float), self._table.find(pairs)
-        name, units = quote(self._population), "clusters" if self._cluster else "rows"
-        if (several := np.bincount(places) > 1).any():
-            first, second = sizes[places == several.argmax()][:2]
+        pairs = drawn.by([*self._stratum_keys, population]).keys
+        sizes, places = pairs[population].to_numpy(float), self.strata_of(pairs)
+        units = "clusters" if self._survey.cluster else "rows"
+        ambiguous = np.flatnonzero(np.bincount(places) > 1)
+        if len(ambiguous):
+            first, second = sizes[places == ambiguous[0]][:2]
             raise InvalidLayout(
-                f"{name} is both {first:g} and {second:g} in {self._name(int(several.argmax()))}, "
-                f"but it must be one number: how many {units} that has in the population."
+                f"{quote(population)} is both {first:g} and {second:g} in "
+                f"{self._name(ambiguous[0])}, but it must be one number: how many {units} that "
+                "has in the population."
             )
-        if (short := sizes < self._drawn).any():
-            place = int(short.argmax())
+        too_small = np.flatnonzero(sizes < self._drawn)
+        if len(too_small):
+            place = too_small[0]
             raise InvalidLayout(
-                f"{name} is {sizes[place]:g} in {self._name(place)}, from which "
+                f"{quote(population)} is {sizes[place]:g} in {self._name(place)}, from which "
                 f"{self._drawn[place]:,.0f} {units} were drawn.\nHint: population= is the number "
                 f"of {units} to draw from, and not the fraction that was drawn."
             )
         return sizes
 
-    def _name(self, stratum: int) -> str:
-        if self._strata is None:
+    def _name(self, stratum: Any) -> str:
+        column = self._survey.strata
+        if column is None:
             return "the sample"
-        label = cell(self._table.keys[self._strata].tolist()[stratum])
-        return f"the stratum {label} of {quote(self._strata)}"
+        return f"the stratum {cell(self._strata.keys[column].tolist()[stratum])} of {quote(column)}"
 
-    def _lone(self, stratum: int) -> Unsupported:
-        if self._strata is None:
-            return Unsupported(ONE_CLUSTER)
-        causes = [
-            "If rows were taken out of the sample, keep them all and use data.filter.",
-            "If only one was drawn, merge the stratum with a similar one.",
-        ]
-        if self._population is None:
-            causes.insert(1, "If it has no other, say so with Survey(population=).")
-        if self._cluster and (self._drawn == 1).all() and len(self._drawn) > 1:
-            causes = ["Every stratum has one, so strata and clusters may be swapped."]
-        name, advice = self._name(stratum), " ".join(causes)
-        return Unsupported(
-            f"T{name[1:]} has only one cluster, so nothing shows how its clusters vary.\n"
-            f"Hint: {advice[0].lower()}{advice[1:]}"
+    def _require_variation(self) -> None:
+        """Refuse a stratum with one unit, unless `lonely=` has other units to work with."""
+        survey, lonely = self._survey, np.flatnonzero(self._lonely & self._in_use)
+        if not len(lonely):
+            return
+        if survey.strata is None:
+            raise Unsupported(ONE_CLUSTER)
+        if survey.lonely == "adjust" and self._in_use.sum() > 1:
+            return
+        if survey.lonely == "average" and self._in_use.sum() > len(lonely):
+            return
+        if survey.cluster and (self._drawn == 1).all() and len(self._drawn) > 1:
+            hint = "every stratum has one, so strata and clusters may be swapped."
+        elif survey.lonely:
+            hint = f"lonely={quote(survey.lonely)} needs other strata, and these rows have none."
+        else:
+            hint = "if rows were taken out of the sample, keep them all and use data.filter. "
+            if survey.population is None:
+                hint += "If it has no other, say so with Survey(population=). "
+            hint += (
+                "If only one was drawn, merge the stratum with a similar one, or declare "
+                'Survey(lonely="adjust").'
+            )
+        name = self._name(lonely[0]).removeprefix("the ")
+        raise Unsupported(
+            f"The {name} has only one cluster, so nothing shows how its clusters vary.\n"
+            f"Hint: {hint}"
         )
 
 
+@dataclass(frozen=True)
+class ReplicateChanges:
+    """How far each replicate moves some totals: a row per replicate, and a column per total."""
+
+    changes: Array
+    joint: bool = False
+
+
+@dataclass(frozen=True)
+class ReplicateDesign:
+    """A design that is given by replicate weights.
+
+    Attributes:
+        survey: Its columns and scales.
+        rank: The rank of the replicate weights in the used rows, if it has been found.
+    """
+
+    survey: Survey
+    rank: int | None = None
+
+    @classmethod
+    def of(cls, survey: Survey, prepared: Prepared) -> Self:
+        """The design of a fit's rows. Their rank costs one pass."""
+        if survey.df:
+            return cls(survey)
+        products = prepared.batches.fold(partial(_cross_products, survey.replicates), add)
+        return cls(survey, replicate_rank(products))
+
+    @property
+    def df(self) -> int:
+        """The rank of the replicate weights, minus 1."""
+        if self.survey.df:
+            return self.survey.df
+        assert self.rank is not None
+        return max(self.rank - 1, 0)
+
+    @property
+    def description(self) -> str:
+        """How the standard errors are found, in words."""
+        method = f", {self.survey.method}" if self.survey.method else ""
+        return f"design-based; from {len(self.survey.replicates):,} replicate weights{method}"
+
+    def totals(self, frame: pd.DataFrame, influence: Any, joint: bool = False) -> ReplicateChanges:
+        """Sum a batch's weighted influence values, a dense or sparse matrix with a row per row."""
+        weight = frame[self.survey.weight].to_numpy(float)
+        replicates = frame[list(self.survey.replicates)].to_numpy(float)
+        relative_changes = replicates / weight[:, None] - 1
+        return ReplicateChanges(np.asarray(relative_changes.T @ influence), joint)
+
+    @staticmethod
+    def merge(parts: Sequence[ReplicateChanges]) -> ReplicateChanges:
+        """The totals of several batches."""
+        return ReplicateChanges(add([part.changes for part in parts]), parts[0].joint)
+
+    def variance(self, totals: ReplicateChanges, *, shifts: Array | float = 0.0) -> Array:
+        """Each total's variance, or their covariance. `shifts` is added to the changes."""
+        return self.variance_of_changes(totals.changes + shifts, totals.joint)
+
+    def variance_of_changes(self, changes: Array, joint: bool = False) -> Array:
+        """Σ cᵣ (θᵣ − θ)², from a matrix with θᵣ − θ in each row."""
+        scales = np.broadcast_to(self.survey.variance_scale, len(changes))
+        return np.asarray(_square(joint)(changes, scales))
+
+
+SurveyDesign: TypeAlias = StratifiedDesign | ReplicateDesign
+
+
+def design_of(prepared: Prepared) -> SurveyDesign:
+    """The design of the rows of a survey's fit."""
+    survey = _survey_of(prepared.spec)
+    if survey.replicates:
+        return ReplicateDesign.of(survey, prepared)
+    return StratifiedDesign(survey, prepared.census.drawn)
+
+
+def _survey_of(spec: Specification) -> Survey:
+    """The layout's survey, with any strata and clusters that were given as options of the fit."""
+    assert spec.layout.survey is not None
+    survey = copy(spec.layout.survey)
+    # Unlike the roles of a layout, the two options may name the same column.
+    survey.settle("strata", spec.strata)
+    survey.settle("cluster", spec.cluster)
+    return survey
+
+
+def replicate_rank(products: Array) -> int:
+    """The rank of some replicate weights, from the matrix of their cross-products."""
+    lengths = np.sqrt(products.diagonal())
+    lengths = np.where(lengths > 0, lengths, 1)
+    eigenvalues = np.linalg.eigvalsh(products / np.outer(lengths, lengths))
+    return int(np.count_nonzero(eigenvalues > _RANK_TOLERANCE))
+
+
+def _cross_products(replicates: Sequence[str], batch: Batch) -> Array:
+    weights = batch.rows.frame[list(replicates)].to_numpy(float)
+    return np.asarray(weights.T @ weights)
+
+
+def _square(joint: bool) -> Square:
+    return _outer_squares if joint else _column_squares
+
+
+def _outer_squares(matrix: Any, factors: Array) -> Array:
+    return _dense(matrix.T @ (matrix * factors[:, None]))
+
+
+def _column_squares(matrix: Any, factors: Array) -> Array:
+    return np.asarray(factors @ (matrix * matrix))
+
+
+def _dense(matrix: Any) -> Array:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+
+
 class WithinStrata(Recipe):
-    """The design's variance of the total score."""
+    """The meat of a survey's sandwich covariance: the design's variance of the total score."""
 
     def __init__(self, spec: Specification, drawn: Keyed) -> None:
-        assert spec.layout.survey is not None
-        self._cluster = spec.cluster
-        self._design = Strata(spec.strata, spec.cluster, spec.layout.survey.population, drawn)
+        self._clustered = spec.cluster is not None
+        self._design = StratifiedDesign(_survey_of(spec), drawn)
 
-    def work(self, residuals: Residuals) -> Any:
-        """The total scores by key; and without clusters, the rows' own squares."""
-        totals = score_totals(residuals, self._design.keys)
-        if self._cluster:
-            return totals, 0.0
+    def work(self, residuals: Residuals) -> DesignTotals:
+        by_unit = score_totals(residuals, self._design.keys)
+        if self._clustered:
+            return DesignTotals(by_unit, joint=True)
         rows = residuals.rows
         score = rows.each.counted(residuals.score)
         squares = self._design.factors(rows.frame) * score[:, None] * score
-        return totals, residuals.stack.gram(rows.pool(squares))
+        return DesignTotals(by_unit, residuals.stack.gram(rows.pool(squares)), joint=True)
 
-    def merge(self, results: Sequence[Any]) -> Any:
-        totals, squares = zip(*results, strict=True)
-        return Keyed.merge(totals), add(squares)
+    def merge(self, results: Sequence[DesignTotals]) -> DesignTotals:
+        return self._design.merge(results)
 
-    def finish(self, total: Any, batches: Batches[Residuals]) -> Spread:
-        totals, own = total
-        sampled = batches.fold(self._sampled, add) if self._design.has_census else None
-        spread = self._design.spread(self._design.variance(totals, own, squared))
-        return replace(spread, sampled=sampled)
+    def finish(self, total: DesignTotals, batches: Batches[Residuals]) -> Spread:
+        design = self._design
+        sampled = batches.fold(self._sampled_information, add) if design.has_census else None
+        meat = design.variance(total, square=squared)
+        return Spread(meat, design.description, design_df=design.df, sampled=sampled)
 
-    def _sampled(self, residuals: Residuals) -> Any:
-        """A stratum taken whole counts as a little less than none, to outweigh rounding."""
+    def _sampled_information(self, residuals: Residuals) -> Any:
+        """The information in the strata that were not sampled completely."""
         rows = residuals.rows
-        shares = np.where(self._design.factors(rows.frame) > 0, 1, -1e-9)
+        shares = np.where(self._design.factors(rows.frame) > 0, 1, _CENSUS_SHARE)
         return residuals.stack.gram(rows.pool(shares * rows.each.counted(residuals.information)))
