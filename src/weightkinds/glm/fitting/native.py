@@ -7,16 +7,13 @@ from weightkinds.glm.fitting.problem import Problem
 from weightkinds.hooks import hookimpl
 
 
-class _AnyFamily(Support):
-    """It lists the built-in models, and covers a plugin's too."""
-
-    def covers(self, family: str, link: str, *, offset: bool = False) -> bool:
-        return True
-
-
 class NativeFitter:
     name = "native"
-    supports = _AnyFamily({(f.name, link) for f in weightkinds_families() for link in f.links})
+    supports = Support(
+        models={(family.name, link) for family in weightkinds_families() for link in family.links},
+        streams=True,
+        any_family=True,
+    )
 
     def solve(self, problem: Problem) -> Solution:
         trace = ascent(problem, problem.start, problem.require_estimable)

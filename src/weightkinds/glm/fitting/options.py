@@ -10,7 +10,7 @@ from weightkinds.errors import InvalidModel, Unsupported
 from weightkinds.families import Family
 from weightkinds.families.registry import choose
 from weightkinds.glm.fitting.contract import Fitter
-from weightkinds.glm.fitting.registry import require_support
+from weightkinds.glm.fitting.registry import require_support, settings_of
 from weightkinds.glm.formula.parsing import Formula, named_columns, parse
 from weightkinds.glm.model.specification import Specification, distinct
 from weightkinds.layouts import Layout
@@ -35,6 +35,7 @@ def specify(
     strata: str | None = None,
     groups: str | None = None,
     missing: str = "raise",
+    separated: str = "raise",
 ) -> Specification:
     """Only the layout and the columns of `data` are read, so it may have no rows."""
     records, layout = unpack(data)[1], data.layout
@@ -42,6 +43,7 @@ def specify(
     link = _one_of("link", link or chosen.links[0], chosen.links, f" for the {chosen.name} family")
     _one_of("cov", cov, _COVARIANCES)
     _one_of("missing", missing, ("raise", "drop"))
+    _one_of("separated", separated, ("raise", "drop"))
     named = dict(zip(COLUMN_OPTIONS, (offset, cluster, strata, groups), strict=True))
     formula = _formula(data, terms, named)
     require_support(
@@ -50,9 +52,26 @@ def specify(
     rule = _dispersion(dispersion, chosen, records.known_dispersion)
     sampled = layout.survey is not None
     _check_errors(sampled, dispersion != "auto", cov, cluster, strata)
+    if sampled and groups is not None:
+        raise Unsupported(
+            "A model for groups= needs sampling weights for the groups as well as for the rows, "
+            "and a layout declares only those of the rows.\n"
+            "Hint: name the groups as the cluster= of the Survey."
+        )
+    if fitter.supports.pooled and not chosen.pools:
+        raise Unsupported(
+            f"The fitter {quote(fitter.name)} needs pooled rows, and pooling would change the "
+            f"likelihood of the {chosen.name} family."
+        )
     if (estimator := fitter.supports.estimator) != "ml":
-        asked = {"cov=": cov != "model", "cluster=": cluster, "dispersion=": dispersion != "auto"}
-        for option, given in (asked | {"sampling weights": sampled}).items():
+        asked = {
+            "cov=": cov != "model",
+            "cluster=": cluster is not None,
+            "strata=": strata is not None,
+            "dispersion=": dispersion != "auto",
+            "separated=": separated != "raise",
+        }
+        for option, given in asked.items():
             if given:
                 raise Unsupported(
                     f"The fitter {quote(fitter.name)} gives {estimator} estimates, and the theory "
@@ -74,6 +93,10 @@ def specify(
         drop_missing=missing == "drop",
         fitter=fitter.name,
         estimator=estimator,
+        drop_separated=separated == "drop",
+        keeps_aliased=fitter.supports.aliased == "keep",
+        pooled=fitter.supports.pooled,
+        settings=settings_of(fitter),
     )
 
 
@@ -153,8 +176,3 @@ def _check_errors(
         )
     if strata and not sampled:
         raise InvalidModel("strata= describes a survey, so it needs a layout with sampling=.")
-    if cluster and cov not in ("model", "HC0"):
-        raise InvalidModel(
-            f"Clustered errors are HC0 on the clusters' totals, so they cannot also be {cov}.\n"
-            "Hint: leave out cov= or cluster=."
-        )

@@ -1,11 +1,24 @@
 """The installed fitters, and whether one can fit a model."""
 
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import groupby
-from typing import Any
+from math import isfinite
+from types import UnionType
+from typing import Any, get_args, get_type_hints
 
-from weightkinds.display import Readable, kind_of, listing, printable, quote
-from weightkinds.errors import FitterError, InvalidModel, Unsupported
+import numpy as np
+
+from weightkinds.display import Readable, cell, kind_of, listing, printable, quote
+from weightkinds.errors import (
+    FitterError,
+    InvalidModel,
+    InvalidOption,
+    Unsupported,
+    WeightKindsError,
+)
 from weightkinds.families.registry import FAMILIES
 from weightkinds.glm.fitting import native
 from weightkinds.glm.fitting.contract import Fitter, Support
@@ -105,11 +118,135 @@ def find(fitter: str | Fitter) -> Fitter:
     found = _REGISTRY.get(fitter)
     if found is None:
         hint = ""
-        if fitter in ("firth", "glum", "meta", "mixed", "sklearn", "statsmodels"):
+        if fitter in ("firth", "glum", "lightgbm", "meta", "mixed", "sklearn", "statsmodels"):
             hint = f"\nHint: in a clone of weightkinds, run: pip install . ./plugins/{fitter}"
         known = listing(_REGISTRY.working())
         raise InvalidModel(f"There is no fitter {quote(fitter)}. Installed: {known}.{hint}")
     return found
+
+
+def settings_of(fitter: Fitter) -> dict[str, Any]:
+    """The fields of a fitter that is a dataclass. One that is not JSON data is given as text."""
+    return {
+        name: json.loads(json.dumps(value)) if not_data(value) is None else _as_text(value)
+        for name, value in raw_settings(fitter).items()
+    }
+
+
+def raw_settings(fitter: Fitter) -> dict[str, Any]:
+    """The fields of a fitter that is a dataclass, with NumPy's numbers as Python's."""
+    if not is_dataclass(fitter):
+        return {}
+    settings = {}
+    for each in fields(fitter):
+        if each.init and each.name not in ("name", "supports"):
+            value = getattr(fitter, each.name)
+            settings[each.name] = value.item() if isinstance(value, np.generic) else value
+    return settings
+
+
+def _as_text(value: Any) -> str:
+    name = getattr(value, "__qualname__", None)  # The repr of a function has its address.
+    return str(name) if name else " ".join(repr(value).split())
+
+
+def not_data(value: Any) -> str | None:
+    """Describe the first part of a value that JSON cannot hold. None if it can hold it all."""
+    if isinstance(value, float):
+        return None if isfinite(value) else f"the number {value}"
+    if value is None or isinstance(value, str | int):
+        return None
+    if isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str):
+                return f"the key {cell(key)}, which is not text"
+        value = list(value.values())
+    if not isinstance(value, list | tuple):
+        return f"an object of type {type(value).__name__}"
+    for part in value:
+        if (fault := not_data(part)) is not None:
+            return fault
+    return None
+
+
+def configured(fitter: str | Fitter, options: Iterable[str]) -> Fitter:
+    """The fitter, with the settings that texts of the form NAME=VALUE give.
+
+    A value is JSON, such as 0.5, true or [1, 2], or else plain text. It must suit the type of the
+    field.
+    """
+    found = find(fitter)
+    current = raw_settings(found)
+    changes = {}
+    for option in options:
+        name, equals, text = option.partition("=")
+        if not equals:
+            raise InvalidOption(f"A fitter's option has the form NAME=VALUE, not {quote(option)}.")
+        if name not in current:
+            known = f"it has {listing(current, most=len(current))}" if current else "it has none"
+            raise InvalidOption(
+                f"The fitter {quote(found.name)} has no setting {quote(name)}: {known}."
+            )
+        if name in changes:
+            raise InvalidOption(f"The fitter's setting {quote(name)} is given twice.")
+        changes[name] = _read_setting(found, name, text)
+    return with_settings(found, changes)
+
+
+def with_settings(fitter: Fitter, settings: Mapping[str, Any]) -> Fitter:
+    """A copy of the fitter with other values in some of its fields."""
+    if not settings:
+        return fitter
+    current = raw_settings(fitter)
+    # JSON has no tuples.
+    changes = {
+        name: tuple(value) if isinstance(current.get(name), tuple) else value
+        for name, value in settings.items()
+    }
+    original: Any = fitter
+    try:
+        return _checked(replace(original, **changes))
+    except WeightKindsError:
+        raise
+    except Exception as error:
+        reason = printable(error).rstrip(".")
+        raise InvalidOption(
+            f"The fitter {quote(fitter.name)} refuses these settings: {reason}."
+        ) from error
+
+
+def _read_setting(fitter: Fitter, name: str, text: str) -> Any:
+    """Read a value, and check it against a field whose type is a number, a boolean or text."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        value = {"True": True, "False": False, "None": None}.get(text, text)
+        if isinstance(value, str):
+            with suppress(ValueError):
+                value = float(text)  # JSON does not read ".5" or "inf".
+    declared = type(raw_settings(fitter)[name])
+    with suppress(NameError):  # An annotation may name a type that is imported only when needed.
+        declared = get_type_hints(type(fitter))[name]
+    words = {
+        bool: "true or false",
+        int: "a whole number",
+        float: "a number",
+        str: "text",
+        type(None): "null",
+    }
+    types = get_args(declared) or (declared,)
+    is_simple = declared in words or isinstance(declared, UnionType)
+    if not (is_simple and all(each in words for each in types)) or type(value) in types:
+        return value
+    if type(value) is int and float in types:
+        return float(value)
+    if str in types:
+        return text
+    wanted = " or ".join(words[each] for each in types)
+    raise InvalidOption(
+        f"The setting {quote(name)} of the fitter {quote(fitter.name)} must be {wanted}, "
+        f"not {quote(text)}."
+    )
 
 
 def require_support(

@@ -1,8 +1,10 @@
 """Run a fitter, and trust nothing that it says."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,17 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import counted, kind_of, listing, printable, quote
-from weightkinds.errors import FitterError, InvalidModel, NotEstimable, WeightKindsError
+from weightkinds.errors import (
+    FitterError,
+    InvalidModel,
+    NotEstimable,
+    Unsupported,
+    WeightKindsError,
+)
 from weightkinds.glm.design.basis import safe_basis
 from weightkinds.glm.design.matrix import Design
 from weightkinds.glm.fitting.boundary import blame_edge, has_edge, start_inside
-from weightkinds.glm.fitting.contract import Fitter, Solution
+from weightkinds.glm.fitting.contract import Fitter, PredictingFitter, Solution
 from weightkinds.glm.fitting.extra_parameters import Tuned, tune
 from weightkinds.glm.fitting.multistart import higher_maximum
 from weightkinds.glm.fitting.newton import lost_in_rounding
@@ -28,30 +36,100 @@ _STANDARD_ERRORS_OFF = 1e-3
 _ROUNDING = 1e-9
 _ATTEMPTS = 4
 _MOST_MAGNIFICATION = 1e13  # It leaves the errors three digits.
+_ASYMMETRY = 1e-6  # In a correlation. Inverting a symmetric matrix leaves far less.
+_CELLS_PREDICTED_AT_ONCE = 1 << 24  # 128 MB of floats.
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """A fitter that makes its own predictions, with the state that it returned."""
+
+    fitter: PredictingFitter
+    state: Any
+
+    def mean(self, model: Model, design: Design, offset: Array | None) -> Array:
+        """Predict the rows of `model.encoding.design(frame)`: a row of results for each outcome.
+
+        The dense matrix is built for one block of rows at a time.
+        """
+        design = design.select(model.kept)
+        means = np.empty((len(model.family.outcomes) or 1, design.rows))
+        step = max(_CELLS_PREDICTED_AT_ONCE // design.columns, 1)
+        for first in range(0, design.rows, step):
+            rows = np.arange(first, min(first + step, design.rows))
+            block = design if len(rows) == design.rows else design.take(rows)
+            block_offset = np.zeros(len(rows)) if offset is None else offset[rows]
+            means[:, rows] = self._predict(model, block.matrix(), block_offset).T
+        return means
+
+    def _predict(self, model: Model, X: Array, offset: Array) -> Array:
+        name, outcomes = self.fitter.name, len(model.family.outcomes)
+        with _blaming(name):
+            mean = np.asarray(self.fitter.predict(self.state, X, offset), float)
+        shape = (len(X), outcomes) if outcomes else (len(X),)
+        if mean.shape != shape:
+            raise _fault(name, f"gave predictions of shape {mean.shape}, and not {shape}")
+        if np.isnan(mean).any():
+            raise _fault(name, "gave a prediction that is NaN")
+        return mean
 
 
 @dataclass(frozen=True)
 class Answer:
-    """A solution of the right shape, and the likelihood at it.
+    """A fitter's solution, after its checks. The other attributes are as in `Solution`.
 
     Attributes:
         prepared: The data, in the basis and under the family that `point` is in.
-        covariance: From a fitter that does not maximise; `parameters` and `log_likelihood` too.
+        evaluation: The likelihood at the coefficients. None if the fitter gave no coefficients.
+        df: The degrees of freedom of each coefficient.
+        predictor: Makes the predictions, if the fitter has its own.
+        predicts: What a prediction is, as in `Support`. None if that is not known.
         tuned: The joint maximum, if the family had free parameters.
     """
 
     prepared: Prepared
-    point: Evaluation
+    evaluation: Evaluation | None
     trace: Array | None = None
     covariance: Array | None = None
+    df: Array | None = None
+    draws: Array | None = None
     parameters: Mapping[str, float] = field(default_factory=dict)
     log_likelihood: float | None = None
+    predictor: Predictor | None = None
+    predicts: str | None = "mean"
     tuned: Tuned | None = None
+
+    @property
+    def model(self) -> Model:
+        return self.prepared.likelihood.model
+
+    @property
+    def point(self) -> Evaluation:
+        """The likelihood at the coefficients. Without coefficients, it raises `Unsupported`."""
+        if self.evaluation is None:
+            spec = self.prepared.spec
+            raise Unsupported(
+                f"The fitter {quote(spec.fitter)} gives no coefficients for its "
+                f"{printable(spec.estimator)} model.\nHint: use predict, margins or effect."
+            )
+        return self.evaluation
+
+    def require_predictions(self) -> str:
+        """Say what a prediction is, or raise `Unsupported` if the fitter has not said."""
+        if self.predicts is None:
+            raise Unsupported(
+                f"The fitter {quote(self.prepared.spec.fitter)} has parameters of its own "
+                f"({listing(self.parameters)}), so its coefficients alone may not give the mean, "
+                "and there are no predictions.\n"
+                "Hint: its author can add a method predict, or declare Support(predicts=...)."
+            )
+        return self.predicts
 
 
 def solve(fitter: Fitter, prepared: Prepared, start: Any = None) -> Answer:
     """Where a likelihood can have several maxima, the fitter starts again from any higher one."""
     model = prepared.likelihood.model
+    _refuse_aliased(fitter, model)
     start = _read_start(start, model)
     if prepared.spec.maximises and has_edge(model):
         start = start_inside(prepared)
@@ -98,13 +176,15 @@ def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer
             if isinstance(error, NotEstimable) and has_edge(problem.model) and start is not None:
                 blame_edge(prepared, start)
         raise
+    if answer.evaluation is None or prepared.spec.keeps_aliased:
+        return answer
     point = answer.point
     fragile = point.singular or point.factor.fragile.any()
     # Under separation the next step stays large however long a fitter runs, until rounding error
     # makes the information fragile. So a small step from sound information rules it out.
     if maximises and (fragile or point.movement > 1e-3):
         problem.require_estimable()
-    if point.log_kernel == -np.inf:
+    if point.log_kernel == -np.inf and answer.predictor is None:
         raise _fault(fitter.name, "gave coefficients at which some mean is impossible")
     if maximises and has_edge(point.model) and not point.singular and _upset(problem, point):
         blame_edge(prepared, point.coef)
@@ -113,7 +193,9 @@ def _verified(fitter: Fitter, prepared: Prepared, start: Array | None) -> Answer
             prepared.batches.map(partial(_weighted, point.model, point.working_coef))
         )
         prepared = prepared.narrowed(np.arange(len(point.model.kept)), basis)
-        answer = replace(answer, prepared=prepared, point=prepared.likelihood.evaluate(point.coef))
+        answer = replace(
+            answer, prepared=prepared, evaluation=prepared.likelihood.evaluate(point.coef)
+        )
         if not answer.point.singular and answer.point.factor.magnification > _MOST_MAGNIFICATION:
             raise lost_in_rounding()
     return answer
@@ -165,32 +247,33 @@ def require_maximum(fitter: str, point: Evaluation, dispersion: float) -> None:
 
 def _ask(fitter: Fitter, prepared: Prepared, problem: Problem) -> Answer:
     name, columns = fitter.name, len(problem.terms)
-    try:
+    with _blaming(name):
         solution = fitter.solve(problem)
-    except WeightKindsError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise _fault(name, f"failed with {type(error).__name__}: {printable(error)}") from error
     if not isinstance(solution, Solution):
         raise _fault(name, f"returned {kind_of(solution)}, not a wk.Solution")
-    coef = _array(name, "coefficients", solution.coef, (columns,))
-    trace = None
-    if solution.trace is not None:
-        trace = _array(name, "a trace", solution.trace, (-1, columns))
-    answer = Answer(prepared, problem.evaluate(coef), trace)
-    return answer if prepared.spec.maximises else _with_own_estimates(answer, name, solution)
-
-
-def _with_own_estimates(answer: Answer, name: str, solution: Solution) -> Answer:
-    if solution.covariance is not None:
-        covariance = _array(
-            name, "a covariance", solution.covariance, (len(answer.point.coef),) * 2
+    answer = Answer(prepared, evaluation=None)
+    if solution.coef is not None:
+        coef = _array(name, "coefficients", solution.coef, (columns,))
+        answer = replace(answer, evaluation=problem.evaluate(coef))
+    elif prepared.spec.maximises or solution.state is None:
+        raise _fault(
+            name,
+            "gave no coefficients.\nHint: only a fitter that names its estimator, and returns a "
+            "state for its own predictions, may leave them out",
         )
-        sizes = np.sqrt(np.abs(covariance.diagonal()))
-        lopsided = np.abs(covariance - covariance.T) > 1e-6 * np.outer(sizes, sizes)
-        if (covariance.diagonal() <= 0).any() or lopsided.any():
-            raise _fault(name, "gave a covariance that is not symmetric with positive variances")
-        answer = replace(answer, covariance=covariance)
+    if solution.trace is not None:
+        answer = replace(answer, trace=_array(name, "a trace", solution.trace, (-1, columns)))
+    if prepared.spec.maximises:
+        return answer
+    answer = _with_parameters(answer, name, solution)
+    answer = _with_predictions(answer, fitter, solution)
+    # A fitter takes sampling weights for copies, so its standard errors would be far too small.
+    if prepared.spec.sampled:
+        return replace(answer, log_likelihood=None)
+    return _with_uncertainty(answer, name, solution)
+
+
+def _with_parameters(answer: Answer, name: str, solution: Solution) -> Answer:
     if solution.log_likelihood is not None:
         value = _array(name, "a log-likelihood", [solution.log_likelihood], (1,)).item()
         answer = replace(answer, log_likelihood=value)
@@ -203,6 +286,77 @@ def _with_own_estimates(answer: Answer, name: str, solution: Solution) -> Answer
     if np.isnan(list(parameters.values())).any():
         raise _fault(name, "gave a parameter that is NaN")
     return replace(answer, parameters=parameters)
+
+
+def _with_predictions(answer: Answer, fitter: Fitter, solution: Solution) -> Answer:
+    declared = fitter.supports.predicts
+    if solution.state is not None:
+        if not isinstance(fitter, PredictingFitter):
+            raise _fault(fitter.name, "gave a state, but has no method predict(state, X, offset)")
+        predictor = Predictor(fitter, solution.state)
+        return replace(answer, predictor=predictor, predicts=declared or "mean")
+    if declared is not None:
+        return replace(answer, predicts=declared)
+    if answer.parameters:
+        return replace(answer, predicts=None)
+    return replace(answer, predicts="conditional" if fitter.supports.groups else "mean")
+
+
+def _with_uncertainty(answer: Answer, name: str, solution: Solution) -> Answer:
+    columns = answer.model.rank
+    if solution.covariance is None and solution.draws is None:
+        if solution.df is not None:
+            raise _fault(name, "gave df, but no covariance")
+        return answer
+    if solution.coef is None:
+        raise _fault(name, "gave a covariance or draws, but no coefficients")
+    if solution.draws is not None:
+        if solution.covariance is not None or solution.df is not None:
+            raise _fault(name, "gave draws, which decide the intervals, and a covariance or df too")
+        draws = _array(name, "draws", solution.draws, (-1, columns))
+        if len(draws) < 2:
+            raise _fault(name, "gave fewer than 2 draws")
+        return replace(answer, draws=draws, covariance=np.atleast_2d(np.cov(draws, rowvar=False)))
+    covariance = _array(name, "a covariance", solution.covariance, (columns, columns))
+    sizes = np.sqrt(np.abs(covariance.diagonal()))
+    asymmetric = np.abs(covariance - covariance.T) > _ASYMMETRY * np.outer(sizes, sizes)
+    if (covariance.diagonal() <= 0).any() or asymmetric.any():
+        raise _fault(name, "gave a covariance that is not symmetric with positive variances")
+    if solution.df is None:
+        return replace(answer, covariance=covariance)
+    try:
+        df = np.broadcast_to(np.asarray(solution.df, float), columns).copy()
+    except (TypeError, ValueError) as error:
+        raise _fault(name, "gave df that are not one number, or one per coefficient") from error
+    if not (df > 0).all():
+        raise _fault(name, "gave df that are not above 0")
+    return replace(answer, covariance=covariance, df=df)
+
+
+def _refuse_aliased(fitter: Fitter, model: Model) -> None:
+    """Dropping a column changes a penalised estimate, so a fitter must ask for that."""
+    default = "drop" if fitter.supports.estimator == "ml" else "refuse"
+    if (fitter.supports.aliased or default) != "refuse" or model.estimated.all():
+        return
+    aliased = list(compress(model.names, ~model.estimated))
+    raise NotEstimable(
+        f"The design has collinear columns: earlier ones determine {listing(aliased)}. Dropping "
+        f"them could change the estimates of the fitter {quote(fitter.name)}.\n"
+        "Hint: remove those terms. The fitter's author can allow them with "
+        'Support(aliased="keep") or Support(aliased="drop").',
+        terms=aliased,
+    )
+
+
+@contextmanager
+def _blaming(fitter: str) -> Iterator[None]:
+    """Turn an error in a fitter's own code into a `FitterError` that names it."""
+    try:
+        yield
+    except WeightKindsError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise _fault(fitter, f"failed with {type(error).__name__}: {printable(error)}") from error
 
 
 def _array(fitter: str, what: str, value: Any, shape: tuple[int, ...]) -> Array:

@@ -1,6 +1,8 @@
 """What was asked for."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from weightkinds.families import Family, Link
 from weightkinds.glm.formula.parsing import Formula
@@ -15,6 +17,11 @@ class Specification:
         dispersion: "pearson", "ml" or a number.
         implied_dispersion: Whether that number comes from the layout.
         cluster: From the layout's survey, or else from the option; `strata` likewise.
+        cov: As the user gave it. With `cluster`, "model" stands for the default, CR2.
+        drop_separated: Whether to leave out the rows that separation fits perfectly.
+        keeps_aliased: Whether the fitter gets every column, even a collinear one.
+        pooled: Whether the fitter needs all the rows pooled and sorted.
+        settings: The fitter's settings, as JSON data.
     """
 
     layout: Layout
@@ -32,6 +39,10 @@ class Specification:
     drop_missing: bool
     fitter: str
     estimator: str
+    drop_separated: bool = False
+    keeps_aliased: bool = False
+    pooled: bool = False
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def predictors(self) -> list[str]:
@@ -50,8 +61,11 @@ class Specification:
 
     @property
     def pools(self) -> bool:
-        """Only a likelihood can be unchanged by pooling: another estimator may need each row."""
-        return self.maximises and self.family.pools
+        """Whether rows with the same predictors may be pooled.
+
+        That leaves a likelihood unchanged. Another estimator may need each row, so it must ask.
+        """
+        return self.family.pools and (self.maximises or self.pooled)
 
     @property
     def sampled(self) -> bool:

@@ -33,6 +33,7 @@ def fit(
     strata: str | None = None,
     groups: str | None = None,
     missing: str = "raise",
+    separated: str = "raise",
     start: ArrayLike | Mapping[str, float] | None = None,
     fitter: str | Fitter = "native",
 ) -> Fit:
@@ -70,6 +71,7 @@ def fit(
         strata=strata,
         groups=groups,
         missing=missing,
+        separated=separated,
         start=start,
         fitter=fitter,
     )
