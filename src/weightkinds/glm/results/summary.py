@@ -83,9 +83,9 @@ def _assumptions(model: Model, fact: Facts, values: dict[str, Any]) -> dict[str,
     if "dispersion" in values and not layout.survey:
         lines["Dispersion"] = f"{figure(values['dispersion'])}, {method.dispersion}"
     try:
-        lines["Errors"] = f"{method.errors}; {_tests(fact('uncertainty').df)}"
+        lines["Standard errors"] = f"{method.errors}; {_tests(fact('uncertainty').df)}"
     except Unsupported as reason:
-        lines["Errors"] = f"none. {str(reason).splitlines()[0]}"
+        lines["Standard errors"] = f"not available. {str(reason).splitlines()[0]}"
     return lines
 
 
@@ -98,7 +98,7 @@ def _parameter(model: Model, name: str, value: float, estimated: bool) -> str:
 
 def _tests(df: float) -> str:
     if not df:
-        return "no tests or intervals, as the coefficients use up the design's degrees of freedom"
+        return "no tests or intervals, because the coefficients use up the design's degrees of freedom"
     return "z tests" if df == np.inf else f"t tests on {df:,} df"
 
 
@@ -124,12 +124,13 @@ def _statistics(model: Model, method: Method, values: dict[str, Any]) -> dict[st
     lines = {}
     if values["aliased"]:
         names = listing(values["aliased"], most=len(values["aliased"]))
-        lines["Aliased"] = f"{names}: dropped, being determined by earlier columns"
+        lines["Aliased"] = f"{names}: dropped, because earlier columns determine them"
     errors = values.get("se", {})
     if blank := [t for t, se in errors.items() if se is None and t not in values["aliased"]]:
-        lines["No error"] = (
-            f"{listing(blank)}: the independent units do not show how these vary, as when an "
-            "effect belongs to one cluster or one record, or a replicate has no estimate of it"
+        lines["Note"] = (
+            f"the standard error of {listing(blank)} cannot be estimated. This happens when one "
+            "cluster or one record alone determines a coefficient, or a replicate has no "
+            "estimate of it."
         )
     if "deviance" in values and not model.layout.survey:
         lines["Deviance"] = f"{figure(values['deviance'])} on {values['df_resid']:,} df"
@@ -138,7 +139,7 @@ def _statistics(model: Model, method: Method, values: dict[str, Any]) -> dict[st
     if "goodness_of_fit" in values:
         test = GoodnessOfFit(**values["goodness_of_fit"])
         warning = f"; {test.warning}" if test.warning else ""
-        lines["Test of fit"] = f"p = {test.p_value:.3g}{warning}"
+        lines["Goodness of fit"] = f"p = {test.p_value:.3g}{warning}"
         if method.errors == MODEL_BASED and test.p_value < 1e-3 and test.statistic > 1.5 * test.df:
             lines["Hint"] = _overdispersion(model, test)
     if "log_likelihood" in values:
@@ -150,8 +151,8 @@ def _statistics(model: Model, method: Method, values: dict[str, Any]) -> dict[st
 def _overdispersion(model: Model, test: GoodnessOfFit) -> str:
     remedies = [*filter(None, [model.family.if_overdispersed]), 'dispersion="pearson"', 'cov="HC3"']
     return (
-        f"the data vary {test.statistic / test.df:.2g} times as much as the model allows, so its "
-        f"own errors are too small. If no term is missing, this is overdispersion: pass "
+        f"the data vary {test.statistic / test.df:.2g} times as much as the model allows, so the "
+        f"standard errors are too small. If no term is missing, this is overdispersion: pass "
         f"{' or '.join(remedies)}."
     )
 
@@ -159,6 +160,6 @@ def _overdispersion(model: Model, test: GoodnessOfFit) -> str:
 def _labelled(lines: dict[str, str]) -> str:
     options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
     return "\n".join(
-        fill(text, 100, initial_indent=f"{label}:".ljust(13), subsequent_indent=" " * 13, **options)
+        fill(text, 100, initial_indent=f"{label}:".ljust(17), subsequent_indent=" " * 17, **options)
         for label, text in lines.items()
     )
