@@ -32,7 +32,7 @@ class Local(NamedTuple):
     information: Array
 
 
-class Slack(NamedTuple):
+class Recession(NamedTuple):
     """A combination of a row's predictors, and the way that it can run without lowering the fit.
 
     `side` is +1 or −1 where the likelihood keeps rising that way, 0 where it falls both ways, and
@@ -51,7 +51,7 @@ class Coefficients(NamedTuple):
     matrix: Array | None = None
 
 
-class Overview(Protocol):
+class ResponseSummary(Protocol):
     """A whole table's mean response, and whether each of its records is one trial."""
 
     @property
@@ -176,11 +176,11 @@ class Family(ABC):
         """The link of this name."""
         return LINKS[name]
 
-    def first_mean(self, link: Link, response: Response) -> Array:
+    def initial_mean(self, link: Link, response: Response) -> Array:
         """A mean for each row that is near its response, and that the link can take."""
         return np.asarray((response.y + response.average) / 2 + (0 if response.y.any() else 0.1))
 
-    def slack(self, link: Link, response: Response) -> list[Slack]:
+    def slack(self, link: Link, response: Response) -> list[Recession]:
         """Where the likelihood has no maximum: a response on a bound that η reaches at infinity."""
         low, high = (ours == its for ours, its in zip(self.bounds, link.bounds, strict=True))
         if self.positive or not (low and np.isfinite(self.bounds[0])):
@@ -188,9 +188,9 @@ class Family(ABC):
         side = -1.0 * (response.y == self.bounds[0])
         if high and response.rest is not None:
             side += response.rest == 0
-        return [Slack([1.0], side)]
+        return [Recession([1.0], side)]
 
-    def require(self, table: Overview) -> None:
+    def require(self, table: ResponseSummary) -> None:
         """Refuse a table that, as a whole, cannot be fitted."""
         return
 
@@ -246,8 +246,12 @@ class Family(ABC):
         """The derivative of each outcome's mean by each predictor, in each row."""
         return np.asarray(link.slope(eta, link.mean(eta)))
 
-    def bend(self, link: Any, eta: Array, along: Array) -> Array:
+    def second_derivative(self, link: Any, eta: Array, along: Array) -> Array:
         """The derivative of `slopes` as the predictors move `along` this, which is shaped as η."""
         if type(self).slopes is not Family.slopes:
-            raise Unsupported(f"The {self.name} family has slopes of its own, and so needs bend.")
+            raise Unsupported(
+                f"The {self.name} family has slopes of its own, and so needs second_derivative."
+            )
         return np.asarray(self.slopes(link, eta) * link.curvature(eta) * along)
+
+    bend = property(lambda self: self.second_derivative)  # ALIAS

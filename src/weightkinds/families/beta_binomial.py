@@ -9,7 +9,7 @@ from scipy.special import digamma, expit, logit, polygamma
 
 from weightkinds.blocks import Array
 from weightkinds.errors import Unsupported
-from weightkinds.families.base import Family, Local, Overview, Parameter
+from weightkinds.families.base import Family, Local, Parameter, ResponseSummary
 from weightkinds.families.binomial import Binomial, log_choices
 from weightkinds.families.links import LINKS, Link, ProbabilityLink
 from weightkinds.families.response import Response
@@ -45,7 +45,7 @@ class BetaBinomial(Family):
     def joint_errors(self) -> bool:
         return bool(self.rho != 0)
 
-    def require(self, table: Overview) -> None:
+    def require(self, table: ResponseSummary) -> None:
         if self.rho is None and table.single_trials:
             raise Unsupported(
                 "Every record is one trial, and single trials cannot show how groups differ.\n"
@@ -83,8 +83,8 @@ class BetaBinomial(Family):
     def pearson(self, link: Any, eta: Array, response: Response) -> Array:
         return np.asarray(Binomial().pearson(link, eta, response) / self._inflation(response))
 
-    def first_mean(self, link: Link, response: Response) -> Array:
-        return Binomial().first_mean(link, response)
+    def initial_mean(self, link: Link, response: Response) -> Array:
+        return Binomial().initial_mean(link, response)
 
     def _inflation(self, response: Response) -> Array:
         return np.asarray(1 + (response.weight - 1) * self.rho)

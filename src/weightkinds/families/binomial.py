@@ -53,7 +53,7 @@ class Binomial(Family):
     def log_density(self, link: Any, eta: Array, response: Response, dispersion: float) -> Array:
         return np.asarray(_kernel(link, eta, response) + log_choices(response))
 
-    def first_mean(self, link: Link, response: Response) -> Array:
+    def initial_mean(self, link: Link, response: Response) -> Array:
         mean = (response.y * response.weight + 0.5) / (response.weight + 1)
         return np.asarray(np.minimum(mean, 1 - 1e-15))
 

@@ -20,7 +20,7 @@ from weightkinds.families.special import STENCIL, STEP, derivatives
 
 
 @dataclass(frozen=True)
-class Joint(Family):
+class JointFamily(Family):
     """Its constants are those of `family`, its free parameters, and any log dispersion."""
 
     family: Family
@@ -115,3 +115,6 @@ def _bounded(parameter: Parameter, position: float) -> float:
     else:
         value = lower + (upper - lower) * expit(position)
     return float(np.clip(value, np.nextafter(lower, upper), np.nextafter(upper, lower)))
+
+
+Joint = JointFamily  # ALIAS

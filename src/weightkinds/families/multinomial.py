@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.families.base import Coefficients, Local, Slack
+from weightkinds.families.base import Coefficients, Local, Recession
 from weightkinds.families.links import Link
 from weightkinds.families.outcomes import OutcomesFamily, rest_of, side_of
 from weightkinds.families.response import Response
@@ -54,7 +54,7 @@ class Multinomial(OutcomesFamily):
     def slopes(self, link: Any, eta: Array) -> Array:
         return _covariance(np.exp(self.log_shares(link, eta)))[:, 1:]
 
-    def bend(self, link: Any, eta: Array, along: Array) -> Array:
+    def second_derivative(self, link: Any, eta: Array, along: Array) -> Array:
         shares, moves = np.exp(self.log_shares(link, eta)), np.vstack([0 * along[0], along])
         moves -= (shares * moves).sum(axis=0)
         return np.asarray(
@@ -64,11 +64,11 @@ class Multinomial(OutcomesFamily):
     def linked(self, link: Link, mean: Array) -> Array:
         return np.asarray(np.log(mean.T[1:] / mean.T[0]))
 
-    def slack(self, link: Link, response: Response) -> list[Slack]:
+    def slack(self, link: Link, response: Response) -> list[Recession]:
         """An outcome that occurred may only gain on one that did not."""
         logits, seen = np.eye(len(self.levels))[:, 1:], response.y.T > 0
         pairs = combinations(range(len(self.levels)), 2)
-        return [Slack(logits[k] - logits[m], side_of(seen[k], seen[m])) for k, m in pairs]
+        return [Recession(logits[k] - logits[m], side_of(seen[k], seen[m])) for k, m in pairs]
 
 
 def _covariance(shares: Array) -> Array:

@@ -69,8 +69,8 @@ class NegativeBinomial(Family):
 
         return tabulated(of_count, np.rint(response.y * response.weight))
 
-    def first_mean(self, link: Link, response: Response) -> Array:
-        return Poisson().first_mean(link, response)
+    def initial_mean(self, link: Link, response: Response) -> Array:
+        return Poisson().initial_mean(link, response)
 
 
 def _log_ratio(above: Array, below: Array, difference: Array) -> Array:

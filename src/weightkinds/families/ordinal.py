@@ -13,7 +13,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.errors import InvalidModel
-from weightkinds.families.base import Coefficients, Local, Slack
+from weightkinds.families.base import Coefficients, Local, Recession
 from weightkinds.families.links import Link, ProbabilityLink
 from weightkinds.families.outcomes import OutcomesFamily, side_of
 from weightkinds.families.response import Response
@@ -85,7 +85,7 @@ class Ordinal(OutcomesFamily):
         cuts = self._cuts @ np.atleast_2d(eta)
         return self._between(link.slope(cuts, link.mean(cuts)))
 
-    def bend(self, link: Any, eta: Array, along: Array) -> Array:
+    def second_derivative(self, link: Any, eta: Array, along: Array) -> Array:
         cuts = self._cuts @ np.atleast_2d(eta)
         densities = link.slope(cuts, link.mean(cuts))
         return self._between(densities * link.curvature(cuts) * (self._cuts @ along))
@@ -98,10 +98,10 @@ class Ordinal(OutcomesFamily):
         cuts = link.of(mean.T[:-1].cumsum(axis=0))
         return np.vstack([-cuts[0], cuts[1:] - cuts[0]])
 
-    def slack(self, link: Link, response: Response) -> list[Slack]:
+    def slack(self, link: Link, response: Response) -> list[Recession]:
         """A cut may only move away from the outcomes that occurred beside it."""
         seen = response.y.T > 0
-        return [Slack(cut, side_of(seen[k], seen[k + 1])) for k, cut in enumerate(self._cuts)]
+        return [Recession(cut, side_of(seen[k], seen[k + 1])) for k, cut in enumerate(self._cuts)]
 
     @property
     def _cuts(self) -> Array:

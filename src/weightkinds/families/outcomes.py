@@ -11,7 +11,7 @@ from scipy.special import xlogy
 from weightkinds.blocks import Array
 from weightkinds.display import listing
 from weightkinds.errors import NotEstimable
-from weightkinds.families.base import Family, Overview
+from weightkinds.families.base import Family, ResponseSummary
 from weightkinds.families.links import Link
 from weightkinds.families.response import Response
 from weightkinds.records import Outcomes, Records
@@ -50,7 +50,7 @@ class OutcomesFamily(Family):
     def concave(self, link: Link) -> bool:
         return True
 
-    def require(self, table: Overview) -> None:
+    def require(self, table: ResponseSummary) -> None:
         if absent := list(compress(self.levels, table.average == 0)):
             raise NotEstimable(
                 f"There is no finite estimate: no trial has the outcome {listing(absent)}.\n"
@@ -80,7 +80,7 @@ class OutcomesFamily(Family):
         gaps = response.y - mean
         return np.asarray(response.weight * np.where(gaps == 0, 0, gaps**2 / mean).sum(axis=1))
 
-    def first_mean(self, link: Link, response: Response) -> Array:
+    def initial_mean(self, link: Link, response: Response) -> Array:
         trials = np.minimum(response.weight, 1e6)[:, None]
         return np.asarray((response.y * trials + 0.5) / (trials + 0.5 * len(self.levels)))
 

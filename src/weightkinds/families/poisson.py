@@ -46,7 +46,7 @@ class Poisson(Family):
     def saturated(self, response: Response, dispersion: float) -> Array:
         return tabulated(at_own_mean, np.rint(response.y * response.weight))
 
-    def first_mean(self, link: Link, response: Response) -> Array:
+    def initial_mean(self, link: Link, response: Response) -> Array:
         events = response.y * response.weight
         prior = min(0.5, events.mean()) or 0.5
         average: Any = response.average or 1

@@ -37,7 +37,7 @@ class PowerFamily(Family):
             information = information - score * (link.curvature(eta) - widening)
         return Local(response.weight * self.kernel(response.y, mean), score, information)
 
-    def first_mean(self, link: Link, response: Response) -> Array:
+    def initial_mean(self, link: Link, response: Response) -> Array:
         y = response.y
         any_mean = link.bounds[0] < 0 and not link.has_pole
         if any_mean or (y > 0).all() or (link.has_pole and (y < 0).all()):

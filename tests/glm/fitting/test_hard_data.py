@@ -11,7 +11,7 @@ from scipy.optimize import linprog
 from tables import table
 
 import weightkinds as wk
-from weightkinds.glm.fitting.newton import summit
+from weightkinds.glm.fitting.newton import local_maximum
 
 GROUPS, TRIALS, VALUES = wk.Binomial("y", trials="n"), wk.Bernoulli("y"), wk.Measurement("y")
 
@@ -393,7 +393,7 @@ def test_a_step_of_any_length_is_cut_down_until_it_gains(link, far):
         name, supports = "one climb", wk.Support(models={("binomial", link)})
 
         def solve(self, problem):
-            return wk.Solution(summit(problem, np.array([0.0, far]))[0].coef)
+            return wk.Solution(local_maximum(problem, np.array([0.0, far]))[0].coef)
 
     frame = pd.DataFrame({"g": ["a", "b"], "k": [40, 3], "n": [100, 10]})
     fit = wk.fit(

@@ -19,8 +19,8 @@ from weightkinds.engines.batches import Batches, add, greatest
 from weightkinds.errors import TooLarge
 from weightkinds.glm.design import centring
 from weightkinds.glm.design.cholesky import Cholesky
-from weightkinds.glm.design.matrix import Design, Extent
-from weightkinds.glm.design.structured import ArrowheadMatrix, Factored
+from weightkinds.glm.design.matrix import DesignBounds, DesignMatrix
+from weightkinds.glm.design.structured import ArrowheadMatrix, SparsePlusLowRank
 from weightkinds.memory import memory_limit
 
 _ALIASED = 1e-12  # What is left of an aliased column, relative to the terms that cancelled.
@@ -68,7 +68,7 @@ class Basis:
         combinations = block_diag(*[self.combinations] * times, np.zeros((more, 0)))
         return Basis(np.add.outer(starts, self.columns).ravel(), combinations)
 
-    def apply(self, design: Design) -> Design:
+    def apply(self, design: DesignMatrix) -> DesignMatrix:
         return centring.replacing(design, self.columns, self.combinations) if self else design
 
     def to_working(self, coef: Array) -> Array:
@@ -98,7 +98,7 @@ class Basis:
         return result
 
     def covariance_to_original(self, covariance: Any) -> Any:
-        if isinstance(covariance, Factored):
+        if isinstance(covariance, SparsePlusLowRank):
             # Only the border is ever replaced, and the sparse rows have nothing there.
             left, right = self.to_original(covariance.left), self.to_original(covariance.right)
             return replace(covariance, left=left, right=right)
@@ -122,7 +122,7 @@ class Basis:
 
 
 # Designs, each with its rows' weights.
-Weighted: TypeAlias = Batches[tuple[Design, Array]]
+Weighted: TypeAlias = Batches[tuple[DesignMatrix, Array]]
 
 
 class Reduction(NamedTuple):
@@ -214,16 +214,16 @@ def _centred(designs: Weighted) -> Basis:
     return Basis(*centring.centring(outline, ranges))
 
 
-def _outline(batch: tuple[Design, Array]) -> tuple[Design, Array]:
+def _outline(batch: tuple[DesignMatrix, Array]) -> tuple[DesignMatrix, Array]:
     return batch[0].take(np.zeros(0, int)), centring.value_ranges(batch[0])
 
 
-def _merge_outlines(outlines: Sequence[tuple[Design, Array]]) -> tuple[Design, Array]:
+def _merge_outlines(outlines: Sequence[tuple[DesignMatrix, Array]]) -> tuple[DesignMatrix, Array]:
     return outlines[0][0], greatest([ranges for _, ranges in outlines])
 
 
 def _to_drop(
-    combinations: Array, left: Array, extent: Extent, sizes: Array, share: float
+    combinations: Array, left: Array, extent: DesignBounds, sizes: Array, share: float
 ) -> tuple[Array, Array]:
     """The last column that has a `share` in each combination, and those combinations.
 
@@ -243,21 +243,21 @@ def _to_drop(
     return np.array(list(dropped.values())), combinations[:, list(dropped)]
 
 
-def _select(columns: Array, batch: tuple[Design, Array]) -> tuple[Design, Array]:
+def _select(columns: Array, batch: tuple[DesignMatrix, Array]) -> tuple[DesignMatrix, Array]:
     design, weight = batch
     return batch if len(columns) == design.columns else (design.select(columns), weight)
 
 
-def _gram(basis: Basis, batch: tuple[Design, Array]) -> Any:
+def _gram(basis: Basis, batch: tuple[DesignMatrix, Array]) -> Any:
     design, weight = batch
-    return [basis.apply(design).gram(weight), design.extent]
+    return [basis.apply(design).gram(weight), design.bounds]
 
 
-def _largest(combinations: Array, batch: tuple[Design, Array]) -> Array:
+def _largest(combinations: Array, batch: tuple[DesignMatrix, Array]) -> Array:
     """The rows; and for each combination, how large it could be and how large it is."""
     design = batch[0]
     found = [
-        (design.rows, design.extent.bound(each), np.abs(design.times(each)).max())
+        (design.rows, design.bounds.bound(each), np.abs(design.times(each)).max())
         for each in combinations.T
     ]
     return np.array(found).T
@@ -272,7 +272,7 @@ def _fragile_columns(gram: Array | ArrowheadMatrix) -> tuple[Array, Array]:
             "The squares of the covariates, times the weights, overflow a float.\n"
             "Hint: use larger units."
         )
-    places = np.flatnonzero(factor.fragile[factor.border])
+    places = np.flatnonzero(factor.ill_conditioned[factor.border])
     columns = factor.border[places]
     residuals = factor.root[:, places] / factor.root[columns, places]
     if len(columns):

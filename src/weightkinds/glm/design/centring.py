@@ -12,19 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array, extremes
-from weightkinds.glm.design.matrix import Design, Part
-from weightkinds.glm.design.structured import picking
+from weightkinds.glm.design.matrix import DesignMatrix, DesignPart
+from weightkinds.glm.design.structured import selection_matrix
 
 _FAR = 10  # The distance from 0, in ranges, from which a covariate is centred.
 
 
-def value_ranges(design: Design) -> Array:
+def value_ranges(design: DesignMatrix) -> Array:
     """Minus the least, and the greatest, of each part's values."""
     ends = [np.zeros(2) if part.values is None else extremes(part.values) for part in design.parts]
     return np.asarray(np.array(ends) * [-1, 1])
 
 
-def centring(design: Design, ranges: Array) -> tuple[Array, Array]:
+def centring(design: DesignMatrix, ranges: Array) -> tuple[Array, Array]:
     """The columns that can be centred, and the combinations that do it."""
     middles, widths = (ranges[:, 1] - ranges[:, 0]) / 2, ranges.sum(axis=1)
     shapes = list(_shapes(design))
@@ -40,7 +40,7 @@ def centring(design: Design, ranges: Array) -> tuple[Array, Array]:
     return np.array([column for column, _, _ in found], int), combinations
 
 
-def _shapes(design: Design) -> Iterator[tuple[int, int, Hashable]]:
+def _shapes(design: DesignMatrix) -> Iterator[tuple[int, int, Hashable]]:
     """Each part's columns, with what tells them apart but for the part's values."""
     coding: Any = sparse.csr_array(design.coding)
     for place, (part, rows) in enumerate(zip(design.parts, design.part_rows, strict=True)):
@@ -52,9 +52,9 @@ def _shapes(design: Design) -> Iterator[tuple[int, int, Hashable]]:
             yield place, column, (id(part.codes), table, pattern)
 
 
-def replacing(design: Design, columns: Array, combinations: Array) -> Design:
+def replacing(design: DesignMatrix, columns: Array, combinations: Array) -> DesignMatrix:
     """The design with these columns replaced by combinations of its columns."""
-    coded, placing = design.coding @ combinations, picking(columns, design.columns)
+    coded, placing = design.coding @ combinations, selection_matrix(columns, design.columns)
     staying = ~np.isin(np.arange(design.columns), columns)
     others = sparse.csr_array(sparse.csr_array(design.coding) * staying)
     kept = [(part, others[rows]) for part, rows in zip(design.parts, design.part_rows, strict=True)]
@@ -65,15 +65,17 @@ def replacing(design: Design, columns: Array, combinations: Array) -> Design:
         centred.append((_part(part.values - origin, part), coding))
         written[places] = False
     copies = [
-        (_part(design.times(combinations[:, place]), Part()), placing[[place]])
+        (_part(design.times(combinations[:, place]), DesignPart()), placing[[place]])
         for place in np.flatnonzero(written)
     ]
     used = [(part, coding) for part, coding in kept if coding.count_nonzero()]
     parts, codings = zip(*copies, *used, *centred, strict=True)
-    return Design(design.rows, parts, sparse.vstack(codings))
+    return DesignMatrix(design.rows, parts, sparse.vstack(codings))
 
 
-def _centred(design: Design, coded: Array) -> Iterator[tuple[Part, slice, float, Array]]:
+def _centred(
+    design: DesignMatrix, coded: Array
+) -> Iterator[tuple[DesignPart, slice, float, Array]]:
     """The factors' parts of which some combinations only take an origin off the values."""
     factors, used = list(zip(design.factors, design.spans, strict=True)), (coded != 0).sum(axis=0)
     for part, rows in factors:
@@ -89,5 +91,5 @@ def _centred(design: Design, coded: Array) -> Iterator[tuple[Part, slice, float,
                 yield part, rows, origin, places[same]
 
 
-def _part(values: Array, like: Part) -> Part:
+def _part(values: Array, like: DesignPart) -> DesignPart:
     return replace(like, values=values, reach=float(np.abs(values).max(initial=0)))

@@ -9,7 +9,13 @@ from scipy.linalg import lapack
 
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
-from weightkinds.glm.design.structured import ArrowheadMatrix, Factored, Matrix, dense, picking
+from weightkinds.glm.design.structured import (
+    ArrowheadMatrix,
+    Matrix,
+    SparsePlusLowRank,
+    selection_matrix,
+    to_dense,
+)
 
 _FRAGILE = 1e7  # The factor by which a column may magnify rounding errors.
 
@@ -26,7 +32,7 @@ class Cholesky:
 
     def __init__(self, gram: Array | ArrowheadMatrix, ridge: float = 0.0) -> None:
         self.root: Array | None = None
-        self.fragile, self.magnification = np.ones(len(gram), bool), np.inf
+        self.ill_conditioned, self.magnification = np.ones(len(gram), bool), np.inf
         self.border, self._levels = np.arange(len(gram)), np.zeros(0, int)
         self._own, self._diagonal = np.zeros(len(gram)), gram.diagonal().copy()
         if not isinstance(gram, ArrowheadMatrix):
@@ -55,11 +61,11 @@ class Cholesky:
                 if failed:
                     return
                 inverse = lapack.dtrtri(factor, overwrite_c=True)[0]
-        self.fragile[:] = False
+        self.ill_conditioned[:] = False
         magnifications = np.einsum("ij,ij->j", inverse, inverse)
-        self.fragile[self.border] = magnifications > _FRAGILE
+        self.ill_conditioned[self.border] = magnifications > _FRAGILE
         self.magnification = magnifications.max(initial=1)
-        self.root = np.empty((len(self.fragile), len(matrix)))
+        self.root = np.empty((len(self.ill_conditioned), len(matrix)))
         self.root[self.border] = inverse * scale[:, None]
 
     def solve(self, vectors: Array, among: Array | float = 1.0) -> Array:
@@ -80,15 +86,15 @@ class Cholesky:
     def square_root(self) -> Array:
         """A square matrix whose product with its transpose is the inverse."""
         assert self.root is not None
-        own = picking(self._levels, len(self.root)).T * np.sqrt(self._own[self._levels])
+        own = selection_matrix(self._levels, len(self.root)).T * np.sqrt(self._own[self._levels])
         return np.hstack([self.root, own.toarray()])
 
     @cached_property
     def inverse(self) -> Any:
         assert self.root is not None
         if len(self._levels):
-            rows = picking(self._levels, len(self.root))
-            return Factored(rows, self._own[self._levels], self.root, self.root / 2)
+            rows = selection_matrix(self._levels, len(self.root))
+            return SparsePlusLowRank(rows, self._own[self._levels], self.root, self.root / 2)
         with serial_blas(self.root.size):
             return self.root @ self.root.T
 
@@ -97,7 +103,7 @@ class Cholesky:
         assert self.root is not None
         with serial_blas(self.root.size):
             if not len(self._levels):
-                return self.inverse @ dense(meat) @ self.inverse
+                return self.inverse @ to_dense(meat) @ self.inverse
             assert not isinstance(meat, np.ndarray)
             meat = meat.factored() if isinstance(meat, ArrowheadMatrix) else meat
             # A meat's narrow part lies in the border, so only its rows reach the levels' block.
@@ -107,7 +113,10 @@ class Cholesky:
             return replace(meat, rows=rows, left=self.root, right=right)
 
     @property
-    def uncancelled(self) -> Any:
+    def rounding_scale(self) -> Any:
         """The sandwich of the Gram matrix's diagonal. A sandwich's rounding error goes by this."""
         identity = sparse.eye_array(len(self._diagonal))
-        return self.sandwich(Factored.of_rows(identity, self._diagonal))
+        return self.sandwich(SparsePlusLowRank.of_rows(identity, self._diagonal))
+
+    fragile = property(lambda self: self.ill_conditioned)  # ALIAS
+    uncancelled = property(lambda self: self.rounding_scale)  # ALIAS

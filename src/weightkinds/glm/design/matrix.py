@@ -17,7 +17,7 @@ from weightkinds.blocks import SUMMED_ROWS, Array, empty, over_blocks, serial_bl
 from weightkinds.caching import cached_property
 from weightkinds.engines.batches import add
 from weightkinds.glm.design import structured
-from weightkinds.glm.design.structured import ArrowheadMatrix, Factored
+from weightkinds.glm.design.structured import ArrowheadMatrix, SparsePlusLowRank
 
 Result = TypeVar("Result")
 
@@ -25,7 +25,7 @@ _SMALL_CODING = 256
 
 
 @dataclass(frozen=True)
-class Part:
+class DesignPart:
     """Columns of Z: `values` times something that depends on each row's cell.
 
     With a `table`, that is one column, `table[codes]`. With only `codes`, it is an indicator for
@@ -53,7 +53,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Extent:
+class DesignBounds:
     """How far a design's entries lie from 0, part by part. It holds no rows."""
 
     coding: Any
@@ -71,10 +71,10 @@ class Extent:
         return float(self.largest @ np.concatenate([dense, [sizes[s].max() for s in self.spans]]))
 
 
-class Design:
+class DesignMatrix:
     """`parts` has the dense ones first, and `coding` has a row for each column of Z."""
 
-    def __init__(self, rows: int, parts: Sequence[Part], coding: Any) -> None:
+    def __init__(self, rows: int, parts: Sequence[DesignPart], coding: Any) -> None:
         self.rows, self.parts = rows, parts
         small = coding.shape[0] <= _SMALL_CODING
         self.coding = as_array(coding) if small else sparse.csr_array(coding)
@@ -87,7 +87,7 @@ class Design:
         self.sections = [slice(0, len(self.dense)), *self.spans]
         self.pairs = list(combinations_with_replacement(range(len(self.sections)), 2))
 
-    def take(self, rows: Array) -> "Design":
+    def take(self, rows: Array) -> "DesignMatrix":
         # Parts that share their codes go on sharing them.
         arrays = {
             id(a): a for part in self.parts for a in (part.values, part.codes) if a is not None
@@ -97,10 +97,10 @@ class Design:
             replace(part, values=taken.get(id(part.values)), codes=taken.get(id(part.codes)))
             for part in self.parts
         ]
-        return Design(len(rows), parts, self.coding)
+        return DesignMatrix(len(rows), parts, self.coding)
 
-    def select(self, columns: Array) -> "Design":
-        return Design(self.rows, self.parts, self.coding[:, columns])
+    def select(self, columns: Array) -> "DesignMatrix":
+        return DesignMatrix(self.rows, self.parts, self.coding[:, columns])
 
     @property
     def part_rows(self) -> list[slice]:
@@ -108,31 +108,33 @@ class Design:
         return [*(slice(k, k + 1) for k in range(len(self.dense))), *self.spans]
 
     @cached_property
-    def extent(self) -> Extent:
-        return Extent(self.coding, self.spans, np.array([part.reach for part in self.parts]))
+    def bounds(self) -> DesignBounds:
+        return DesignBounds(self.coding, self.spans, np.array([part.reach for part in self.parts]))
 
-    def over_blocks(self, work: Callable[["Block"], Result], width: int = 1) -> Iterator[Result]:
+    def over_blocks(
+        self, work: Callable[["DesignBlock"], Result], width: int = 1
+    ) -> Iterator[Result]:
         """`work` keeps about `width` numbers for each row."""
         cached = min(SUMMED_ROWS, max((1 << 19) // max(len(self.dense), width), 1 << 11))
         # A block must outweigh the tables of cells that it fills.
         sizes = [section.stop - section.start for section in self.sections]
         size = max(cached, (sum(sizes) ** 2 - sum(part.size**2 for part in self.factors)) // 4)
         with serial_blas(self.rows * self.columns):
-            yield from over_blocks(lambda rows: work(Block(self, rows)), self.rows, size)
+            yield from over_blocks(lambda rows: work(DesignBlock(self, rows)), self.rows, size)
 
     def times(self, coef: Array) -> Array:
         """X coef."""
         coded = self.coding @ coef
         return np.concatenate(list(self.over_blocks(lambda block: block.times(coded))))
 
-    def sweep(
+    def accumulate(
         self,
-        local: Callable[["Block"], tuple[Any, Sequence[Array], Sequence[Array]]],
+        local: Callable[["DesignBlock"], tuple[Any, Sequence[Array], Sequence[Array]]],
         width: int = 1,
     ) -> tuple[Any, list[Array], list[Any]]:
         """Σ k, X'u for each u and X'WX for each W, in one pass. `local` gives those of a block."""
 
-        def work(block: Block) -> list[Any]:
+        def work(block: DesignBlock) -> list[Any]:
             total, vectors, weights = local(block)
             dots = [block.dot(u) for u in vectors]
             return [total, dots, [list(block.gram(each, each is weights[-1])) for each in weights]]
@@ -148,15 +150,15 @@ class Design:
 
     def gram(self, weight: Array) -> Any:
         """X'WX: an array, or `ArrowheadMatrix` if a factor has many levels."""
-        return self.sweep(lambda block: (0.0, [], [weight[block.rows]]))[2][0]
+        return self.accumulate(lambda block: (0.0, [], [weight[block.rows]]))[2][0]
 
     def dot(self, u: Array) -> Array:
         """X'u."""
-        return self.sweep(lambda block: (0.0, [u[block.rows]], []))[1][0]
+        return self.accumulate(lambda block: (0.0, [u[block.rows]], []))[1][0]
 
-    def quadratic(self, matrix: Array | Factored) -> Array:
+    def quadratic_forms(self, matrix: Array | SparsePlusLowRank) -> Array:
         """x'Mx for each row x."""
-        if isinstance(matrix, Factored):
+        if isinstance(matrix, SparsePlusLowRank):
             coding: Any = sparse.csr_array(self.coding)
             rows = [coding[section] for section in self.sections]
             pieces = [
@@ -173,7 +175,7 @@ class Design:
             pieces = [block.diagonal() if own else block for block, own in blocks]
         return np.concatenate(list(self.over_blocks(lambda block: block.quadratic(pieces))))
 
-    def totals(self, sums: Any) -> Any:
+    def group_sums(self, sums: Any) -> Any:
         """S X as a sparse matrix, for a sparse S that adds up rows."""
         sums, column = sparse.coo_array(sums), np.empty(self.rows)
         pieces = []
@@ -214,7 +216,7 @@ class Design:
         return (section, cells, columns) if many else None
 
     @property
-    def many_levelled(self) -> Part | None:
+    def many_levelled(self) -> DesignPart | None:
         """The factor that is eliminated."""
         return None if self.eliminated is None else self.factors[self.eliminated[0] - 1]
 
@@ -242,11 +244,16 @@ class Design:
             levels, border, own[cells], coding @ (coding @ whole).T, coding @ cross[:, cells]
         )
 
+    sweep = accumulate  # ALIAS
+    quadratic = quadratic_forms  # ALIAS
+    totals = group_sums  # ALIAS
+    extent = property(lambda self: self.bounds)  # ALIAS
 
-class Block:
+
+class DesignBlock:
     """Some rows of Z, small enough to stay in the processor's cache."""
 
-    def __init__(self, design: Design, rows: slice) -> None:
+    def __init__(self, design: DesignMatrix, rows: slice) -> None:
         self.rows, self._design = rows, design
         shape = len(design.dense), rows.stop - rows.start
         self._dense = empty(shape[0] * shape[1], float).reshape(shape)
@@ -317,7 +324,7 @@ class Block:
 
 @dataclass(frozen=True)
 class _Factor:
-    part: Part
+    part: DesignPart
     span: slice
     codes: Array
     rows: slice
@@ -336,3 +343,8 @@ class _Factor:
 
 def as_array(matrix: Any) -> Array:
     return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
+
+
+Design = DesignMatrix  # ALIAS
+Block = DesignBlock  # ALIAS
+Part = DesignPart  # ALIAS

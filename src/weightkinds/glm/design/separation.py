@@ -16,7 +16,7 @@ from scipy import sparse
 from weightkinds.blocks import Array
 from weightkinds.engines.batches import Batches, add
 from weightkinds.glm.design.cholesky import Cholesky
-from weightkinds.glm.design.stack import Stack, bounds
+from weightkinds.glm.design.stack import StackedDesign, bounds
 
 _TIED = 1e-11
 _MOVED = 1e-8
@@ -24,13 +24,13 @@ _MOST_FOR_A_PROGRAMME = 1000  # With more columns, the commonest cause is looked
 
 
 @dataclass(frozen=True)
-class Sides:
+class SignConstraints:
     """Combinations of each row's predictors, as rows of a matrix, and the side of each in each row.
 
     A side is +1 or −1 if the combination may run that way, 0 if it must stay, and NaN if free.
     """
 
-    stack: Stack
+    stack: StackedDesign
     combinations: Array
     sides: Array
 
@@ -70,7 +70,7 @@ class _Constraints:
         return float(np.where(self.equal, np.abs(moved), moved).max(initial=0))
 
 
-def separating_directions(batches: Batches[Sides], constants: int) -> list[Array]:
+def separating_directions(batches: Batches[SignConstraints], constants: int) -> list[Array]:
     """The directions that together fit every row perfectly that can be. Most data have none."""
     squares, rows, extent = batches.fold(_sizes, add)
     scale = np.sqrt(squares / rows)
@@ -99,7 +99,7 @@ def separating_directions(batches: Batches[Sides], constants: int) -> list[Array
     return directions
 
 
-def _one_sided_levels(batches: Batches[Sides]) -> Array | None:
+def _one_sided_levels(batches: Batches[SignConstraints]) -> Array | None:
     """The direction that moves each level of an eliminated factor whose rows all have one side."""
     sums = batches.fold(_by_level, add)
     if sums is None or not (moves := np.fix(sums[0] / sums[1])).any():
@@ -111,34 +111,34 @@ def _one_sided_levels(batches: Batches[Sides]) -> Array | None:
     return None if len(broken.excess) else direction
 
 
-def _by_level(batch: Sides) -> list[Array] | None:
+def _by_level(batch: SignConstraints) -> list[Array] | None:
     """The sum of the sides of each level's rows, and their number."""
-    if batch.stack.height > 1 or (factor := batch.stack.design.many_levelled) is None:
+    if batch.stack.dimension > 1 or (factor := batch.stack.design.many_levelled) is None:
         return None
     assert factor.codes is not None
     return [np.bincount(factor.codes, each, factor.size) for each in (batch.sides[0], None)]
 
 
-def _regression(moves: Array, batch: Sides) -> list[Any]:
+def _regression(moves: Array, batch: SignConstraints) -> list[Any]:
     design = batch.stack.design
     assert design.many_levelled is not None
     return [design.gram(np.ones(design.rows)), design.dot(moves[design.many_levelled.codes])]
 
 
-def _sizes(batch: Sides) -> list[Any]:
+def _sizes(batch: SignConstraints) -> list[Any]:
     stack, rows = batch.stack, batch.stack.design.rows
     squares = stack.design.gram(np.ones(rows)).diagonal()
     of_all = np.append(np.tile(squares, stack.count), np.full(stack.constants, rows))
-    return [of_all, rows, stack.design.extent]
+    return [of_all, rows, stack.design.bounds]
 
 
-def _gain(directions: Sequence[Array], batch: Sides) -> Array:
+def _gain(directions: Sequence[Array], batch: SignConstraints) -> Array:
     """The gradient of how far the rows that are not yet fitted perfectly move to their sides."""
     wanted = np.nan_to_num(batch.sides) * ~batch.perfect(directions)
     return batch.stack.dot(batch.combinations.T @ wanted)
 
 
-def _broken(direction: Array | None, tolerated: float, batch: Sides) -> _Constraints:
+def _broken(direction: Array | None, tolerated: float, batch: SignConstraints) -> _Constraints:
     """The most telling constraints among those that the direction breaks, or among all."""
     sides, stack = batch.sides, batch.stack
     if direction is None:
@@ -152,7 +152,7 @@ def _broken(direction: Array | None, tolerated: float, batch: Sides) -> _Constra
     side = sides[which, rows]
     signed = batch.combinations[which].T * np.where(side == 0, 1.0, -side)
     taken = replace(stack, design=stack.design.take(rows))
-    matrix = sparse.csr_array(taken.totals(signed, places, len(kept), places))
+    matrix = sparse.csr_array(taken.group_sums(signed, places, len(kept), places))
     return _Constraints(matrix, side == 0, excess[which, rows])
 
 

@@ -14,21 +14,27 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array
-from weightkinds.glm.design.matrix import Block, Design, Extent
-from weightkinds.glm.design.structured import ArrowheadMatrix, Factored, dense, leading, picking
+from weightkinds.glm.design.matrix import DesignBlock, DesignBounds, DesignMatrix
+from weightkinds.glm.design.structured import (
+    ArrowheadMatrix,
+    SparsePlusLowRank,
+    leading_block,
+    selection_matrix,
+    to_dense,
+)
 
 
 @dataclass(frozen=True)
-class Stack:
+class StackedDesign:
     """Unless it may be `bordered`, its Gram matrices are always arrays."""
 
-    design: Design
+    design: DesignMatrix
     count: int = 1
     constants: int = 0
     bordered: bool = False
 
     @property
-    def height(self) -> int:
+    def dimension(self) -> int:
         return self.count + self.constants
 
     @property
@@ -40,16 +46,16 @@ class Stack:
         """Each row's predictors and constants."""
         return np.hstack(list(self.design.over_blocks(self.predictors(coef))))
 
-    def predictors(self, coef: Array) -> Callable[[Block], Array]:
+    def predictors(self, coef: Array) -> Callable[[DesignBlock], Array]:
         """The function that gives `times` for one block."""
         with np.errstate(all="ignore"):
             coded = [self.design.coding @ coef[self._span(k)] for k in range(self.count)]
         shared = coef[self.size - self.constants :, None]
 
-        def of_block(block: Block) -> Array:
-            if self.height == 1:
+        def of_block(block: DesignBlock) -> Array:
+            if self.dimension == 1:
                 return block.times(coded[0])[None]
-            result = np.empty((self.height, block.rows.stop - block.rows.start))
+            result = np.empty((self.dimension, block.rows.stop - block.rows.start))
             for k, each in enumerate(coded):
                 result[k] = block.times(each)
             result[self.count :] = shared
@@ -57,8 +63,8 @@ class Stack:
 
         return of_block
 
-    def sweep(
-        self, local: Callable[[Block], tuple[float, Array | None, Array | None]]
+    def accumulate(
+        self, local: Callable[[DesignBlock], tuple[float, Array | None, Array | None]]
     ) -> tuple[float, Any, Any]:
         """Σ k, Σ Z'u and Σ Z'WZ in one pass, where Z turns coefficients into a row's predictors.
 
@@ -66,9 +72,9 @@ class Stack:
         """
         count = self.count
         pairs = list(combinations_with_replacement(range(count), 2))
-        crossed = [(k, c) for k in range(count) for c in range(count, self.height)]
+        crossed = [(k, c) for k in range(count) for c in range(count, self.dimension)]
 
-        def pieces(block: Block) -> tuple[Any, Sequence[Array], Sequence[Array]]:
+        def pieces(block: DesignBlock) -> tuple[Any, Sequence[Array], Sequence[Array]]:
             total, u, weight = local(block)
             of_constants = [
                 None if u is None else u[count:].sum(axis=-1),
@@ -80,10 +86,10 @@ class Stack:
             vectors += [weight[pair] for pair in crossed]
             return [total, *of_constants], vectors, [weight[pair] for pair in pairs]
 
-        (total, last, corner), dots, grams = self.design.sweep(pieces, self.height**2)
+        (total, last, corner), dots, grams = self.design.accumulate(pieces, self.dimension**2)
         vector = None if last is None else np.concatenate([*dots[:count], last])
-        grams = grams if self.bordered else [dense(gram) for gram in grams]
-        if corner is None or self.height == 1:
+        grams = grams if self.bordered else [to_dense(gram) for gram in grams]
+        if corner is None or self.dimension == 1:
             return total, vector, grams[0] if grams else None
         edges = [dot[:, None] for dot in dots[len(dots) - len(crossed) :]]
         if isinstance(grams[0], ArrowheadMatrix):
@@ -97,39 +103,41 @@ class Stack:
 
     def dot(self, u: Array) -> Array:
         """Σ Z'u."""
-        return np.asarray(self.sweep(lambda block: (0.0, u[:, block.rows], None))[1])
+        return np.asarray(self.accumulate(lambda block: (0.0, u[:, block.rows], None))[1])
 
     def gram(self, weight: Array) -> Any:
         """Σ Z'WZ."""
-        return self.sweep(lambda block: (0.0, None, weight[..., block.rows]))[2]
+        return self.accumulate(lambda block: (0.0, None, weight[..., block.rows]))[2]
 
-    def quadratic(self, matrix: Array | Factored) -> Array:
+    def quadratic_forms(self, matrix: Array | SparsePlusLowRank) -> Array:
         """Each row's Z M Z': the covariance of its predictors, if M is that of the coefficients."""
-        result = np.empty((self.height, self.height, self.design.rows))
-        for k, m in combinations_with_replacement(range(self.height), 2):
+        result = np.empty((self.dimension, self.dimension, self.design.rows))
+        for k, m in combinations_with_replacement(range(self.dimension), 2):
             piece = self._piece(matrix, k, m)
             if m < self.count:
-                values = self.design.quadratic(piece if k == m else (piece + piece.T) / 2)
+                values = self.design.quadratic_forms(piece if k == m else (piece + piece.T) / 2)
             else:
                 values = self.design.times(piece[:, 0]) if k < self.count else piece[0, 0]
             result[k, m] = result[m, k] = values
         return result
 
-    def totals(self, u: Array, units: Array, size: int, rows: Array) -> Any:
+    def group_sums(self, u: Array, units: Array, size: int, rows: Array) -> Any:
         """A sparse matrix with Σ Z'u for each of `size` units. Each u has a unit and a row."""
         shape = (size, self.design.rows)
         sums = [sparse.coo_array((each, (units, rows)), shape) for each in u[: self.count]]
-        pieces = [self.design.totals(each) for each in sums]
+        pieces = [self.design.group_sums(each) for each in sums]
         pieces += [np.bincount(units, each, size)[:, None] for each in u[self.count :]]
-        return pieces[0] if self.height == 1 else sparse.hstack(pieces, format="csr")
+        return pieces[0] if self.dimension == 1 else sparse.hstack(pieces, format="csr")
 
-    def _piece(self, matrix: Array | Factored, k: int, m: int) -> Any:
-        if not isinstance(matrix, Factored):
+    def _piece(self, matrix: Array | SparsePlusLowRank, k: int, m: int) -> Any:
+        if not isinstance(matrix, SparsePlusLowRank):
             return matrix[self._span(k), self._span(m)]
         if m == 0:
-            return leading(matrix, self.design.columns)
+            return leading_block(matrix, self.design.columns)
         places = np.arange(self.size)
-        return matrix.between(*(picking(places[self._span(each)], self.size) for each in (k, m)))
+        return matrix.between(
+            *(selection_matrix(places[self._span(each)], self.size) for each in (k, m))
+        )
 
     def _span(self, k: int) -> slice:
         columns = self.design.columns
@@ -138,9 +146,17 @@ class Stack:
         place = self.count * columns + k - self.count
         return slice(place, place + 1)
 
+    sweep = accumulate  # ALIAS
+    quadratic = quadratic_forms  # ALIAS
+    totals = group_sums  # ALIAS
+    height = property(lambda self: self.dimension)  # ALIAS
 
-def bounds(extent: Extent, coef: Array, constants: int) -> tuple[float, float]:
+
+def bounds(extent: DesignBounds, coef: Array, constants: int) -> tuple[float, float]:
     """The most that any predictor could be at these coefficients, and that any constant is."""
     size = len(coef) - constants
     by_predictor = coef[:size].reshape(-1, extent.coding.shape[1])
     return max(map(extent.bound, by_predictor)), float(np.abs(coef[size:]).max(initial=0))
+
+
+Stack = StackedDesign  # ALIAS

@@ -59,15 +59,15 @@ class ArrowheadMatrix:
             cross=np.vstack([self.cross, edges[self.levels].T]),
         )
 
-    def factored(self) -> "Factored":
+    def factored(self) -> "SparsePlusLowRank":
         left, right = np.zeros((2, len(self), len(self.border)))
         left[self.border, np.arange(len(self.border))] = 1
         right[self.border], right[self.levels] = self.corner / 2, self.cross.T
-        return Factored(picking(self.levels, len(self)), self.own, left, right)
+        return SparsePlusLowRank(selection_matrix(self.levels, len(self)), self.own, left, right)
 
 
 @dataclass(frozen=True)
-class Factored:
+class SparsePlusLowRank:
     """S′ diag(factors) S + L R′ + R L′, for a sparse S and a narrow L and R."""
 
     __array_ufunc__ = None
@@ -90,9 +90,9 @@ class Factored:
 
     def __rsub__(self, other: "Matrix") -> "Matrix":
         if isinstance(other, np.ndarray):
-            return np.asarray(other - dense(self))
+            return np.asarray(other - to_dense(self))
         other = other.factored() if isinstance(other, ArrowheadMatrix) else other
-        return Factored(
+        return SparsePlusLowRank(
             sparse.vstack([other.rows, self.rows], format="csr"),
             np.append(other.factors, -self.factors),
             np.hstack([other.left, self.left]),
@@ -121,26 +121,26 @@ class Factored:
         return replace(self, rows=rows, left=matrix @ self.left, right=matrix @ self.right)
 
 
-Matrix: TypeAlias = Array | ArrowheadMatrix | Factored
+Matrix: TypeAlias = Array | ArrowheadMatrix | SparsePlusLowRank
 
 
-def picking(columns: Array, size: int) -> Any:
+def selection_matrix(columns: Array, size: int) -> Any:
     """The sparse matrix whose rows pick these columns."""
     entries = (np.ones(len(columns)), (np.arange(len(columns)), columns))
     return sparse.csr_array(entries, (len(columns), size))
 
 
-def dense(matrix: Matrix) -> Array:
+def to_dense(matrix: Matrix) -> Array:
     if isinstance(matrix, np.ndarray):
         return matrix
     require_dense(len(matrix))
-    identity = picking(np.arange(len(matrix)), len(matrix))
+    identity = selection_matrix(np.arange(len(matrix)), len(matrix))
     return (matrix.factored() if isinstance(matrix, ArrowheadMatrix) else matrix).between(
         identity, identity
     )
 
 
-def between(matrix: Matrix, directions: Array) -> Array:
+def quadratic_form(matrix: Matrix, directions: Array) -> Array:
     """V M V′, for a few rows V."""
     matrix = matrix.factored() if isinstance(matrix, ArrowheadMatrix) else matrix
     return np.asarray(directions @ matrix @ directions.T)
@@ -153,13 +153,15 @@ def plus_diagonal(gram: Array | ArrowheadMatrix, values: Array) -> Array | Arrow
     return replace(gram, own=gram.own + values[gram.levels], corner=corner)
 
 
-def leading(matrix: Matrix, size: int) -> Any:
+def leading_block(matrix: Matrix, size: int) -> Any:
     """The first so many rows and columns of a covariance."""
-    if isinstance(matrix, Factored):
+    if isinstance(matrix, SparsePlusLowRank):
         return (
-            matrix if size == len(matrix) else matrix.mapped(picking(np.arange(size), len(matrix)))
+            matrix
+            if size == len(matrix)
+            else matrix.mapped(selection_matrix(np.arange(size), len(matrix)))
         )
-    return dense(matrix)[:size, :size]
+    return to_dense(matrix)[:size, :size]
 
 
 def require_dense(size: int) -> None:
@@ -169,3 +171,10 @@ def require_dense(size: int) -> None:
             f"{MOST_DENSE:,}.\nHint: each coefficient and its error, predictions and effects need "
             "none, where the model has one linear predictor and one factor of very many levels."
         )
+
+
+Factored = SparsePlusLowRank  # ALIAS
+dense = to_dense  # ALIAS
+picking = selection_matrix  # ALIAS
+between = quadratic_form  # ALIAS
+leading = leading_block  # ALIAS

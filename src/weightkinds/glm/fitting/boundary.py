@@ -19,29 +19,31 @@ from weightkinds.errors import NotEstimable
 from weightkinds.families import Local, Response
 from weightkinds.families.binomial import Binomial
 from weightkinds.glm.fitting.existence import evidence
-from weightkinds.glm.fitting.newton import climb, summit
+from weightkinds.glm.fitting.newton import local_maximum, newton_steps
 from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.likelihood import Likelihood
 from weightkinds.glm.model.model import Model
-from weightkinds.glm.model.preparing import Prepared
-from weightkinds.glm.model.rows import Rows, cite
+from weightkinds.glm.model.preparing import ModelData
+from weightkinds.glm.model.rows import ModelRows, report_rows
 
 _SLIVERS = (1e-2, 1e-4, 1e-6, 1e-8)
 _STEPS_INWARD = 20
 _ALMOST = 1e-4
 
 
-def has_edge(model: Model) -> bool:
+def has_boundary(model: Model) -> bool:
     return model.family.discrete and model.link.bounds[1] > model.family.bounds[1]
 
 
-def approach(likelihood: Likelihood) -> tuple[Array | None, float | None]:
+def follow_barrier_path(likelihood: Likelihood) -> tuple[Array | None, float | None]:
     """Coefficients near the maximum; and, if that is on the edge, how far they are from it."""
     model, batches = likelihood.model, likelihood.batches
     coef, before = None, np.inf
     for sliver in _SLIVERS:
         held_off = _holding_off(likelihood, sliver)
-        top = summit(held_off, _possible(held_off) if coef is None else coef, observed=True)[0]
+        top = local_maximum(held_off, _possible(held_off) if coef is None else coef, observed=True)[
+            0
+        ]
         if top is None:
             return coef, None
         coef = top.coef
@@ -53,10 +55,10 @@ def approach(likelihood: Likelihood) -> tuple[Array | None, float | None]:
     return coef, before
 
 
-def start_inside(prepared: Prepared) -> Array | None:
+def interior_start(prepared: ModelData) -> Array | None:
     """Coefficients near the maximum, unless that is on the edge."""
     model = prepared.likelihood.model
-    coef, gap = approach(prepared.likelihood)
+    coef, gap = follow_barrier_path(prepared.likelihood)
     if coef is None:
         nearest = _possible(_holding_off(prepared.likelihood, _SLIVERS[0]))
         fault = (
@@ -68,7 +70,7 @@ def start_inside(prepared: Prepared) -> Array | None:
     return coef
 
 
-def blame_edge(prepared: Prepared, coef: Array) -> None:
+def refuse_near_boundary(prepared: ModelData, coef: Array) -> None:
     """Refuse a fit that failed, if heavier rows force some row almost onto the edge."""
     near = _Near(prepared.likelihood.model, coef, _ALMOST)
     _refuse_any(prepared, near, _greatest_where(f"is within {_ALMOST:g} of"))
@@ -90,16 +92,16 @@ class _Near:
 
     def marks(self, batch: Batch) -> Array:
         """The patterns that are near 0, and those near 1."""
-        gaps = _gaps(self.model, self.model.change.to_working(self.coef), batch)
+        gaps = _gaps(self.model, self.model.coef_basis.to_working(self.coef), batch)
         return (_pressing(gaps, batch.response) if self.pressing else gaps) <= self.within
 
-    def rows(self, batch: Batch) -> tuple[Rows, Array]:
+    def rows(self, batch: Batch) -> tuple[ModelRows, Array]:
         return batch.rows, batch.rows.spread(np.asarray(self.marks(batch).any(axis=0)))
 
 
-def _refuse_any(prepared: Prepared, near: _Near, fault: str) -> None:
+def _refuse_any(prepared: ModelData, near: _Near, fault: str) -> None:
     """Raise if any row is near an edge. The `fault` has the fields {rows} and {edge}."""
-    if (report := cite(prepared.batches, near.rows)) is None:
+    if (report := report_rows(prepared.batches, near.rows)) is None:
         return
     reached = prepared.batches.map(near.marks).fold(partial(np.any, axis=1), greatest)
     rows, edge = counted(report.violations[0].count, "row"), " or ".join(compress("01", reached))
@@ -128,12 +130,12 @@ def _possible(likelihood: Likelihood) -> Array:
 
     The overall mean serves, unless an offset or the lack of an intercept stands in its way.
     """
-    coef = likelihood.level()
+    coef = likelihood.null_start()
     for margin in _SLIVERS:
         if not likelihood.evaluate(coef).singular:
             break
-        inward = likelihood.under(_Inward(margin))
-        for point, arrived in islice(climb(inward, coef), _STEPS_INWARD):
+        inward = likelihood.with_family(_Inward(margin))
+        for point, arrived in islice(newton_steps(inward, coef), _STEPS_INWARD):
             coef = point.coef
             if arrived:
                 break
@@ -142,7 +144,7 @@ def _possible(likelihood: Likelihood) -> Array:
 
 def _holding_off(likelihood: Likelihood, sliver: float) -> Likelihood:
     batches = likelihood.batches.map(partial(_held_off, sliver))
-    return Likelihood(likelihood.model, batches, likelihood.sampled)
+    return Likelihood(likelihood.model, batches, likelihood.sample_patterns)
 
 
 def _held_off(sliver: float, patterns: Patterns) -> Patterns:
@@ -167,3 +169,9 @@ def _pressing(gaps: Array, response: Response) -> Array:
 
 def _pressing_gaps(model: Model, working: Array, patterns: Patterns) -> Array:
     return _pressing(_gaps(model, working, patterns), patterns.response)
+
+
+has_edge = has_boundary  # ALIAS
+approach = follow_barrier_path  # ALIAS
+start_inside = interior_start  # ALIAS
+blame_edge = refuse_near_boundary  # ALIAS

@@ -9,25 +9,27 @@ from weightkinds.blocks import Array
 from weightkinds.display import counted, listing
 from weightkinds.engines.batches import add
 from weightkinds.errors import NotEstimable
-from weightkinds.glm.design.separation import Sides, separating_directions
+from weightkinds.glm.design.separation import SignConstraints, separating_directions
 from weightkinds.glm.model.batch import Batch
 from weightkinds.glm.model.model import Model
-from weightkinds.glm.model.preparing import Prepared
-from weightkinds.glm.model.rows import Rows, cite
+from weightkinds.glm.model.preparing import ModelData
+from weightkinds.glm.model.rows import ModelRows, report_rows
 from weightkinds.validation import Report
 
 _ROWS_SHOWN = 5
 
 
-def separation(prepared: Prepared) -> NotEstimable | None:
+def separation_error(prepared: ModelData) -> NotEstimable | None:
     """The error for coefficients that run to infinity, if any do."""
     model, batches = prepared.likelihood.model, prepared.batches
     directions = _directions(prepared)
-    report = cite(batches, partial(_perfect, model, directions)) if directions else None
+    report = report_rows(batches, partial(_perfect, model, directions)) if directions else None
     if report is None:
         return None
-    sizes = np.append(np.sqrt(batches.fold(Batch.squares, add)), np.sqrt(prepared.census.n_rows))
-    moves = np.abs(model.change.to_original(np.transpose(directions)))
+    sizes = np.append(
+        np.sqrt(batches.fold(Batch.squares, add)), np.sqrt(prepared.data_summary.n_rows)
+    )
+    moves = np.abs(model.coef_basis.to_original(np.transpose(directions)))
     moves *= sizes[model.coefficients.columns, None]
     moving = (moves > 1e-9 * moves.max(axis=0)).any(axis=1)
     terms = [name for name, moves in zip(model.coefficients.names, moving, strict=True) if moves]
@@ -44,7 +46,7 @@ def separation(prepared: Prepared) -> NotEstimable | None:
     )
 
 
-def perfectly_fitted(prepared: Prepared) -> Callable[[Batch], tuple[Rows, Array]] | None:
+def perfectly_fitted(prepared: ModelData) -> Callable[[Batch], tuple[ModelRows, Array]] | None:
     """What marks the separated rows of a batch, if there are any."""
     directions = _directions(prepared)
     return partial(_perfect, prepared.likelihood.model, directions) if directions else None
@@ -58,7 +60,7 @@ def evidence(report: Report) -> str:
     return "".join(f"  row {row}: {text}\n" for row, text in shown) + more
 
 
-def _directions(prepared: Prepared) -> list[Array]:
+def _directions(prepared: ModelData) -> list[Array]:
     model, batches = prepared.likelihood.model, prepared.batches
     if not batches.fold(partial(_has_slack, model), any):
         return []
@@ -70,11 +72,16 @@ def _has_slack(model: Model, batch: Batch) -> bool:
     return any(np.nan_to_num(each.side).any() for each in slack)
 
 
-def _sides(model: Model, batch: Batch) -> Sides:
+def _sides(model: Model, batch: Batch) -> SignConstraints:
     combinations, sides = zip(*model.family.slack(model.link, batch.response), strict=True)
-    return Sides(model.stack(batch.working), np.array(combinations, float), np.array(sides))
+    return SignConstraints(
+        model.stack(batch.working), np.array(combinations, float), np.array(sides)
+    )
 
 
-def _perfect(model: Model, directions: Sequence[Array], batch: Batch) -> tuple[Rows, Array]:
+def _perfect(model: Model, directions: Sequence[Array], batch: Batch) -> tuple[ModelRows, Array]:
     perfect = np.asarray(_sides(model, batch).perfect(directions).any(axis=0))
     return batch.rows, batch.rows.spread(perfect)
+
+
+separation = separation_error  # ALIAS

@@ -12,8 +12,8 @@ from weightkinds.display import figure, listing
 from weightkinds.engines.batches import add
 from weightkinds.errors import NotEstimable
 from weightkinds.families import Family
-from weightkinds.families.joint import Joint
-from weightkinds.glm.fitting.newton import ascent, climb
+from weightkinds.families.joint import JointFamily
+from weightkinds.glm.fitting.newton import maximise, newton_steps
 from weightkinds.glm.model.batch import Patterns
 from weightkinds.glm.model.evaluation import Evaluation
 from weightkinds.glm.model.likelihood import Likelihood
@@ -28,30 +28,32 @@ _CLEARLY_HIGHER = 10.0  # In log-likelihood.
 
 
 @dataclass(frozen=True)
-class Tuned:
+class JointMaximum:
     """A top of the joint likelihood; or, unless it `arrived`, where a climb left off."""
 
-    joint: Joint
+    joint: JointFamily
     point: Evaluation
     arrived: bool
 
     @property
     def family(self) -> Family:
-        return self.joint.member(self.top[len(self.coef) :])[0]
+        return self.joint.member(self.joint_coef[len(self.coef) :])[0]
 
     @property
-    def top(self) -> Array:
+    def joint_coef(self) -> Array:
         """The coefficients and the added constants. The last step is too short to need a check."""
         return np.asarray(self.point.coef + self.arrived * self.point.step)
 
     @property
     def coef(self) -> Array:
-        return self.top[: len(self.top) - self.joint.added]
+        return self.joint_coef[: len(self.joint_coef) - self.joint.added]
+
+    top = property(lambda self: self.joint_coef)  # ALIAS
 
 
-def tune(
+def estimate_parameters(
     likelihood: Likelihood, family: Family, start: Array | None, if_slow: Callable[[], None]
-) -> Tuned:
+) -> JointMaximum:
     """The family's free parameters, and the coefficients that go with them."""
     best = None
     if start is None and likelihood.sample is not None:
@@ -72,7 +74,7 @@ def _hint(family: Family) -> str:
     return f"Hint: give a value, as in family={given}, or choose another family."
 
 
-def _from_sample(likelihood: Likelihood, sample: Likelihood, family: Family) -> Tuned | None:
+def _from_sample(likelihood: Likelihood, sample: Likelihood, family: Family) -> JointMaximum | None:
     """Where a sample has its top, that of all the rows is near."""
     try:
         rough = _best(sample, family, None)
@@ -92,15 +94,17 @@ def _from_sample(likelihood: Likelihood, sample: Likelihood, family: Family) -> 
     return found if found and found.arrived else None
 
 
-def _from_limit(likelihood: Likelihood, family: Family, simpler: Tuned | None) -> Tuned | None:
+def _from_limit(
+    likelihood: Likelihood, family: Family, simpler: JointMaximum | None
+) -> JointMaximum | None:
     """The `simpler` model, unless its coefficients do better at some value of the parameter."""
     if simpler is None or not simpler.arrived:
         return None
-    joint, model = Joint(family), likelihood.model
+    joint, model = JointFamily(family), likelihood.model
     starts = _starting_positions(joint, 1.0)
     ends = starts.min() - _BEYOND_THE_STARTS, starts.max() + _BEYOND_THE_STARTS
     positions = np.linspace(*ends, _POSITIONS_SCANNED)[:, None]
-    scan = partial(_densities, model, model.change.to_working(simpler.coef), joint, positions)
+    scan = partial(_densities, model, model.coef_basis.to_working(simpler.coef), joint, positions)
     heights = np.nan_to_num(likelihood.batches.fold(scan, add), nan=-np.inf)
     if heights.max() <= _height(simpler) + _rounding(simpler):
         return simpler
@@ -108,7 +112,7 @@ def _from_limit(likelihood: Likelihood, family: Family, simpler: Tuned | None) -
     return found if found and found.arrived else None
 
 
-def _starting_positions(joint: Joint, dispersion: float) -> Array:
+def _starting_positions(joint: JointFamily, dispersion: float) -> Array:
     values = product(*(joint.family.extra[name].starts for name in joint.family.free))
     with np.errstate(all="ignore"):
         return np.array([joint.position(each, dispersion) for each in values])
@@ -125,11 +129,11 @@ def _best(
     family: Family,
     start: Array | None,
     if_slow: Callable[[], None] | None = None,
-) -> Tuned | None:
+) -> JointMaximum | None:
     """The highest of the tops inside the bounds, and of those at each parameter's limit."""
-    joint, first = Joint(family), likelihood.under(family.provisional())
-    coef = ascent(first, start, if_slow)[-1]
-    working, dispersion = first.model.change.to_working(coef), 1.0
+    joint, first = JointFamily(family), likelihood.with_family(family.provisional())
+    coef = maximise(first, start, if_slow)[-1]
+    working, dispersion = first.model.coef_basis.to_working(coef), 1.0
     if not family.discrete:
         pearson, records, missed = first.batches.fold(partial(_misfit, first.model, working), add)
         if not missed:
@@ -153,27 +157,27 @@ def _best(
     return best
 
 
-def _height(tuned: Tuned) -> float:
+def _height(tuned: JointMaximum) -> float:
     """A climb that arrived counts for a little more than one that left off at the same top."""
     return tuned.point.log_kernel - (0 if tuned.arrived else 1000 * _rounding(tuned))
 
 
-def _rounding(tuned: Tuned) -> float:
+def _rounding(tuned: JointMaximum) -> float:
     return 1e-12 * abs(tuned.point.log_kernel)
 
 
 def _climb(
-    likelihood: Likelihood, joint: Joint, start: Array, starts: Array | None = None
-) -> Tuned | None:
+    likelihood: Likelihood, joint: JointFamily, start: Array, starts: Array | None = None
+) -> JointMaximum | None:
     """None if the likelihood is 0 at the start."""
     free, tuned = len(joint.family.free), None
     first = len(start) - joint.added
     known = (start[None, first:] if starts is None else starts)[:, :free]
-    steps = climb(likelihood.under(joint), start, observed=True, noise=_NOISE)
+    steps = newton_steps(likelihood.with_family(joint), start, observed=True, noise=_NOISE)
     for point, arrived in islice(steps, _MOST_STEPS):
         position = point.coef[first : first + free]
         beyond = np.maximum(known.min(axis=0) - position, position - known.max(axis=0))
-        tuned = Tuned(joint, point, arrived or point.movement < _LAST_STEP)
+        tuned = JointMaximum(joint, point, arrived or point.movement < _LAST_STEP)
         if tuned.arrived or (beyond > _BEYOND_THE_STARTS).any():
             break
     return tuned
@@ -193,10 +197,14 @@ def _misfit(model: Model, working: Array, patterns: Patterns) -> tuple[float, fl
 
 
 def _densities(
-    model: Model, working: Array, joint: Joint, positions: Array, patterns: Patterns
+    model: Model, working: Array, joint: JointFamily, positions: Array, patterns: Patterns
 ) -> Array:
     eta, response = model.eta(patterns.working, patterns.offset, working), patterns.response
     members = map(joint.member, positions)
     with np.errstate(all="ignore"):
         each = (model.apply(f.log_density, eta, response, dispersion) for f, dispersion in members)
         return np.array([response.counted(values).sum() for values in each])
+
+
+Tuned = JointMaximum  # ALIAS
+tune = estimate_parameters  # ALIAS

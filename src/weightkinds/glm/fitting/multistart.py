@@ -11,7 +11,7 @@ import numpy as np
 
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.errors import NotEstimable
-from weightkinds.glm.fitting.newton import summit
+from weightkinds.glm.fitting.newton import local_maximum
 from weightkinds.glm.model.evaluation import Evaluation
 from weightkinds.glm.model.likelihood import Likelihood
 
@@ -26,7 +26,7 @@ def higher_maximum(likelihood: Likelihood, known: Evaluation | None) -> Array | 
     """The best maximum that can be found, if it is higher than the one that is known."""
     best = known
     leads = islice(_leads(likelihood, known), _MOST_FOLLOWED)
-    ends = [summit(likelihood, start) for start in leads]
+    ends = [local_maximum(likelihood, start) for start in leads]
     for point, arrived in ends:
         if point and arrived and (best is None or _beats(point, best)):
             best = point
@@ -54,9 +54,13 @@ def _leads(likelihood: Likelihood, known: Evaluation | None) -> Iterator[Array]:
     """Where the scouts that promise most ended, the highest first."""
     model = likelihood.model
     if model.family.predictors + model.family.constants > 1 or model.rank > _MOST_COLUMNS:
-        yield likelihood.level()
+        yield likelihood.null_start()
         return
-    base = model.change.to_working(likelihood.level()) if known is None else known.working_coef
+    base = (
+        model.coef_basis.to_working(likelihood.null_start())
+        if known is None
+        else known.working_coef
+    )
     with np.errstate(all="ignore"), serial_blas(_WORK):
         scouts = _Scouts(likelihood)
         coefs, kernels, arrived = scouts.climb(base)
@@ -68,15 +72,15 @@ def _leads(likelihood: Likelihood, known: Evaluation | None) -> Iterator[Array]:
         promising = kernels[scout] > floor or (arrived[scout] and not scouts.see_all)
         if promising and all(np.abs(eta - top).max() > 1e-2 * likelihood.unit for top in tops):
             tops.append(eta)
-            yield model.change.to_original(coefs[scout])
+            yield model.coef_basis.to_original(coefs[scout])
 
 
 class _Scouts:
     def __init__(self, likelihood: Likelihood) -> None:
         self._model, self._unit = likelihood.model, likelihood.unit
-        patterns = likelihood.sampled or likelihood.batches.whole()
+        patterns = likelihood.sample_patterns or likelihood.batches.whole()
         self._patterns = patterns.thinned(_MOST_ROWS)
-        self.see_all = likelihood.sampled is None and self._patterns is patterns
+        self.see_all = likelihood.sample_patterns is None and self._patterns is patterns
         self.X = self._patterns.working.matrix()
         self._offset = 0 if patterns.offset is None else self._patterns.offset
 
@@ -105,7 +109,7 @@ class _Scouts:
         """Fits of the linked response through a few rows each, or with very uneven weights."""
         (rows, columns), response = self.X.shape, self._patterns.response
         count = int(np.clip(_WORK / rows / (1 + columns**2 / 30), _FEWEST_SCOUTS, _MOST_SCOUTS))
-        eta = self._model.first_eta(response)
+        eta = self._model.initial_eta(response)
         # Some scouts favour the rows that weigh most, for a maximum is often a close fit to those.
         favour = np.outer(np.resize([0, 0.5, 1], count), np.log(self._model.weights(eta, response)))
         lots = favour + 2 * np.random.default_rng(0).gumbel(size=(count, rows))

@@ -16,13 +16,13 @@ _CLOSE = 3e-4  # In standard errors.
 _MOST_NOISE, _STEPS_NEAR = 1e-4, 8
 
 
-def ascent(
+def maximise(
     likelihood: Likelihood, start: Array | None = None, if_slow: Callable[[], None] | None = None
 ) -> list[Array]:
     """The iterates, of which the last is a maximum."""
     trace: list[Array] = []
     for coef, steps in _starts(likelihood, start):
-        for point, arrived in islice(climb(likelihood, coef), steps):
+        for point, arrived in islice(newton_steps(likelihood, coef), steps):
             trace.append(point.coef)
             if arrived:
                 return trace
@@ -31,7 +31,7 @@ def ascent(
     model = likelihood.model
     if model.family.concave(model.link) and model.link.bounds == model.family.bounds:
         # Unless they are separated, any data have a maximum under such a model.
-        raise lost_in_rounding()
+        raise ill_conditioned_error()
     raise NotEstimable(
         f"The fit did not converge in {len(trace)} steps: the likelihood seems to have no "
         f"maximum at which the {model.link.name} link gives every row a possible mean.\n"
@@ -39,7 +39,7 @@ def ascent(
     )
 
 
-def lost_in_rounding() -> NotEstimable:
+def ill_conditioned_error() -> NotEstimable:
     return NotEstimable(
         "Rounding error hides the maximum: a coefficient rests on rows or outcomes that others "
         "outweigh by more than the digits of a float can hold.\n"
@@ -52,26 +52,26 @@ def _starts(likelihood: Likelihood, start: Array | None) -> Iterator[tuple[Array
     if start is not None:
         yield start, _STEPS_FROM_A_GIVEN_START
     if (sample := likelihood.sample) is not None:
-        for point, _ in islice(climb(sample, sample.guess()), 8):
+        for point, _ in islice(newton_steps(sample, sample.guess()), 8):
             if point.decrement < 1 and point.movement < 0.1:
                 yield point.coef + point.step, _STEPS_FROM_A_GIVEN_START
                 break
     yield likelihood.guess(), _MOST_STEPS
-    yield likelihood.level(), _STEPS_FROM_A_GIVEN_START
+    yield likelihood.null_start(), _STEPS_FROM_A_GIVEN_START
 
 
-def summit(
+def local_maximum(
     likelihood: Likelihood, start: Array, observed: bool = False
 ) -> tuple[Evaluation | None, bool]:
     """Where one climb ends, and whether that is a maximum. None if it cannot start."""
     end: tuple[Evaluation | None, bool] = None, False
-    for end in islice(climb(likelihood, start, observed), _MOST_STEPS):
+    for end in islice(newton_steps(likelihood, start, observed), _MOST_STEPS):
         if end[1]:
             break
     return end
 
 
-def climb(
+def newton_steps(
     likelihood: Likelihood, start: Array, observed: bool = False, noise: float = 1e-8
 ) -> Iterator[tuple[Evaluation, bool]]:
     """The iterates, each with whether it is the maximum. They end early if no step helps.
@@ -129,3 +129,7 @@ def _evaluate(likelihood: Likelihood, coef: Array, observed: bool, floor: float)
     if observed and point.singular and point.log_kernel >= floor:
         return likelihood.evaluate(coef)
     return point
+
+
+ascent = maximise  # ALIAS
+lost_in_rounding = ill_conditioned_error  # ALIAS

@@ -9,21 +9,21 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.families import Response
 from weightkinds.glm.design.basis import Basis
-from weightkinds.glm.design.matrix import Design
-from weightkinds.glm.model.rows import Rows
+from weightkinds.glm.design.matrix import DesignMatrix
+from weightkinds.glm.model.rows import ModelRows
 
 
 @dataclass(frozen=True)
 class Patterns:
     """A design, with the response and the offset of each of its rows."""
 
-    design: Design
+    design: DesignMatrix
     response: Response
     offset: Array | None
     basis: Basis
 
     @cached_property
-    def working(self) -> Design:
+    def working(self) -> DesignMatrix:
         """The design in the basis that is safe to compute with."""
         return self.basis.apply(self.design)
 
@@ -31,7 +31,7 @@ class Patterns:
         """Each column's sum of squares, which says on what scale it is."""
         return np.asarray(self.design.gram(np.ones(self.design.rows)).diagonal())
 
-    def narrowed(self, columns: Array, basis: Basis) -> Self:
+    def with_columns(self, columns: Array, basis: Basis) -> Self:
         return replace(self, design=self.design.select(columns), basis=basis)
 
     def take(self, rows: Array) -> "Patterns":
@@ -58,4 +58,4 @@ class Patterns:
 class Batch(Patterns):
     """Patterns with the `rows` behind them, in which copies and weight are still apart."""
 
-    rows: Rows
+    rows: ModelRows

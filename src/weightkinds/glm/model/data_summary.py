@@ -8,8 +8,8 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.engines.batches import Batches, Total, Totals, add
-from weightkinds.glm.model.keyed_sums import Keyed
-from weightkinds.glm.model.rows import Rows
+from weightkinds.glm.model.keyed_sums import KeyedSums
+from weightkinds.glm.model.rows import ModelRows
 from weightkinds.glm.model.specification import Specification, distinct
 from weightkinds.records.base import exact_total
 from weightkinds.validation.dataset import unpack
@@ -19,7 +19,7 @@ class DataSummary:
     """Counts over all the batches. `others` are more totals to find in the same pass."""
 
     def __init__(
-        self, rows: Batches[Rows], spec: Specification, others: Mapping[str, Total]
+        self, rows: Batches[ModelRows], spec: Specification, others: Mapping[str, Total]
     ) -> None:
         totals: dict[str, Total] = {
             "rows": (len, add),
@@ -30,7 +30,7 @@ class DataSummary:
             "signs": (_signs, add),
         }
         if spec.sampled:
-            totals |= {"sampling": (_sampling, add), "drawn": (_drawn, Keyed.merge)}
+            totals |= {"sampling": (_sampling, add), "drawn": (_drawn, KeyedSums.merge)}
         self.rows, self._sampled = rows, spec.sampled
         self.totals = Totals(rows, totals | dict(others))
 
@@ -68,42 +68,42 @@ class DataSummary:
         return float(self.totals["sampling"] / self.n_rows) if self._sampled else 1.0
 
     @property
-    def drawn(self) -> Keyed:
+    def drawn(self) -> KeyedSums:
         """A survey's rows, and its used ones, by stratum, cluster and population."""
-        drawn: Keyed = self.totals["drawn"]
+        drawn: KeyedSums = self.totals["drawn"]
         return drawn
 
 
-def _records(rows: Rows) -> int:
+def _records(rows: ModelRows) -> int:
     return exact_total(len(rows), rows.records.copies, what="records")
 
 
-def _single_trials(rows: Rows) -> bool:
+def _single_trials(rows: ModelRows) -> bool:
     of_trials = rows.spec.family.bounds == (0, 1) and rows.spec.family.discrete
     trials = rows.records.weight
     return of_trials and (trials is None or bool((trials == 1).all()))
 
 
-def _response(rows: Rows) -> Sequence[Any]:
+def _response(rows: ModelRows) -> Sequence[Any]:
     if not len(rows):
         return 0.0, 0.0
     weight = rows.response.total_weight
     return weight @ rows.response.y, weight.sum()
 
 
-def _signs(rows: Rows) -> Sequence[Any]:
+def _signs(rows: ModelRows) -> Sequence[Any]:
     y = rows.response.y if len(rows) else np.zeros(0)
     return np.count_nonzero(y <= 0), np.count_nonzero(y >= 0)
 
 
-def _sampling(rows: Rows) -> float:
+def _sampling(rows: ModelRows) -> float:
     assert rows.records.sampling is not None
     return float(rows.records.sampling.sum(dtype=float))
 
 
-def _drawn(rows: Rows) -> Keyed:
+def _drawn(rows: ModelRows) -> KeyedSums:
     """A cluster with no usable row was still drawn."""
     spec, frame = rows.spec, unpack(rows.source)[0]
     assert spec.layout.survey is not None
     keys = distinct(spec.strata, spec.cluster, spec.layout.survey.population)
-    return Keyed.of(frame, keys, [None, rows.in_source(np.ones(len(rows), bool))])
+    return KeyedSums.of(frame, keys, [None, rows.in_source(np.ones(len(rows), bool))])

@@ -11,7 +11,7 @@ from weightkinds.engines.batches import Batches, add
 from weightkinds.errors import NotEstimable
 from weightkinds.glm.design.cholesky import Cholesky
 from weightkinds.glm.design.stack import bounds
-from weightkinds.glm.design.structured import dense
+from weightkinds.glm.design.structured import to_dense
 from weightkinds.glm.model.batch import Patterns
 from weightkinds.glm.model.model import Model
 
@@ -38,7 +38,7 @@ class Evaluation:
         sums: list[Any] | None = None,
     ) -> None:
         self.model, self._batches, self._unit, self.coef = model, batches, unit, coef
-        self.working_coef = model.change.to_working(coef)
+        self.working_coef = model.coef_basis.to_working(coef)
         with np.errstate(all="ignore"):
             sums = sums or batches.fold(partial(_sums, model, self.working_coef, observed), add)
         kernel, self._score, self.working_information, self._extent, self._working_extent = sums
@@ -48,13 +48,13 @@ class Evaluation:
     @property
     def score(self) -> Array:
         """The gradient of the kernel."""
-        return self.model.change.score_to_original(self._score)
+        return self.model.coef_basis.score_to_original(self._score)
 
     @property
     def information(self) -> Array:
         """X'WX."""
-        back = self.model.change.score_to_original
-        return back(back(dense(self.working_information)).T)
+        back = self.model.coef_basis.score_to_original
+        return back(back(to_dense(self.working_information)).T)
 
     @property
     def singular(self) -> bool:
@@ -64,17 +64,17 @@ class Evaluation:
     @property
     def covariance(self) -> Array:
         """The inverse of the information."""
-        return dense(self.model.change.covariance_to_original(self.factor.inverse))
+        return to_dense(self.model.coef_basis.covariance_to_original(self.factor.inverse))
 
     def solve(self, vector: Array) -> Array:
         """The inverse of the information, times a vector."""
-        change = self.model.change
+        change = self.model.coef_basis
         return change.to_original(self.factor.solve(change.score_to_working(vector)))
 
     @property
     def step(self) -> Array:
         """The scoring step: the inverse of the information, times the score."""
-        return self.model.change.to_original(self._step)
+        return self.model.coef_basis.to_original(self._step)
 
     @property
     def decrement(self) -> float:
@@ -123,12 +123,12 @@ class Evaluation:
     @property
     def log_determinant(self) -> float:
         """The logarithm of the determinant of the information."""
-        return self.factor.log_determinant - 2 * self.model.change.log_determinant
+        return self.factor.log_determinant - 2 * self.model.coef_basis.log_determinant
 
     @property
     def predictor_variance(self) -> Array:
         """The variance of each row's η, x′ (X′WX)⁻¹ x."""
-        return self._batches.whole().working.quadratic(self.factor.inverse)
+        return self._batches.whole().working.quadratic_forms(self.factor.inverse)
 
     @property
     def leverage(self) -> Array:
@@ -158,4 +158,4 @@ class Evaluation:
 
 def _sums(model: Model, working: Array, observed: bool, patterns: Patterns) -> list[Any]:
     sums = model.sums(patterns, working, observed)
-    return [*sums, patterns.design.extent, patterns.working.extent]
+    return [*sums, patterns.design.bounds, patterns.working.bounds]

@@ -14,7 +14,7 @@ from weightkinds.conversion.grouping.groups import group
 
 
 @dataclass(frozen=True)
-class Keyed:
+class KeyedSums:
     """`sums` is a matrix, dense or sparse, with a row for each of the distinct `keys`."""
 
     keys: pd.DataFrame
@@ -50,3 +50,6 @@ class Keyed:
         groups = group(frame, names)
         both = concatenate([self.keys, frame[names].take(groups.first)])
         return groups.spread(group(both, names).codes[len(self) :])
+
+
+Keyed = KeyedSums  # ALIAS

@@ -25,7 +25,7 @@ class Likelihood:
     def __init__(
         self, model: Model, batches: Batches[Patterns], sampled: Patterns | None = None
     ) -> None:
-        self.model, self.batches, self.sampled = model, batches, sampled
+        self.model, self.batches, self.sample_patterns = model, batches, sampled
         self._last: Evaluation | None = None
 
     def evaluate(self, coef: ArrayLike, *, observed: bool = False) -> Evaluation:
@@ -46,7 +46,7 @@ class Likelihood:
         if last is not None and np.array_equal(last.coef, point):
             return last
         # Few rows make a pass cheap, and get every digit.
-        foreseen = last.foresee(point) if last and self.sampled else None
+        foreseen = last.foresee(point) if last and self.sample_patterns else None
         self._last = foreseen or Evaluation(self.model, self.batches, self.unit, point)
         return self._last
 
@@ -76,9 +76,9 @@ class Likelihood:
     def guess(self) -> Array:
         """Coefficients to start from: a weighted regression of the linked response on X."""
         coef = self._regress(None)
-        return self.level() if self.evaluate(coef).singular else coef
+        return self.null_start() if self.evaluate(coef).singular else coef
 
-    def level(self) -> Array:
+    def null_start(self) -> Array:
         # Coefficients that give every row the overall mean, moved clear of a bound by any offset.
         total, weight = self.batches.fold(_overall, add)
         side = 1 if self.model.family.bounds[1] < self.model.link.bounds[1] else -1
@@ -89,14 +89,18 @@ class Likelihood:
     @cached_property
     def sample(self) -> "Likelihood | None":
         """The likelihood of a fixed sample of the rows, for a cheap start; None if few rows."""
-        return None if self.sampled is None else Likelihood(self.model, Held(self.sampled))
+        return (
+            None
+            if self.sample_patterns is None
+            else Likelihood(self.model, Held(self.sample_patterns))
+        )
 
     @cached_property
     def unit(self) -> float:
         # A change in η that is large.
         if not self.model.link.has_units:
             return 1.0
-        eta = self.model.first_eta((self.sampled or self.batches.whole()).response)
+        eta = self.model.initial_eta((self.sample_patterns or self.batches.whole()).response)
         sizes = np.abs(eta)
         unit = eta.std() or sizes.max() or 1
         # Where η must stay clear of 0, a change is large well before it gets there.
@@ -104,15 +108,18 @@ class Likelihood:
             return float(min(unit, sizes.min()))
         return float(min(unit, np.median(sizes)) if self.model.family.positive else unit)
 
-    def under(self, family: Family) -> "Likelihood":
-        return Likelihood(replace(self.model, family=family), self.batches, self.sampled)
+    def with_family(self, family: Family) -> "Likelihood":
+        return Likelihood(replace(self.model, family=family), self.batches, self.sample_patterns)
 
     def _regress(self, level: tuple[Array, float] | None) -> Array:
         model = self.model
         dots, gram, constants, weight = self.batches.fold(partial(_regression, model, level), add)
         factor = Cholesky(gram)
         coefs = [0 * dot if factor.root is None else factor.solve(dot) for dot in dots]
-        return model.change.to_original(np.concatenate([*coefs, constants / weight]))
+        return model.coef_basis.to_original(np.concatenate([*coefs, constants / weight]))
+
+    sampled = property(lambda self: self.sample_patterns)  # ALIAS
+    under = with_family  # ALIAS
 
 
 def _regression(model: Model, level: tuple[Array, float] | None, patterns: Patterns) -> list[Any]:
@@ -120,13 +127,13 @@ def _regression(model: Model, level: tuple[Array, float] | None, patterns: Patte
     response, count = patterns.response, model.family.predictors
     offset: Array | float | None
     if level is None:
-        eta, offset = model.first_eta(response), patterns.offset
+        eta, offset = model.initial_eta(response), patterns.offset
     else:
         eta, offset = np.repeat(level[0], len(response), axis=1), level[1]
     weight = model.weights(eta, response)
     with np.errstate(all="ignore"):
         targets = weight * (eta[:count] if offset is None else eta[:count] - offset)
-        _, dots, (gram,) = patterns.working.sweep(
+        _, dots, (gram,) = patterns.working.accumulate(
             lambda block: (0.0, list(targets[:, block.rows]), [weight[block.rows]])
         )
         return [dots, gram, eta[count:] @ weight, weight.sum()]

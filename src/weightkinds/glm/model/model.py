@@ -12,8 +12,8 @@ from weightkinds.caching import cached_property
 from weightkinds.families import Family, Link, Local, Response
 from weightkinds.families.base import Coefficients
 from weightkinds.glm.design.basis import Basis
-from weightkinds.glm.design.matrix import Block, Design
-from weightkinds.glm.design.stack import Stack
+from weightkinds.glm.design.matrix import DesignBlock, DesignMatrix
+from weightkinds.glm.design.stack import StackedDesign
 from weightkinds.glm.formula.encoding import Encoding
 from weightkinds.glm.formula.factors import numbers_of
 from weightkinds.glm.model.batch import Patterns
@@ -83,7 +83,7 @@ class Model:
         return len(self.coefficients.names)
 
     @cached_property
-    def change(self) -> Basis:
+    def coef_basis(self) -> Basis:
         """Turns the working coefficients of every predictor into those that users see."""
         if (matrix := self.coefficients.matrix) is None:
             return self._repeated
@@ -102,14 +102,14 @@ class Model:
         """Whether each level of a factor has one coefficient, so that it can be eliminated."""
         return self.family.predictors == 1 and self.family.coefficients(["1"], 0).matrix is None
 
-    def working(self, design: Design) -> Design:
+    def working(self, design: DesignMatrix) -> DesignMatrix:
         """A design without its aliased columns, in the basis in which sums are taken."""
         return self.basis.apply(design.select(self.kept))
 
-    def stack(self, design: Design) -> Stack:
-        return Stack(design, self.family.predictors, self.family.constants, self.eliminates)
+    def stack(self, design: DesignMatrix) -> StackedDesign:
+        return StackedDesign(design, self.family.predictors, self.family.constants, self.eliminates)
 
-    def eta(self, design: Design, offset: Array | None, working: Array) -> Array:
+    def eta(self, design: DesignMatrix, offset: Array | None, working: Array) -> Array:
         """η for a design in the working basis."""
         return self._offset(self.stack(design).times(working), offset)
 
@@ -143,19 +143,19 @@ class Model:
         stack = self.stack(patterns.working)
         predictors = stack.predictors(working)
 
-        def local(block: Block) -> tuple[float, Array, Array]:
+        def local(block: DesignBlock) -> tuple[float, Array, Array]:
             offset = None if patterns.offset is None else patterns.offset[block.rows]
             response = patterns.response[block.rows]
             found = self.local(self._offset(predictors(block), offset), response, observed)
             kernel, score, information = map(response.counted, found)
             return float(kernel.sum()), score, information
 
-        return stack.sweep(local)
+        return stack.accumulate(local)
 
-    def first_eta(self, response: Response) -> Array:
+    def initial_eta(self, response: Response) -> Array:
         """An η near each row's response."""
         with np.errstate(all="ignore"):
-            return self.linked(self.family.first_mean(self.link, response))
+            return self.linked(self.family.initial_mean(self.link, response))
 
     def weights(self, eta: Array, response: Response) -> Array:
         """Each row's weight in the information about its first predictor."""
@@ -170,6 +170,9 @@ class Model:
         if offset is not None:
             eta[: self.family.predictors] += offset
         return eta
+
+    change = property(lambda self: self.coef_basis)  # ALIAS
+    first_eta = initial_eta  # ALIAS
 
 
 def offset_of(name: str | None, frame: pd.DataFrame) -> Array | None:

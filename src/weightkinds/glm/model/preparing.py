@@ -12,7 +12,7 @@ from weightkinds.engines.batches import Batches, Held, Total, add
 from weightkinds.errors import InvalidData, InvalidModel, Unsupported
 from weightkinds.glm.design.basis import Basis, full_rank
 from weightkinds.glm.design.cholesky import Cholesky
-from weightkinds.glm.design.matrix import Design
+from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.design.structured import require_dense
 from weightkinds.glm.formula.encoding import Encoding, EncodingFitter, Notes, encode, merge_notes
 from weightkinds.glm.model.batch import Batch, Patterns
@@ -20,25 +20,25 @@ from weightkinds.glm.model.data_summary import DataSummary
 from weightkinds.glm.model.likelihood import Likelihood
 from weightkinds.glm.model.model import Model, offset_of
 from weightkinds.glm.model.row_sample import Keeping
-from weightkinds.glm.model.rows import Rows
+from weightkinds.glm.model.rows import ModelRows
 from weightkinds.glm.model.specification import Specification
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 
 
 @dataclass(frozen=True)
-class Prepared:
+class ModelData:
     """Everything about a fit that does not depend on its coefficients."""
 
     spec: Specification
-    census: DataSummary
+    data_summary: DataSummary
     batches: Batches[Batch]
     likelihood: Likelihood
 
-    def narrowed(self, columns: Array, basis: Basis) -> Self:
+    def with_columns(self, columns: Array, basis: Basis) -> Self:
         """With only these of the kept columns, in this basis."""
-        narrow: Any = partial(Patterns.narrowed, columns=columns, basis=basis)
-        model, sample = self.likelihood.model, self.likelihood.sampled
+        narrow: Any = partial(Patterns.with_columns, columns=columns, basis=basis)
+        model, sample = self.likelihood.model, self.likelihood.sample_patterns
         model, batches = (
             replace(model, kept=model.kept[columns], basis=basis),
             self.batches.map(narrow),
@@ -46,12 +46,18 @@ class Prepared:
         likelihood = Likelihood(model, batches, sample and narrow(sample))
         return replace(self, batches=batches, likelihood=likelihood)
 
-    def under(self, model: Model) -> Self:
+    def with_model(self, model: Model) -> Self:
         """With another model of the same columns."""
-        return replace(self, likelihood=Likelihood(model, self.batches, self.likelihood.sampled))
+        return replace(
+            self, likelihood=Likelihood(model, self.batches, self.likelihood.sample_patterns)
+        )
+
+    census = property(lambda self: self.data_summary)  # ALIAS
+    narrowed = with_columns  # ALIAS
+    under = with_model  # ALIAS
 
 
-def look(
+def summarise_rows(
     datasets: Batches[Dataset[Layout]], spec: Specification, most_cells: int = 0
 ) -> DataSummary:
     """The first pass. Of streamed rows it also keeps some, and starts to learn the encoding."""
@@ -62,21 +68,21 @@ def look(
         # A term that batches cannot teach is refused later, unless the rows prove to be few.
         with suppress(Unsupported):
             others["notes"] = (partial(_observe, EncodingFitter(spec.formula)), merge_notes)
-    census = DataSummary(datasets.map(partial(Rows.select, spec)), spec, others)
+    census = DataSummary(datasets.map(partial(ModelRows.select, spec)), spec, others)
     if not census.n_rows:
         _refuse_all(datasets, spec)
     _check_response(spec, census)
     return census
 
 
-def kept_whole(census: DataSummary, spec: Specification) -> Batches[Rows] | None:
+def rows_in_memory(census: DataSummary, spec: Specification) -> Batches[ModelRows] | None:
     """Streamed rows in memory, if the first pass could keep them all."""
     if census.rows.held or (kept := census.totals["kept"]).share < 1:
         return None
-    return Held(Rows.select(spec, kept.data))
+    return Held(ModelRows.select(spec, kept.data))
 
 
-def prepare(rows: Batches[Rows], spec: Specification, census: DataSummary) -> Prepared:
+def prepare(rows: Batches[ModelRows], spec: Specification, census: DataSummary) -> ModelData:
     encoding, batches, sample = (
         _in_memory(rows.whole()) if rows.held else _in_passes(rows.nonempty(), spec, census)
     )
@@ -89,67 +95,67 @@ def prepare(rows: Batches[Rows], spec: Specification, census: DataSummary) -> Pr
     )
     if not model.eliminates:
         require_dense(columns * model.family.predictors)
-    prepared = Prepared(spec, census, batches, Likelihood(model, batches, sample))
+    prepared = ModelData(spec, census, batches, Likelihood(model, batches, sample))
     # A design whose sample has safely independent columns needs no look at the other rows.
-    if sample and not Cholesky(Design.gram(*_weighted(model, sample))).fragile.any():
+    if sample and not Cholesky(DesignMatrix.gram(*_weighted(model, sample))).ill_conditioned.any():
         return prepared
     kept, null, basis = full_rank(batches.map(partial(_weighted, model)), columns)
     if not len(kept):
         raise InvalidModel("Every column of the design is 0, so there is nothing to estimate.")
     if len(kept) == columns and not basis:
         return prepared
-    return prepared.under(replace(model, null=null)).narrowed(kept, basis)
+    return prepared.with_model(replace(model, null=null)).with_columns(kept, basis)
 
 
-def _in_memory(rows: Rows) -> tuple[Encoding, Batches[Batch], Patterns | None]:
-    with rows.blaming_patterns():
+def _in_memory(rows: ModelRows) -> tuple[Encoding, Batches[Batch], Patterns | None]:
+    with rows.reporting_rows():
         encoding, design = encode(rows.spec.formula, rows.patterns, rows.counts)
     batch = _batch(rows, design)
     return encoding, Held(batch), batch.sample(rows.spec.family.predictors)
 
 
 def _in_passes(
-    rows: Batches[Rows], spec: Specification, census: DataSummary
+    rows: Batches[ModelRows], spec: Specification, census: DataSummary
 ) -> tuple[Encoding, Batches[Batch], Patterns | None]:
     lesson = EncodingFitter(spec.formula).after(census.totals["notes"])
     while not lesson.done:
         lesson = lesson.after(rows.fold(partial(_observe, lesson), merge_notes))
     encoded = partial(_encoded, lesson.encoding)
     try:
-        sample = encoded(Rows.select(spec, census.totals["kept"].data))
+        sample = encoded(ModelRows.select(spec, census.totals["kept"].data))
     except InvalidData:
         rows.map(encoded).fold(bool, any)  # The same error, with the source's own row numbers.
         raise
     return lesson.encoding, rows.map(encoded), sample
 
 
-def _observe(lesson: EncodingFitter, rows: Rows) -> Notes:
+def _observe(lesson: EncodingFitter, rows: ModelRows) -> Notes:
     if not len(rows):
         return Notes()
-    with rows.blaming_patterns():
+    with rows.reporting_rows():
         return lesson.observe(rows.patterns, rows.counts)
 
 
-def _encoded(encoding: Encoding, rows: Rows) -> Batch:
-    with rows.blaming_patterns():
+def _encoded(encoding: Encoding, rows: ModelRows) -> Batch:
+    with rows.reporting_rows():
         design = encoding.design(rows.patterns)
     return _batch(rows, design)
 
 
-def _batch(rows: Rows, design: Design) -> Batch:
-    with rows.blaming_patterns():
+def _batch(rows: ModelRows, design: DesignMatrix) -> Batch:
+    with rows.reporting_rows():
         offset = offset_of(rows.spec.offset, rows.patterns)
     return Batch(design, rows.response, offset, Basis(), rows)
 
 
-def _weighted(model: Model, patterns: Patterns) -> tuple[Design, Array]:
-    return patterns.design, model.weights(model.first_eta(patterns.response), patterns.response)
+def _weighted(model: Model, patterns: Patterns) -> tuple[DesignMatrix, Array]:
+    return patterns.design, model.weights(model.initial_eta(patterns.response), patterns.response)
 
 
 def _refuse_all(datasets: Batches[Dataset[Layout]], spec: Specification) -> NoReturn:
     """Name the missing values that left no row."""
     strict = replace(spec, drop_missing=False)
-    select = partial(Rows.select, strict, hint="no row would be left without these.")
+    select = partial(ModelRows.select, strict, hint="no row would be left without these.")
     datasets.map(select).fold(len, add)
     raise Unsupported("No row carries any information, so there is nothing to fit.")
 
@@ -163,3 +169,8 @@ def _check_response(spec: Specification, census: DataSummary) -> None:
             "column as cluster=."
         )
     spec.family.require(census)
+
+
+Prepared = ModelData  # ALIAS
+look = summarise_rows  # ALIAS
+kept_whole = rows_in_memory  # ALIAS

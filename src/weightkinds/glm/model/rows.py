@@ -46,7 +46,7 @@ def missing_values(
 
 
 @dataclass(frozen=True)
-class Rows:
+class ModelRows:
     """The rows of `source` that carry information and are complete.
 
     Attributes:
@@ -67,7 +67,7 @@ class Rows:
         spec: Specification,
         source: Dataset[Layout],
         hint: str = 'to leave such rows out, pass missing="drop" (--missing drop).',
-    ) -> "Rows":
+    ) -> "ModelRows":
         frame, records = unpack(source)
         used = records.informative()
         informative = int(np.count_nonzero(used))
@@ -121,7 +121,7 @@ class Rows:
         return np.broadcast_to(1.0, len(self)) if sizes is None else sizes.astype(float)
 
     @cached_property
-    def each(self) -> Response:
+    def record_response(self) -> Response:
         """One record of each row."""
         return Response.of_records(self.records)
 
@@ -163,13 +163,16 @@ class Rows:
         return invalid_rows(unpack(self.source)[0], self.source.layout, faults)
 
     @contextmanager
-    def blaming_patterns(self) -> Iterator[None]:
+    def reporting_rows(self) -> Iterator[None]:
         """Turn a fault in some patterns into the error for their rows."""
         try:
             yield
         except BadRows as fault:
             fault.marks = self.spread(fault.marks)
             raise self.invalid(fault) from None
+
+    each = property(lambda self: self.record_response)  # ALIAS
+    blaming_patterns = reporting_rows  # ALIAS
 
 
 def _along_rows(function: Callable[[Array], Array], values: Array) -> Array:
@@ -178,7 +181,9 @@ def _along_rows(function: Callable[[Array], Array], values: Array) -> Array:
     return stacked.reshape(*values.shape[:-1], -1)
 
 
-def cite(batches: Batches[Item], marked: Callable[[Item], tuple[Rows, Array]]) -> Report | None:
+def report_rows(
+    batches: Batches[Item], marked: Callable[[Item], tuple[ModelRows, Array]]
+) -> Report | None:
     """The rows that are marked in each batch, as a report that numbers them as the source does."""
     try:
         batches.fold(partial(_refuse, marked), add)
@@ -188,9 +193,13 @@ def cite(batches: Batches[Item], marked: Callable[[Item], tuple[Rows, Array]]) -
     return None
 
 
-def _refuse(marked: Callable[[Item], tuple[Rows, Array]], batch: Item) -> None:
+def _refuse(marked: Callable[[Item], tuple[ModelRows, Array]], batch: Item) -> None:
     rows, marks = marked(batch)
     if marks.any():
         layout = rows.spec.layout
         shown = [name for name in layout.columns if name not in layout.design_columns[1:]]
         raise rows.invalid(BadRows("cited", shown, "", marks))
+
+
+Rows = ModelRows  # ALIAS
+cite = report_rows  # ALIAS
