@@ -71,7 +71,7 @@ def test_a_start_at_the_lower_maximum_is_left_behind(fitter):
 
 
 def test_a_lower_top_is_refused_if_the_highest_is_beyond_the_floats():
-    with pytest.raises(wk.NotEstimable, match="has a lower top"):
+    with pytest.raises(wk.NotEstimable, match="has a local maximum"):
         shortfall(53, "inverse_gaussian", "log", 0)
 
 

@@ -1,32 +1,116 @@
-"""Fisher scoring with step control."""
+"""Maximise a likelihood by Fisher scoring (IRLS) and Newton's method, with a line search.
+
+Each iteration moves the coefficients β to
+
+    β + t I⁻¹ U,
+
+where U is the score and I the information. Fisher scoring uses the expected information, and is the
+same as iteratively reweighted least squares, IRLS (McCullagh and Nelder 1989, section 2.5).
+Newton's method uses the observed information. The step length t comes from a backtracking line
+search, also called step halving (Nocedal and Wright 2006, section 3.1).
+
+Every Newton loop of the package uses the step control in this module: `is_accepted` says whether a
+step is good, and `step_length` says how long the next trial is.
+
+Two measures of a step appear throughout. `Evaluation.movement` is how far it changes the linear
+predictor, and `Evaluation.decrement` is its length in standard errors (the Newton decrement).
+"""
 
 from collections.abc import Callable, Iterator
 from itertools import count, islice
+from typing import Any
+
+import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.errors import NotEstimable
 from weightkinds.glm.model.evaluation import FORESEEN, Evaluation
 from weightkinds.glm.model.likelihood import Likelihood
 
-_MOST_STEPS = 200
-_STEPS_FROM_A_GIVEN_START = 30
-_STEPS_BEFORE_SUSPICION = 12
-_HALVINGS, _FARTHEST = 40, 1e6
-_CLOSE = 3e-4  # In standard errors.
-_MOST_NOISE, _STEPS_NEAR = 1e-4, 8
+_MAX_STEPS = 200  # From the default start. Most fits need fewer than ten.
+_MAX_STEPS_FROM_OTHER_START = 30  # Another start is abandoned sooner, because the default remains.
+_MAX_STEPS_ON_SAMPLE = 8  # A sample that needs more is probably separated, and is no good start.
+_MAX_STEPS_WITH_FIXED = 60  # For a profile, which starts from the solution at a nearby value.
+_SLOW_STEPS = 12  # A fit that is still moving after this many steps may be separated.
+_STILL_MOVING = 1e-3  # Under separation, the movement stays far above this.
+
+# The line search.
+KERNEL_RTOL = 1e-12  # The relative rounding error of a log-likelihood that sums many rows.
+_MAX_HALVINGS = 40  # These shorten the longest movement below to about 10⁻⁶.
+_MAX_MOVEMENT = 1e6  # Where rows have almost no weight, a full step can be too long by any factor.
+_TINY_MOVEMENT = 1e-5  # The gain from a shorter step is lost in the kernel's rounding error.
+_GAIN_RTOL = 1e-9  # The kernel may fall by this share of a step's expected gain, if it is near 0.
+
+# Convergence. The usual test is `Evaluation.settled`; these stop a fit that rounding error stalls.
+_ROUNDING_MOVEMENT = 1e-8  # A shorter Newton step that does not shrink is rounding error.
+_NEAR_DECREMENT = 3e-4  # In standard errors: well inside the 10⁻³ that every fitter must reach.
+_NEAR_MOVEMENT = 1e-4  # Very uneven weights can make rounding errors as large as this.
+_MAX_STEPS_NEAR = 8  # So many steps that near the maximum only wander around it.
+_LAST_MOVEMENT = 1e-9  # A step that is predicted to be shorter will pass `Evaluation.settled`.
+
+
+def is_accepted(trial_kernel: Any, kernel: Any) -> Any:
+    """Whether a step is good: its log-likelihood is finite, and lower by rounding error at most.
+
+    The arguments may be numbers, or arrays for several fits that step together.
+    """
+    return np.isfinite(trial_kernel) & (trial_kernel >= kernel - KERNEL_RTOL * np.abs(kernel))
+
+
+def step_length(halvings: Any, movement: float = 0.0) -> Any:
+    """The share of a full step to try after so many halvings, which may be an array.
+
+    If the full step's `movement` is huge, the first halving also cuts it to a moderate size.
+    """
+    longest = _MAX_MOVEMENT / max(movement, _MAX_MOVEMENT)
+    return np.where(halvings == 0, 1.0, longest / 2.0**halvings)
+
+
+def line_search(
+    likelihood: Likelihood, point: Evaluation, step: Array, kernel: float, observed: bool
+) -> Evaluation | None:
+    """Halve `step` until its log-likelihood is at least `kernel`. None if no length is accepted."""
+    for halvings in range(_MAX_HALVINGS):
+        coef = point.coef + step_length(halvings, point.movement) * step
+        trial = likelihood.evaluate(coef, observed=observed)
+        if not is_accepted(trial.log_kernel, kernel):
+            continue
+        if observed and trial.singular:
+            trial = likelihood.evaluate(coef)
+        if not trial.singular:
+            return trial
+    return None
+
+
+def evaluate_observed(likelihood: Likelihood, coef: Array) -> Evaluation:
+    """Evaluate with the observed information, or with the expected if that has no inverse."""
+    point = likelihood.evaluate(coef, observed=True)
+    return likelihood.evaluate(coef) if point.singular else point
 
 
 def maximise(
     likelihood: Likelihood, start: Array | None = None, if_slow: Callable[[], None] | None = None
 ) -> list[Array]:
-    """The iterates, of which the last is a maximum."""
+    """Find a maximum, trying one start after another.
+
+    Args:
+        likelihood: The function to maximise.
+        start: The coefficients to try first.
+        if_slow: Called once if convergence is slow. It may raise, as a test for separation does.
+
+    Returns:
+        The coefficients at each iteration. The last are at the maximum.
+
+    Raises:
+        NotEstimable: If no start leads to a maximum.
+    """
     trace: list[Array] = []
-    for coef, steps in _starts(likelihood, start):
-        for point, arrived in islice(newton_steps(likelihood, coef), steps):
+    for coef, max_steps in _starts(likelihood, start):
+        for point, converged in islice(newton_steps(likelihood, coef), max_steps):
             trace.append(point.coef)
-            if arrived:
+            if converged:
                 return trace
-            if if_slow and len(trace) == _STEPS_BEFORE_SUSPICION and point.movement > 1e-3:
+            if if_slow and len(trace) == _SLOW_STEPS and point.movement > _STILL_MOVING:
                 if_slow()
     model = likelihood.model
     if model.family.concave(model.link) and model.link.bounds == model.family.bounds:
@@ -40,6 +124,7 @@ def maximise(
 
 
 def ill_conditioned_error() -> NotEstimable:
+    """The error for a maximum that exists, but that floating-point numbers cannot locate."""
     return NotEstimable(
         "Rounding error hides the maximum: a coefficient rests on rows or outcomes that others "
         "outweigh by more than the digits of a float can hold.\n"
@@ -48,87 +133,129 @@ def ill_conditioned_error() -> NotEstimable:
 
 
 def _starts(likelihood: Likelihood, start: Array | None) -> Iterator[tuple[Array, int]]:
-    """Where to start, and how long to persist. A start that leads nowhere gives way to the next."""
+    """The starting coefficients in the order to try them, each with its limit on steps."""
     if start is not None:
-        yield start, _STEPS_FROM_A_GIVEN_START
-    if (sample := likelihood.sample) is not None:
-        for point, _ in islice(newton_steps(sample, sample.guess()), 8):
+        yield start, _MAX_STEPS_FROM_OTHER_START
+    sample = likelihood.sample
+    if sample is not None:
+        for point, _ in islice(newton_steps(sample, sample.guess()), _MAX_STEPS_ON_SAMPLE):
+            # Within a standard error of the sample's maximum, more steps gain nothing.
             if point.decrement < 1 and point.movement < 0.1:
-                yield point.coef + point.step, _STEPS_FROM_A_GIVEN_START
+                yield point.coef + point.step, _MAX_STEPS_FROM_OTHER_START
                 break
-    yield likelihood.guess(), _MOST_STEPS
-    yield likelihood.null_start(), _STEPS_FROM_A_GIVEN_START
+    yield likelihood.guess(), _MAX_STEPS
+    yield likelihood.null_start(), _MAX_STEPS_FROM_OTHER_START
 
 
 def local_maximum(
     likelihood: Likelihood, start: Array, observed: bool = False
 ) -> tuple[Evaluation | None, bool]:
-    """Where one climb ends, and whether that is a maximum. None if it cannot start."""
-    end: tuple[Evaluation | None, bool] = None, False
-    for end in islice(newton_steps(likelihood, start, observed), _MOST_STEPS):
-        if end[1]:
-            break
-    return end
+    """The last iterate from one start, and whether it converged. None if the start is singular."""
+    last = None
+    for last, converged in islice(newton_steps(likelihood, start, observed), _MAX_STEPS):
+        if converged:
+            return last, True
+    return last, False
 
 
 def newton_steps(
-    likelihood: Likelihood, start: Array, observed: bool = False, noise: float = 1e-8
+    likelihood: Likelihood, start: Array, observed: bool = False, noise: float = _ROUNDING_MOVEMENT
 ) -> Iterator[tuple[Evaluation, bool]]:
-    """The iterates, each with whether it is the maximum. They end early if no step helps.
+    """Yield each iterate, and whether it is the maximum. Stop if the line search fails.
 
-    Steps smaller than `noise` that stop shrinking are taken for rounding error.
+    The iterations begin as Fisher scoring, which is safer far from the maximum. With a link that is
+    not canonical, scoring converges slowly or cycles, so they change to Newton's method.
+
+    Args:
+        likelihood: The function to maximise.
+        start: The first iterate.
+        observed: Whether to use Newton's method throughout.
+        noise: Newton steps that move less than this, and no longer shrink, are rounding error.
     """
-    point: Evaluation | None = _evaluate(likelihood, start, observed, -float("inf"))
-    family, newton = likelihood.model.family, observed
+    family = likelihood.model.family
     concave = family.concave(likelihood.model.link)
-    near = 1e-9 if likelihood.sample is None else FORESEEN
-    before, distance, steps_near = float("inf"), float("inf"), 0
-    for steps in count():
+    last_movement = _LAST_MOVEMENT if likelihood.sample is None else FORESEEN
+    use_newton = observed
+    previous_movement = previous_decrement = float("inf")
+    steps_near = 0
+
+    point: Evaluation | None
+    point = evaluate_observed(likelihood, start) if observed else likelihood.evaluate(start)
+    for iteration in count():
         if point is None or point.singular:
             return
-        movement, close = point.movement, point.decrement < _CLOSE
-        slow = movement > before / 10
-        # Newton's method slows down this near the top only when rounding error is all that is left.
-        arrived = point.settled or (newton and slow and movement < noise)
-        # Beside a tiny probability even so short a step can be a standard error, and it is taken.
-        if family.discrete and not close and point.decrement < distance:
-            arrived = False
-        # Very uneven weights make more noise, in which the steps wander about the top.
-        if close and movement < _MOST_NOISE:
+        movement, decrement = point.movement, point.decrement
+        slow = movement > previous_movement / 10
+        near = decrement < _NEAR_DECREMENT
+
+        # This near the maximum, Newton's method is slow only if rounding error is all that is left.
+        converged = point.settled or (use_newton and slow and movement < noise)
+        if family.discrete and not near and decrement < previous_decrement:
+            # Beside a tiny probability, even so short a step can be a whole standard error.
+            converged = False
+        if near and movement < _NEAR_MOVEMENT:
             steps_near += 1
-        yield point, arrived or steps_near == _STEPS_NEAR
-        # Off the canonical link, scoring can crawl or circle. The observed information cures both.
+        yield point, converged or steps_near == _MAX_STEPS_NEAR
+
         if movement < 1:
-            newton = newton or slow or concave
-        elif steps >= _STEPS_BEFORE_SUSPICION:
-            newton = newton or concave
-        # Errors need the expected information, so a step that should be the last finds that.
-        last = not slow and movement * (movement / before) ** 2 < near
-        before, distance = movement, point.decrement
-        point = _step(likelihood, point, observed or (newton and not last))
+            use_newton = use_newton or slow or concave
+        elif iteration >= _SLOW_STEPS:
+            use_newton = use_newton or concave
+        # Convergence is quadratic: each step is about a constant times the square of the last.
+        predicted_movement = movement * (movement / previous_movement) ** 2
+        is_last_step = not slow and predicted_movement < last_movement
+        # Standard errors need the expected information, so the last step computes that.
+        next_observed = observed or (use_newton and not is_last_step)
+        previous_movement, previous_decrement = movement, decrement
+        step = point.step + likelihood.shortfall(point)
+        point = line_search(likelihood, point, step, _kernel_to_reach(point), next_observed)
 
 
-def _step(likelihood: Likelihood, point: Evaluation, observed: bool) -> Evaluation | None:
-    """Halve the step until the kernel does not fall by more than its rounding error."""
-    floor = point.log_kernel - 1e-12 * abs(point.log_kernel)
+def _kernel_to_reach(point: Evaluation) -> float:
+    """The log-likelihood that a step from `point` must reach."""
+    if point.movement < _TINY_MOVEMENT:
+        return -np.inf
     if point.movement < 1:
-        floor -= 1e-9 * point.decrement**2
-    step = point.step + likelihood.shortfall(point)
-    # Where some rows have almost no weight left, the step can be too long by any factor.
-    longest = _FARTHEST / max(point.movement, _FARTHEST)
-    for length in [1.0, *(longest / 2**halvings for halvings in range(1, _HALVINGS))]:
-        trial = _evaluate(likelihood, point.coef + length * step, observed, floor)
-        if not trial.singular and (trial.log_kernel >= floor or point.movement < 1e-5):
-            return trial
+        return point.log_kernel - _GAIN_RTOL * point.decrement**2
+    return point.log_kernel
+
+
+def maximise_with_fixed(
+    likelihood: Likelihood, point: Evaluation, index: int, value: float, tolerance: float
+) -> Evaluation | None:
+    """Maximise with one coefficient fixed, as a profile likelihood does.
+
+    The constrained Newton step is I⁻¹ (U + λe), where e is the coefficient's unit vector. The
+    Lagrange multiplier λ is chosen so that the step takes the coefficient to `value`.
+
+    Args:
+        likelihood: The function to maximise.
+        point: Where to start. The coefficient may still have another value there.
+        index: The position of the coefficient to fix.
+        value: Its value.
+        tolerance: The squared Newton decrement at which to stop.
+
+    Returns:
+        The constrained maximum, or None if it was not reached.
+    """
+    unit_vector = np.zeros(len(point.coef))
+    unit_vector[index] = 1
+    for _ in range(_MAX_STEPS_WITH_FIXED):
+        gap = value - point.coef[index]
+        is_fixed = abs(gap) <= 4 * np.spacing(abs(value))
+        direction = point.solve(unit_vector)
+        multiplier = (gap - point.step[index]) / direction[index]
+        step = point.step + multiplier * direction
+        step[index] = 0 if is_fixed else gap
+        if is_fixed and abs(step @ point.score) < tolerance:
+            return point
+        # On the way to `value` the likelihood has to fall, so any possible point is accepted.
+        kernel = point.log_kernel if is_fixed else -np.inf
+        trial = line_search(likelihood, point, step, kernel, observed=True)
+        if trial is None:
+            return None
+        point = trial
     return None
-
-
-def _evaluate(likelihood: Likelihood, coef: Array, observed: bool, floor: float) -> Evaluation:
-    """Away from the top the observed information may have no inverse, and the expected serves."""
-    point = likelihood.evaluate(coef, observed=observed)
-    if observed and point.singular and point.log_kernel >= floor:
-        return likelihood.evaluate(coef)
-    return point
 
 
 ascent = maximise  # ALIAS
