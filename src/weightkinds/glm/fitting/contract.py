@@ -130,6 +130,8 @@ class Solution:
             saved if the state is JSON data. Any other object predicts, but cannot be saved.
         parameters: The other estimates of the fitter's own model, by name. With any, the fit has
             no deviance, residuals or dispersion, which would be those of the plain family.
+        statistics: Figures that follow from the estimates, by name. They are shown with the
+            parameters, but do not count in the AIC.
         log_likelihood: The full log density of the records under the fitter's own model, at its
             maximum over the coefficients and the parameters.
         trace: The coefficients at each iteration, from the start, one iteration per row.
@@ -145,6 +147,7 @@ class Solution:
     draws: ArrayLike | None = None
     state: Any = None
     parameters: Mapping[str, float] | None = None
+    statistics: Mapping[str, float] | None = None
     log_likelihood: float | None = None
     trace: ArrayLike | None = None
 

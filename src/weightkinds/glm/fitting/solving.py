@@ -94,6 +94,7 @@ class Answer:
     df: Array | None = None
     draws: Array | None = None
     parameters: Mapping[str, float] = field(default_factory=dict)
+    statistics: Mapping[str, float] = field(default_factory=dict)
     log_likelihood: float | None = None
     predictor: Predictor | None = None
     predicts: str | None = "mean"
@@ -277,15 +278,21 @@ def _with_parameters(answer: Answer, name: str, solution: Solution) -> Answer:
     if solution.log_likelihood is not None:
         value = _array(name, "a log-likelihood", [solution.log_likelihood], (1,)).item()
         answer = replace(answer, log_likelihood=value)
+    return replace(
+        answer,
+        parameters=_named_numbers(name, "parameter", solution.parameters),
+        statistics=_named_numbers(name, "statistic", solution.statistics),
+    )
+
+
+def _named_numbers(fitter: str, noun: str, given: Mapping[str, float] | None) -> dict[str, float]:
     try:
-        parameters = {
-            str(key): float(value) for key, value in dict(solution.parameters or {}).items()
-        }
+        numbers = {str(key): float(value) for key, value in dict(given or {}).items()}
     except (TypeError, ValueError) as error:
-        raise _fault(name, "gave parameters that are not numbers by name") from error
-    if np.isnan(list(parameters.values())).any():
-        raise _fault(name, "gave a parameter that is NaN")
-    return replace(answer, parameters=parameters)
+        raise _fault(fitter, f"gave {noun}s that are not numbers by name") from error
+    if np.isnan(list(numbers.values())).any():
+        raise _fault(fitter, f"gave a {noun} that is NaN")
+    return numbers
 
 
 def _with_predictions(answer: Answer, fitter: Fitter, solution: Solution) -> Answer:
