@@ -18,12 +18,25 @@ from weightkinds.records.base import or_ones
 from weightkinds.validation import Dataset
 
 
+# The share of the memory that a dense design may take. Backends make copies of it.
+_MEMORY_SHARE = 0.25
+_ALWAYS_ALLOWED_BYTES = 1 << 24
+
+# A sum of floats depends on the order of its terms, in its last few bits. Pooled sums keep this
+# many of their 53 bits (about 10 digits), so that the order leaves no trace in them.
+_POOLED_BITS = 34
+
+
 class Problem(Likelihood):
-    """A model and its data. Its arrays are read-only.
+    """A model and its data, as a fitter receives them. The arrays are read-only.
+
+    The core builds a problem. Each array has one entry per row of `X`, and is computed when it is
+    first used. With `Support(pooled=True)` a row is the total of all the records with its
+    covariates: `copies` is 1, and `record_weight` equals `weight`.
 
     Attributes:
         terms: The name of each column of `X`.
-        aliased: The formula's columns that were dropped to give `X` full rank.
+        aliased: The formula's columns that were dropped because they are collinear.
         intercept: The index of the intercept's column, or None.
         family: The family's name, as in `wk.fit`.
         link: The link's name.
@@ -42,8 +55,10 @@ class Problem(Likelihood):
 
     def __init__(self, prepared: Prepared, start: Array | None = None) -> None:
         likelihood = prepared.likelihood
-        super().__init__(model := likelihood.model, likelihood.batches, likelihood.sampled)
+        model = likelihood.model
+        super().__init__(model, likelihood.batches, likelihood.sampled)
         self._prepared = prepared
+        self._pooled = prepared.spec.pooled
         self.terms = tuple(model.coefficients.names)
         self.aliased = tuple(compress(model.names, ~model.estimated))
         self.intercept = model.intercept
@@ -64,10 +79,10 @@ class Problem(Likelihood):
 
     @cached_property
     def X(self) -> Array:
-        """The design matrix, dense and of full rank. It is built when first asked for."""
+        """The design matrix, dense. It has full rank, unless the fitter keeps collinear columns."""
         design = self._batch.design
         size = 8 * design.rows * design.columns
-        if size > 2**24 and size > memory_limit() / 4:
+        if size > _ALWAYS_ALLOWED_BYTES and size > _MEMORY_SHARE * memory_limit():
             raise TooLarge(
                 f"This fitter needs the whole design, {design.rows:,} by {design.columns:,}, which "
                 f"takes {size / 1e6:,.0f} MB. The limit is a quarter of the memory.\n"
@@ -80,16 +95,27 @@ class Problem(Likelihood):
     @cached_property
     def y(self) -> Array:
         """The response on the mean's scale: a proportion, a rate or a value."""
-        return _frozen(self._batch.response.y)
+        y = self._batch.response.y
+        if not self._has_rounded_sums:
+            return _frozen(y)
+        # Values far from 0 keep the digits of their differences.
+        size = np.minimum(np.abs(y), np.ptp(y) or np.inf)
+        if self.model.family.bounds[0] < 0:
+            # A mean near 0 has the rounding error of the larger values that cancelled in it.
+            size = size.max()
+        return _frozen(_rounded(y, size))
 
     @cached_property
     def weight(self) -> Array:
         """`copies` times `record_weight`. In a family that pools, it multiplies the row's score."""
-        return _frozen(self._batch.response.total_weight)
+        weight = self._batch.response.total_weight
+        return _frozen(_rounded(weight, weight) if self._has_rounded_sums else weight)
 
     @cached_property
     def copies(self) -> Array:
         """How many records each row stands for, times any sampling weight."""
+        if self._pooled:
+            return _frozen(np.ones(self._batch.design.rows))
         rows = self._batch.rows
         return _frozen(rows.pool(or_ones(rows.records.multiplier, len(rows)).astype(float)))
 
@@ -97,19 +123,31 @@ class Problem(Likelihood):
     def record_weight(self) -> Array:
         """The trials, exposure or precision of one record; their mean, where rows were pooled."""
         rows = self._batch.rows
-        return _frozen(rows.each.weight if rows.groups is None else self.weight / self.copies)
+        if rows.groups is None:
+            return _frozen(rows.each.weight)
+        return _frozen(self.weight / self.copies)
 
     @cached_property
     def scatter(self) -> Array | None:
-        """For a `Summary`, the sum of squares within the rows of `data` behind each row."""
+        """For a `Summary`, the sum of squares within the rows of `data` behind each row.
+
+        It is None for other layouts, and with `Support(pooled=True)`.
+        """
         rows = self._batch.rows
-        return None if rows.records.scatter is None else _frozen(rows.pool(rows.records.scatter))
+        if rows.records.scatter is None or self._pooled:
+            return None
+        return _frozen(rows.pool(rows.records.scatter))
 
     @cached_property
     def groups(self) -> Array | None:
         """Each row's value of `groups=`, as a code from 0; None without that option."""
-        name = self._prepared.spec.groups
-        return None if name is None else _frozen(group(self._batch.rows.frame, [name]).codes)
+        name, rows = self._prepared.spec.groups, self._batch.rows
+        if name is None:
+            return None
+        frame = rows.frame[[name]]
+        if rows.groups is not None:
+            frame = frame.take(rows.groups.first)
+        return _frozen(group(frame, [name]).codes)
 
     @cached_property
     def offset(self) -> Array:
@@ -118,7 +156,11 @@ class Problem(Likelihood):
         return _frozen(np.zeros(batch.design.rows) if batch.offset is None else batch.offset)
 
     def require_estimable(self) -> None:
-        """Raise `NotEstimable` if the data are separated. Only the first call costs anything."""
+        """Check for separation. Only the first call costs anything.
+
+        Raises:
+            NotEstimable: If some coefficients have no finite maximum-likelihood estimate.
+        """
         if self._separation:
             raise self._separation from None
 
@@ -127,8 +169,22 @@ class Problem(Likelihood):
         return separation(self._prepared)
 
     @property
+    def _has_rounded_sums(self) -> bool:
+        """Whether the fitter wants pooled rows, whose sums need not be whole numbers."""
+        of_trials = self.model.family.discrete and self.model.family.bounds == (0, 1)
+        return self._pooled and (self._prepared.spec.sampled or not of_trials)
+
+    @property
     def _batch(self) -> Batch:
         return self._prepared.batches.whole()
+
+
+def _rounded(values: Array, size: Array) -> Array:
+    """Round the values to the last of the `_POOLED_BITS` bits that a number of this size has."""
+    # Sizes that differ by rounding error must get the same step, and powers of 2 are common sizes.
+    # The factor moves the boundary between two steps away from them.
+    exponent = np.frexp(size * np.sqrt(0.5))[1] - _POOLED_BITS
+    return np.asarray(np.ldexp(np.rint(np.ldexp(values, -exponent)), exponent))
 
 
 def _frozen(values: Array) -> Array:
