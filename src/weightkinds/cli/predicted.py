@@ -9,7 +9,8 @@ import typer
 
 from weightkinds.blocks import Array
 from weightkinds.cli.jobs import watched
-from weightkinds.display import quote
+from weightkinds.display import listing, quote
+from weightkinds.errors import Unsupported
 from weightkinds.glm.results import load
 from weightkinds.glm.results.prediction import Request
 from weightkinds.io.grids.grid import GridSource
@@ -54,6 +55,8 @@ def predict_file(
 
     def job() -> tuple[list[str], Report]:
         reports = []
+        if isinstance(source, GridSource):
+            _require_labels_that_text_keeps(request)
         header = source.files[0].names if isinstance(source, GridSource) else []
         with ExitStack() as stack:
             keep = stack.enter_context(writer(output))
@@ -79,16 +82,21 @@ def predict_file(
 
 def _wanted(request: Request, as_typed: bool) -> Wanted:
     """Each column is read as what it was in the fit, whatever its cells here look like."""
-    model, text = request.model, []
+    model, encoding = request.model, request.model.encoding
     sizes = model.layout.size_columns if request.unit in model.units[1:] else ()
-    kinds = model.encoding.kinds
-    for name, kind in kinds.items():
-        levels = kind if isinstance(kind, tuple) else model.encoding.levels_of(name) or ()
-        if kind != "numbers" and all(isinstance(level, str) for level in levels):
-            text.append(name)
     names = [*model.columns, *sizes]
-    numbers = [name for name in names if kinds.get(name, "numbers") == "numbers"]
+    text = [name for name in encoding.kinds if encoding.reads_as_text(name)]
+    numbers = [name for name in names if name not in text]
     return Wanted(others=names, as_typed=as_typed, text=text, checked=numbers)
+
+
+def _require_labels_that_text_keeps(request: Request) -> None:
+    if columns := request.model.encoding.columns_lost_in_text:
+        raise Unsupported(
+            f"The model tells apart labels in {listing(columns)} that a text file or a sheet does "
+            "not keep apart, such as labels that differ only in their padding.\n"
+            "Hint: predict from a Parquet file, or clean the labels and fit again."
+        )
 
 
 def _as_numbers(frame: pd.DataFrame, names: Collection[str]) -> tuple[pd.DataFrame, list[BadRows]]:

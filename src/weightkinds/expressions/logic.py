@@ -5,7 +5,6 @@ A truth is an array of booleans or, if some rows are undecided, of 0, 1 and NaN.
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import time
 from functools import reduce
 from typing import Any
 
@@ -14,6 +13,16 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell, quote
+from weightkinds.expressions.same_value import (
+    READERS,
+    as_timestamps,
+    comparable_numbers,
+    constants_for,
+    decoded,
+    read_text,
+    short_float_type,
+    time_zone,
+)
 from weightkinds.expressions.values import (
     as_numbers,
     is_categorical,
@@ -22,20 +31,6 @@ from weightkinds.expressions.values import (
     level_listing,
 )
 
-
-def _read_date(text: str) -> pd.Timestamp:
-    """The year comes first, or the month has its name: 01/02/2024 could be either of two days."""
-    if not re.match(r"\s*(\d{4}|(\d{1,2}\W*)?[A-Za-z]{3}.*\d{4})", text):
-        raise ValueError(text)
-    return pd.Timestamp(text)
-
-
-_READERS: dict[str, Callable[[str], Any]] = {
-    "dates": _read_date,
-    "durations": pd.Timedelta,
-    "times of day": time.fromisoformat,
-    "periods": pd.Period,
-}
 NOT_COMPARISONS = "&, | and ~ join comparisons, each in its own brackets"
 _ONE_OF = {"text": "text", "numbers": "a number", "dates": "a date"}
 _NUMBER_OR_DATE = re.compile(
@@ -87,7 +82,10 @@ def compare(test: Callable[[Any, Any], Any], ranked: bool, left: Any, right: Any
     a, b = _kind(left), _kind(right)
     if ranked and a == b == "text" and not any(map(is_ordered, (left, right))):
         _require_order_of_characters(left, right)
-    sides = _comparable(left, a, right, b, ranked), _comparable(right, b, left, a, ranked)
+    if a == b == "numbers" and not (ranked and any(map(is_ordered, (left, right)))):
+        sides = _as_comparable_numbers(left, right)
+    else:
+        sides = [_comparable(left, a, right, b, ranked), _comparable(right, b, left, a, ranked)]
     return _truth(_plain(test(*sides)), undecided)
 
 
@@ -97,10 +95,24 @@ def is_member(members: Sequence[Any], value: Any) -> Array:
     column = pd.Series(value if kind == "text" else _comparable(value, kind, value, kind))
     dtype: Any = column.dtype
     if dtype.kind == "f":
-        wanted = list(np.array(wanted, getattr(dtype, "numpy_dtype", dtype)))
+        column, wanted = pd.Series(as_numbers(column)), constants_for(value, wanted)
     elif dtype.kind == "b":
         column = column.astype("Int8")
     return _truth(_plain(column.isin(wanted)), is_missing(value))
+
+
+def _as_comparable_numbers(left: Any, right: Any) -> list[Any]:
+    if isinstance(left, pd.Series) and isinstance(right, pd.Series):
+        return comparable_numbers(left, right)
+    sides = []
+    for side, other in ((left, right), (right, left)):
+        if short_float_type(side) is not None:
+            sides.append(as_numbers(decoded(side)))
+        elif isinstance(side, int | float):
+            sides.extend(constants_for(other, [side]))
+        else:
+            sides.append(_comparable(side, "numbers", other, "numbers", ranked=True))
+    return sides
 
 
 def _require_order_of_characters(*sides: Any) -> None:
@@ -139,9 +151,9 @@ def _kind(side: Any) -> str:
 
 def _comparable(side: Any, kind: str, other: Any, other_kind: str, ranked: bool = False) -> Any:
     """One side of a comparison, in the form in which it can meet the other."""
-    if isinstance(side, str) and other_kind in _READERS:
+    if isinstance(side, str) and other_kind in READERS:
         return _read(side, other, other_kind)
-    read_later = isinstance(other, str) and kind in _READERS
+    read_later = isinstance(other, str) and kind in READERS
     if kind != other_kind and not read_later and "mixed values" not in (kind, other_kind):
         # A column with no value at all has whatever type its reader guessed.
         if is_missing(side).all() or is_missing(other).all():
@@ -156,12 +168,12 @@ def _comparable(side: Any, kind: str, other: Any, other_kind: str, ranked: bool 
         if by_order and np.ndim(other) == 0 and other not in side.dtype.categories:
             known = level_listing(side.dtype.categories.tolist())
             raise ValueError(f"{cell(other)} has no place in the order {known}")
-        if by_order or (kind not in _READERS and not ranked and np.ndim(other) == 0):
+        if by_order or (kind not in READERS and not ranked and np.ndim(other) == 0):
             return side
     if is_categorical(side):
         side = side.astype(object).infer_objects()
     if kind == "dates":
-        return pd.to_datetime(side if side.dtype.kind == "M" else side.astype(object))
+        return as_timestamps(side)
     # Whole numbers stay as they are, since a float would confuse long identifiers.
     exact = side.dtype.kind in "biuf" or pd.api.types.infer_dtype(side) == "integer"
     return as_numbers(side) if kind == "numbers" and not exact else side
@@ -169,16 +181,10 @@ def _comparable(side: Any, kind: str, other: Any, other_kind: str, ranked: bool 
 
 def _read(text: str, column: "pd.Series[Any]", kind: str) -> Any:
     """The date or time that a text stands for. A date is on the column's own clock."""
-    try:
-        value = _READERS[kind](text)
-    except ValueError:
-        value = None
-    if pd.isna(value):
+    value = read_text(text, kind, time_zone(column) if kind == "dates" else None)
+    if value is None:
         example = ', such as "2024-01-31"' if kind == "dates" else ""
         raise ValueError(f"{quote(column.name)} holds {kind}{example}, and {cell(text)} is not one")
-    if kind == "dates" and value.tzinfo is None:
-        first = next((each for each in column if not pd.isna(each)), None)
-        return value.tz_localize(getattr(first, "tzinfo", None))
     return value
 
 

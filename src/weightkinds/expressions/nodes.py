@@ -15,6 +15,7 @@ from weightkinds.display import counted
 from weightkinds.expressions.contrasts import custom, treatment
 from weightkinds.expressions.functions import Function
 from weightkinds.expressions.learning import Transform
+from weightkinds.expressions.same_value import as_short_floats, constants_for, short_float_type
 from weightkinds.expressions.values import Scope, Undefined, as_numbers, finite
 
 
@@ -45,8 +46,13 @@ class Node:
     def uses(self, column: str) -> bool:
         return any(isinstance(node, Column) and node.name == column for node in self.walk())
 
+    def floats(self, scope: Scope) -> Any:
+        """The value as floats, for arithmetic."""
+        value = self.value(scope)
+        return value if isinstance(value, dict) else as_numbers(value)
+
     def numbers(self, scope: Scope) -> Array:
-        return np.broadcast_to(as_numbers(self.value(scope)), len(scope.frame))
+        return np.broadcast_to(as_numbers(self.floats(scope)), len(scope.frame))
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,12 @@ class Column(Node):
 
     def value(self, scope: Scope) -> Any:
         return scope[self.name]
+
+    def floats(self, scope: Scope) -> Any:
+        column, fitted_type = scope[self.name], scope.short_floats.get(self.name)
+        if fitted_type is None or short_float_type(column) is not None:
+            return as_numbers(column)
+        return as_short_floats(as_numbers(column), fitted_type)
 
     def slope(self, scope: Scope, column: str) -> Any:
         return 1.0
@@ -85,7 +97,7 @@ class Call(Node):
         return total
 
     def _arguments(self, scope: Scope) -> list[Array]:
-        return [as_numbers(operand.value(scope)) for operand in self.operands]
+        return [as_numbers(operand.floats(scope)) for operand in self.operands]
 
 
 @dataclass(frozen=True)
@@ -137,10 +149,8 @@ class Cut(Node):
     def value(self, scope: Scope) -> Any:
         """A missing number stays missing."""
         given = self.operands[0].value(scope)
-        x, edges = np.broadcast_to(as_numbers(given), len(scope.frame)), np.array(self.edges, float)
-        dtype = getattr(given, "dtype", None)
-        if getattr(dtype, "numpy_dtype", dtype) == np.float32:  # As in a comparison, 0.2 is 0.2.
-            edges = edges.astype(np.float32)
+        x = np.broadcast_to(as_numbers(given), len(scope.frame))
+        edges = np.array(constants_for(given, self.edges), float)
         first, last = self.edges[0], self.edges[-1]
         if (outside := (x < edges[0]) | (x > edges[-1]) | np.isinf(x)).any():
             raise Undefined(

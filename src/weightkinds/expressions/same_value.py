@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from weightkinds.blocks import Array
 from weightkinds.expressions.values import as_numbers, is_categorical, kind_of_values
-from weightkinds.rules.numbers import LARGEST_COUNT
+from weightkinds.rules.numbers import LARGEST_COUNT, read_numbers
 
 Column: TypeAlias = "pd.Series[Any]"
 
@@ -30,6 +30,8 @@ _MONTH_BY_NAME = re.compile(r"\s*(\d{1,2}\W*)?[A-Za-z]{3}.*\d{4}")
 _BARE_NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 _INTERVAL = re.compile(r"\s*([(\[])(\S+), (\S+)([)\]])\s*")
 _CLOSED_ENDS = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
+# Up to here a float32 holds every whole number, so its decimal names no other one.
+_FLOAT32_WHOLE_NUMBERS = 2**24
 
 
 def _read_date(text: str) -> pd.Timestamp:
@@ -112,7 +114,7 @@ def decoded(column: Column) -> Column:
     """The values of a categorical, in the type of its categories where that can hold them."""
     if not is_categorical(column):
         return column
-    if isinstance(column.dtype, pd.CategoricalDtype) and is_short_float(column):
+    if isinstance(column.dtype, pd.CategoricalDtype) and _is_short_float(column):
         return column.astype(column.dtype.categories.dtype)
     return column.astype(object).infer_objects()
 
@@ -122,10 +124,14 @@ def as_in_a_text_file(label: str) -> str:
     return normalize("NFC", label.strip())
 
 
-def is_short_float(column: Column) -> bool:
-    """Whether a column, or its categories, holds float32 or float16."""
-    dtype = _numpy_type(column)
-    return dtype is not None and dtype.kind == "f" and dtype.itemsize < 8
+def short_float_type(column: object) -> np.dtype[Any] | None:
+    """float32 or float16, if that is the type of a column or of its categories."""
+    dtype = _numpy_type(column) if isinstance(column, pd.Series) else None
+    return dtype if dtype is not None and dtype.kind == "f" and dtype.itemsize < 8 else None
+
+
+def _is_short_float(column: Column) -> bool:
+    return short_float_type(column) is not None
 
 
 def _numpy_type(column: Column) -> np.dtype[Any] | None:
@@ -152,11 +158,11 @@ def as_short_floats(values: Array, dtype: Any) -> Array:
 
 
 def constants_for(column: Any, constants: Sequence[float]) -> list[Any]:
-    """Numbers from a formula, in the form in which they compare rightly with a column."""
-    if not isinstance(column, pd.Series) or not is_short_float(column):
+    """Numbers from a formula, in the form in which they compare with a column's floats."""
+    dtype = short_float_type(column)
+    if dtype is None:
         return list(constants)
-    # These are NumPy's float64, which NumPy does not round to the column's type.
-    return list(as_short_floats(np.array(constants, float), _numpy_type(column)))
+    return list(as_short_floats(np.array(constants, float), dtype))
 
 
 def with_common_floats(columns: Sequence[Column]) -> list[Column]:
@@ -171,8 +177,8 @@ def with_common_floats(columns: Sequence[Column]) -> list[Column]:
     """
     if len({_numpy_type(column) for column in columns}) == 1:
         return list(columns)
-    others = [column for column in columns if not is_short_float(column)]
-    return [_widened(column, others) if is_short_float(column) else column for column in columns]
+    others = [column for column in columns if not _is_short_float(column)]
+    return [_widened(column, others) if _is_short_float(column) else column for column in columns]
 
 
 def _widened(column: Column, others: Sequence[Column]) -> Column:
@@ -193,17 +199,19 @@ def comparable_numbers(left: Column, right: Column) -> list[Column]:
     sides = with_common_floats([decoded(left), decoded(right)])
     if _numpy_type(sides[0]) == _numpy_type(sides[1]) and sides[0].dtype.kind in "biuf":
         return sides
-    if any(_has_long_integers(side) for side in sides):
+    if any(has_long_integers(side) for side in sides):
         # Python compares its integers exactly with floats and decimals.
         return [side.astype(object).where(side.notna(), np.nan) for side in sides]
     return [pd.Series(as_numbers(side), side.index) for side in sides]
 
 
-def _has_long_integers(column: Column) -> bool:
+def has_long_integers(column: Column) -> bool:
     """Whether a column that does not hold floats has values that a float would round."""
-    if column.dtype.kind in "bf":
+    dtype = _numpy_type(column)
+    if not len(column) or (dtype is not None and dtype.kind in "bf"):
         return False
-    return bool((np.abs(as_numbers(column)) >= LARGEST_COUNT).any())
+    values = read_numbers(decoded(column), booleans=True).values
+    return bool(np.fmax.reduce(values) >= LARGEST_COUNT or np.fmin.reduce(values) <= -LARGEST_COUNT)
 
 
 def shared_codes(left: Column, right: Column) -> tuple[Array, Array]:
@@ -223,6 +231,31 @@ def shared_codes(left: Column, right: Column) -> tuple[Array, Array]:
     codes = pd.factorize(pd.concat(sides, ignore_index=True))[0]
     of_left, of_right = np.split(codes, [len(left_values)])
     return np.append(of_left, -1)[left_codes], np.append(of_right, -1)[right_codes]
+
+
+def match_levels(values: Column, levels: Sequence[Any]) -> Array:
+    """Each value's place among a factor's levels, or -1 if not exactly one level is the same.
+
+    A label also matches the level that a text file would have turned into it.
+    """
+    known = pd.Series(levels, dtype=object).infer_objects()
+    if known.dtype == values.dtype == np.float64:
+        known, values = _as_printed(known), _as_printed(values)
+    if kind_of_values(known) == kind_of_values(values) == "text":
+        known = known.map(as_in_a_text_file)
+    level_codes, codes = shared_codes(known, values)
+    places = pd.Series(np.arange(len(known)), index=level_codes)
+    places = places[(level_codes >= 0) & ~places.index.duplicated(keep=False)]
+    return places.reindex(codes, fill_value=-1).to_numpy()
+
+
+def _as_printed(column: Column) -> Column:
+    """Python floats that may once have been float32, as the decimals that those print as."""
+    values = column.to_numpy()
+    with np.errstate(over="ignore"):
+        short = values.astype(np.float32)
+    was_short = (short == values) & (np.abs(values) < _FLOAT32_WHOLE_NUMBERS)
+    return pd.Series(np.where(was_short, printed_decimals(short), values))
 
 
 def _factorize(column: Column) -> tuple[Array, Column]:

@@ -34,6 +34,7 @@ class Scope:
     counts: Array | None = None
     learnt: dict[str, Transform] = field(default_factory=dict)
     columns: dict[str, "pd.Series[Any]"] = field(default_factory=dict)
+    short_floats: dict[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> "pd.Series[Any]":
         if name not in self.columns:  # pandas would build a new Series each time.

@@ -6,7 +6,7 @@ both, `counts` says how many rows each row stands for, and is above 0.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from math import prod
 from typing import Any, Literal, TypeAlias
@@ -23,6 +23,7 @@ from weightkinds.expressions.learning import Transform
 from weightkinds.expressions.nodes import Learner, Node
 from weightkinds.expressions.values import Scope, is_categorical, is_ordered, kind_of_values
 from weightkinds.glm.design.matrix import Design
+from weightkinds.glm.formula.column_types import ColumnType, levels_survive_text
 from weightkinds.glm.formula.factors import Assembly, Factor, Span, distinct, has_levels
 from weightkinds.glm.formula.levels import Distinct, from_json, require_width, write_levels
 from weightkinds.glm.formula.parsing import Formula, Piece, pieces
@@ -39,7 +40,8 @@ class Encoding:
         factors: Each factor of the formula, with its levels.
         learnt: The transforms, by the key of their call.
         products: For each term, the products of factors that keep the design of full rank.
-        kinds: What each column held.
+        kinds: Whether each column held numbers or labels.
+        types: More about each column's type. Models saved in format version 1 have none.
         names: The name of each column of the design.
 
     >>> from weightkinds.glm.formula.parsing import parse
@@ -56,6 +58,7 @@ class Encoding:
     learnt: Mapping[str, Transform] = field(hash=False)
     products: tuple[tuple[Piece, ...], ...]
     kinds: Mapping[str, Kind] = field(hash=False)
+    types: Mapping[str, ColumnType] = field(hash=False)
     names: list[str] = field(default_factory=list, init=False, compare=False)
     _spans: list[Span] = field(default_factory=list, init=False, compare=False, repr=False)
 
@@ -88,7 +91,14 @@ class Encoding:
         self._spans.append(Span(term, piece, places))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Encoding, (self.formula, self.factors, self.learnt, self.products, self.kinds)
+        return Encoding, (
+            self.formula,
+            self.factors,
+            self.learnt,
+            self.products,
+            self.kinds,
+            self.types,
+        )
 
     @property
     def intercept(self) -> int | None:
@@ -120,6 +130,25 @@ class Encoding:
         if users and all(factor.column == column for factor in users):
             return users[0].reference_first
         return None
+
+    def reads_as_text(self, column: str) -> bool:
+        """Whether a text file's cells must reach the formula as text, not as numbers."""
+        if column in self.types:
+            return self.types[column].holds != "numbers" or self.types[column].long_integers
+        kind = self.kinds[column]
+        if kind == "numbers":
+            return False
+        levels = kind if isinstance(kind, tuple) else self.levels_of(column)
+        return not levels or kind_of_values(list(levels)) != "numbers"
+
+    @property
+    def columns_lost_in_text(self) -> list[str]:
+        """The columns with labels that this formula tells apart, but a text file does not."""
+        names = [name for name, each in self.types.items() if not each.plain_labels]
+        for factor in self.factors:
+            if factor.column and not levels_survive_text(factor.levels or ()):
+                names.append(factor.column)
+        return list(dict.fromkeys(names))
 
     def design(self, frame: pd.DataFrame, terms: Sequence[bool] | None = None) -> Design:
         """The design of these rows. Those that cannot have one are `BadRows`.
@@ -156,6 +185,12 @@ class Encoding:
     def _scope(self, frame: pd.DataFrame) -> Scope:
         """There `size > "small"` means what it did, whatever the column's type is now."""
         scope = Scope(frame, learnt=dict(self.learnt))
+        for name, fitted_type in self.types.items():
+            if fitted_type.short_float:
+                scope.short_floats[name] = fitted_type.short_float
+            elif fitted_type.long_integers or name in self.formula.compared:
+                with Expression(name, bare=True).explained(len(frame)):
+                    scope.columns[name] = fitted_type.restore(scope[name])
         for name in self.formula.ranked:
             if isinstance(order := self.kinds[name], tuple):
                 with Expression(name, bare=True).explained(len(frame)):
@@ -190,6 +225,7 @@ class Encoding:
             "terms": self.formula.terms,
             "products": self.products,
             "columns": kinds,
+            "types": {name: asdict(each) for name, each in self.types.items()},
             "names": list(self.names),
         }
 
@@ -205,7 +241,8 @@ class Encoding:
         expressions = tuple(factor.expression for factor in factors)
         formula = Formula(form["response"], expressions, from_json(form["terms"]))
         kinds = {name: from_json(form["columns"][name]) for name in formula.columns}
-        encoding = cls(formula, tuple(factors), learnt, from_json(form["products"]), kinds)
+        types = {name: ColumnType(**each) for name, each in form.get("types", {}).items()}
+        encoding = cls(formula, tuple(factors), learnt, from_json(form["products"]), kinds, types)
         if encoding.names != form["names"]:
             raise ValueError("the names of its coefficients are not those of its terms")
         return encoding
@@ -226,7 +263,9 @@ def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encodi
         else:
             factors.append(Factor(expression))
             values[index] = factors[index].on(scope)
-    encoding = _finish(formula, factors, scope.learnt, _kinds(formula, scope))
+    encoding = _finish(
+        formula, factors, scope.learnt, _kinds(formula, scope), _types(formula, scope)
+    )
     return encoding, encoding._assemble(scope, encoding._spans, values)
 
 
@@ -237,6 +276,7 @@ class Notes:
     rows: int = 0
     kinds: Mapping[str, Kind] = field(default_factory=dict)
     about: Mapping[str | int, Any] = field(default_factory=dict)
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
 
 
 def merge_notes(notes: Sequence[Notes]) -> Notes:
@@ -253,7 +293,10 @@ def merge_notes(notes: Sequence[Notes]) -> Notes:
             )
         with np.errstate(all="ignore"):
             about = {key: note.merge(later.about[key]) for key, note in about.items()}
-    return Notes(sum(each.rows for each in batches), first.kinds, about)
+    types = {
+        name: ColumnType.common([each.types[name] for each in batches]) for name in first.types
+    }
+    return Notes(sum(each.rows for each in batches), first.kinds, about, types)
 
 
 @dataclass(frozen=True)
@@ -274,6 +317,7 @@ class EncodingFitter:
     learnt: Mapping[str, Transform] = field(default_factory=dict)
     factors: Mapping[int, Factor] = field(default_factory=dict)
     kinds: Mapping[str, Kind] | None = None
+    types: Mapping[str, ColumnType] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for expression in self.formula.factors:
@@ -292,7 +336,7 @@ class EncodingFitter:
     def encoding(self) -> Encoding:
         assert self.done
         factors = [self.factors[index] for index in range(len(self.factors))]
-        return _finish(self.formula, factors, self.learnt, self.kinds or {})
+        return _finish(self.formula, factors, self.learnt, self.kinds or {}, self.types)
 
     def observe(self, frame: pd.DataFrame, counts: Array) -> Notes:
         if not len(frame):
@@ -307,7 +351,7 @@ class EncodingFitter:
                         about[learner.key] = learner.transform(scope).observe(x, counts)
                 if self._knows(expression.root) and has_levels(expression, scope):
                     about[index] = distinct(expression, scope).seen(expression.text)
-        return Notes(len(frame), _kinds(self.formula, scope), about)
+        return Notes(len(frame), _kinds(self.formula, scope), about, _types(self.formula, scope))
 
     def after(self, notes: Notes) -> "EncodingFitter":
         """The lesson after a round, given the merged notes on all the batches."""
@@ -324,7 +368,7 @@ class EncodingFitter:
                 factors[index] = Factor.learn(expression, notes.about[index])
             elif later._knows(expression.root) and not expression.always_has_levels:
                 factors[index] = Factor(expression)
-        return replace(later, factors=factors, kinds=notes.kinds)
+        return replace(later, factors=factors, kinds=notes.kinds, types=notes.types)
 
     def _open(self) -> Iterator[tuple[int, Expression]]:
         return (each for each in enumerate(self.formula.factors) if each[0] not in self.factors)
@@ -348,9 +392,14 @@ def _finish(
     factors: Sequence[Factor],
     learnt: Mapping[str, Transform],
     kinds: Mapping[str, Kind],
+    types: Mapping[str, ColumnType],
 ) -> Encoding:
     products = pieces(formula.terms, tuple(factor.levels is not None for factor in factors))
-    return Encoding(formula, tuple(factors), learnt, tuple(map(tuple, products)), kinds)
+    return Encoding(formula, tuple(factors), learnt, tuple(map(tuple, products)), kinds, types)
+
+
+def _types(formula: Formula, scope: Scope) -> dict[str, ColumnType]:
+    return {name: ColumnType.of(scope[name], name in formula.compared) for name in formula.columns}
 
 
 def _kinds(formula: Formula, scope: Scope) -> dict[str, Kind]:

@@ -102,7 +102,7 @@ class Factor:
         with self.expression.explained(len(scope.frame)):
             if self.levels is not None:
                 return distinct(self.expression, scope).codes(self.levels)
-            return _numeric(self.expression.root.value(scope), len(scope.frame))
+            return _numeric(self.expression.root.floats(scope), len(scope.frame))
 
     def slope(self, scope: Scope, column: str) -> list[Part]:
         with self.expression.explained(len(scope.frame)):

@@ -1,9 +1,7 @@
 """The levels of a factor: which there are, in what order, which each row has, and their JSON."""
 
-import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -20,11 +18,11 @@ from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import cell, quote
 from weightkinds.errors import TooLarge, Unsupported
 from weightkinds.expressions.level_order import python_scalars, sort_levels
+from weightkinds.expressions.same_value import match_levels
 from weightkinds.expressions.values import Undefined, kind_of_values, level_listing
 from weightkinds.glm.design.structured import MOST_DENSE
 
 MOST_LEVELS = 1_000_000
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]|$)")
 
 
 @dataclass(frozen=True)
@@ -82,14 +80,11 @@ class Distinct:
         return frozenset([python_scalars(self._values.sort_values() if many else categories)])
 
     def codes(self, levels: Sequence[Any]) -> Array:
-        places = {_key(level): place for place, level in enumerate(levels)}
+        places = {level: place for place, level in enumerate(levels)}
         values = python_scalars(self._values)
-        codes = np.array([places.get(_key(value), -1) for value in values], code_type(len(levels)))
+        codes = np.array([places.get(value, -1) for value in values], code_type(len(levels)))
         if len(others := np.flatnonzero(codes < 0)):
-            places = {}
-            for place, written in enumerate(map(_as_written, levels)):
-                places[written] = -1 if written in places else place
-            codes[others] = [places.get(_as_written(values[at]), -1) for at in others]
+            codes[others] = match_levels(self._values.take(others), levels)
         if (unknown := codes < 0).any():
             marks, demand = self._groups.spread(unknown), f"must be one of {level_listing(levels)}"
             raise Undefined(marks, "known-level", demand, _mismatch(levels, self._values[unknown]))
@@ -108,21 +103,6 @@ def require_width(term: str, columns: int, most: int = MOST_DENSE) -> None:
             "default contrasts.\nHint: an identifier is not a category. To allow for the rows that "
             "share one, pass it as cluster=."
         )
-
-
-def _key(level: Any) -> Any:
-    """A day is the same level as its midnight, since files and libraries give it as either."""
-    return datetime(level.year, level.month, level.day) if type(level) is date else level
-
-
-def _as_written(level: Any) -> Any:
-    """What a level has in common with its form in a CSV, which has no dates and no float32."""
-    if isinstance(level, str) and _ISO_DATE.match(level):
-        with suppress(ValueError):
-            return datetime.fromisoformat(level)
-    if isinstance(level, float) and abs(level) < 2**24 and float(np.float32(level)) == level:
-        return float(str(np.float32(level)))
-    return _key(level)
 
 
 def _mismatch(levels: Sequence[Any], unknown: "pd.Series[Any]") -> str:

@@ -44,13 +44,22 @@ class Formula:
         return [n for factor in self.factors for n in factor.root.walk() if isinstance(n, Test)]
 
     @cached_property
+    def compared(self) -> list[str]:
+        """The columns that a comparison reads directly."""
+        return _column_operands(self.tests)
+
+    @cached_property
     def ranked(self) -> list[str]:
         """The columns that are compared by their order."""
-        sides = (side for test in self.tests if test.ranks for side in test.operands)
-        return sorted({side.name for side in sides if isinstance(side, Column)})
+        return _column_operands([test for test in self.tests if test.ranks])
 
     def name(self, term: Sequence[int]) -> str:
         return ":".join(self.factors[index].text for index in term) or "Intercept"
+
+
+def _column_operands(tests: Sequence[Test]) -> list[str]:
+    operands = (operand for test in tests for operand in test.operands)
+    return sorted({operand.name for operand in operands if isinstance(operand, Column)})
 
 
 def named_columns(text: str) -> tuple[list[str], bool]:
