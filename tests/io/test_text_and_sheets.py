@@ -605,3 +605,21 @@ def test_a_declared_outcome_is_no_total(save):
     assert wk.read(save(text), layout).frame.w.tolist() == [5, 2, 4]
     with pytest.warns(UserWarning, match='1 row of totals, labelled "Total"'):
         assert len(wk.read(save(text + "Total,11\n"), layout, drop_totals=True)) == 3
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        '"---"\n"These figures were revised on March 3,"\n"2020."\n"Late reports are left out."\n',
+        "Source: the census of\n2011\n",
+        ",,,,,\nSource: the census of,,,,,\n2011,,,,,\n",
+    ],
+)
+def test_a_note_may_wrap_onto_a_line_that_is_only_a_number(save, notes):
+    pd.testing.assert_frame_equal(wk.read(save(CLEAN + notes), LAYOUT).frame, WANTED)
+
+
+@pytest.mark.parametrize("end", ["5\nSource: ours\n", "Second batch of doses\n5\n6\n"])
+def test_a_number_that_continues_no_sentence_is_not_a_note(save, end):
+    with pytest.raises(wk.UnreadableFile, match="Line 5 has 1 field"):
+        wk.read(save(CLEAN + end), LAYOUT)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice, pairwise
 from statistics import median
 from typing import TypeAlias
 
@@ -76,19 +76,33 @@ def column_names(header: Row, wanted: Wanted) -> tuple[list[str], set[str]]:
 
 
 def count_notes(backwards: Iterable[Sequence[str]], width: int) -> int:
-    """How many of the last rows are notes.
+    """Count the rows of notes at the end of a table, whose rows are given last first.
 
-    Notes hold no number, and fill one cell, or at most half the width if their line stops short.
-    They start at a blank line or at one with no separator, and some of them read as prose.
+    Notes start at a blank line or at a line with no separator, and some of them read as prose.
     """
-    count, prose = 0, False
-    for place, cells in enumerate(islice(backwards, _MOST_NOTES if width > 1 else 0), 1):
-        if filled(cells) > (width / 2 if len(cells) < width else 1) or any(map(is_number, cells)):
+    if width == 1:
+        return 0
+    count, has_prose = 0, False
+    rows = chain(islice(backwards, _MOST_NOTES), [[]])
+    for position, (cells, above) in enumerate(pairwise(rows), 1):
+        if not _may_be_note(cells, above, width):
             break
-        prose = prose or any(_PROSE.search(cell.strip()) for cell in cells)
-        if prose and (len(cells) == 1 or not filled(cells)):
-            count = place
+        has_prose = has_prose or any(map(_is_prose, cells))
+        if has_prose and (len(cells) == 1 or not filled(cells)):
+            count = position
     return count
+
+
+def _may_be_note(cells: Sequence[str], above: Sequence[str], width: int) -> bool:
+    """A note fills few cells and has no number, unless a sentence wraps from the line above."""
+    if extent(cells) == extent(above) == 1 and _is_prose(above[0]):
+        return True
+    most_cells = width / 2 if len(cells) < width else 1
+    return filled(cells) <= most_cells and not any(map(is_number, cells))
+
+
+def _is_prose(cell: str) -> bool:
+    return _PROSE.search(cell.strip()) is not None
 
 
 def filled(cells: Sequence[str]) -> int:
