@@ -623,3 +623,39 @@ def test_a_note_may_wrap_onto_a_line_that_is_only_a_number(save, notes):
 def test_a_number_that_continues_no_sentence_is_not_a_note(save, end):
     with pytest.raises(wk.UnreadableFile, match="Line 5 has 1 field"):
         wk.read(save(CLEAN + end), LAYOUT)
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "ring toss results from fair (2001)\nrange(metres), #throws, #hits\n",
+        "Fair results 2001\n",
+        "Table 2 of the report\n\n",
+        "A plot of killed against n\n",
+    ],
+)
+def test_the_line_with_the_layouts_names_is_the_header_below_any_title(save, title):
+    data = wk.read(save(f"{title}x n killed\n2 140 130\n3 70 55\n4 45 30\n"), LAYOUT)
+    assert data.frame.to_dict("list") == {
+        "x": [2, 3, 4],
+        "n": [140, 70, 45],
+        "killed": [130, 55, 30],
+    }
+
+
+def test_rows_of_words_above_a_cell_with_the_layouts_name_are_not_titles(save):
+    path = save("arm,answer\na,n\nb,y\na,n\nb,y\n")
+    with pytest.raises(wk.UnreadableFile, match="line 1 or on line 3"):
+        wk.read(path, wk.Bernoulli("y", event="y", nonevent="n"))
+
+
+@pytest.mark.parametrize("first", ["1,20,3", ",2019,2020", "0.5 20 3"])
+def test_a_header_of_only_numbers_may_be_data(save, tmp_path, first):
+    delimiter = "," if "," in first else " "
+    rows = [first.split(delimiter), ["7", "30", "4"], ["8", "35", "6"]]
+    text = save("".join(delimiter.join(row) + "\n" for row in rows))
+    for path in (text, workbook(tmp_path / "t.xlsx", a=rows)):
+        with pytest.raises(wk.UnreadableFile, match="Line 1 holds only numbers"):
+            wk.read_table(path)
+        assert len(wk.read_table(path, header=1)) == 2
+        assert len(wk.read(path, wk.Count(rows[0][2]))) == 2

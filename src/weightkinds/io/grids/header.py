@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain, islice, pairwise
-from statistics import median
+from itertools import chain, islice, pairwise, zip_longest
+from statistics import median, mode
 from typing import TypeAlias
 
 from weightkinds.display import quote
@@ -31,35 +31,79 @@ def find_header(head: Sequence[Row], wanted: Wanted, line: int | None) -> Row:
         raise UnreadableFile("The file is empty.")
     if line is not None:
         return rows[0]
+    header = _row_with_names(rows, wanted) or _first_full_row(rows)
+    if not wanted.found_in(header[1]) and filled(header[1]) == _numbers(header[1]):
+        raise UnreadableFile(
+            f"Line {header[0]} holds only numbers, so it may be data and not the column names.\n"
+            f"Hint: add a line of names above it, or pass {option('header', header[0])} if these "
+            "numbers are the names."
+        )
+    return header
+
+
+def _row_with_names(rows: Sequence[Row], wanted: Wanted) -> Row | None:
+    """The row that has the most of the wanted names. The rows above it must not be data."""
+    # A title may mention the names too, but then it is usually longer than the table's rows.
+    usual_length = mode([len(cells) for _, cells in rows if len(cells) > 1] or [1])
+    scores = [(wanted.found_in(cells), extent(cells) <= usual_length) for _, cells in rows]
+    position = scores.index(max(scores))
+    header = rows[position]
+    width = filled(header[1])
+    if not wanted.found_in(header[1]) or 2 * width <= median(filled(cells) for _, cells in rows):
+        return None
+    wide = [row for row in rows[:position] if filled(row[1]) >= min(3, width)]
+    if wide:
+        below = (map(_pattern, cells) for _, cells in rows[position + 1 :])
+        columns = [set(column) - {""} for column in zip_longest(*below, fillvalue="")]
+        if any(_looks_like_data(cells, columns) for _, cells in wide):
+            raise _either(wide[0], header)
+    return header
+
+
+def _pattern(cell: str) -> str:
+    """The cell, with every number written alike."""
+    return "0" if is_number(cell) else cell.strip()
+
+
+def _looks_like_data(cells: Sequence[str], columns: Sequence[set[str]]) -> bool:
+    """Whether more cells match their column than are words where it has numbers or has ended."""
+    matches = misfits = 0
+    for pattern, column in zip_longest(map(_pattern, cells), columns):
+        if column and pattern in column:
+            matches += 1
+        elif pattern and column in (None, {"0"}):
+            misfits += 1
+    return matches > misfits
+
+
+def _first_full_row(rows: Sequence[Row]) -> Row:
+    """The first row that fills more than half of the table's width, as no title does."""
     counts = [filled(cells) for _, cells in rows]
-    numbers = [sum(map(is_number, cells)) for _, cells in rows]
-    width = max(counts[: len(counts) // 2 + 3])
-    # pandas and R leave the column of row names without a name.
-    counts = [n + (n == width - 1 and not r[1][0]) for n, r in zip(counts, rows, strict=True)]
-    found = [wanted.found_in(cells) for _, cells in rows]
-    place = found.index(max(found))
-    if found[place] and 2 * counts[place] > median(counts):
-        # Of the rows above, one may name groups of columns. Any other that is as wide is data.
-        wide = [i for i in range(place) if counts[i] > min(max(2, width / 2), counts[place] - 1)]
-        if len(wide) > 1 + (counts[place] <= 2) * HEAD_ROWS or any(numbers[i] for i in wide):
-            raise _either(rows[wide[0]], rows[place])
-        return rows[place]
-    # A title or a note fills at most half of the table's width.
-    place = next(place for place, count in enumerate(counts) if 2 * count > width)
-    if place and numbers[place] == counts[place]:
-        raise _either(rows[place - 1], rows[place])
+    numbers = [_numbers(cells) for _, cells in rows]
+    width = max(counts[: len(counts) // 2 + 3])  # The rows near the end may be notes.
+    for position, (_, cells) in enumerate(rows):
+        if counts[position] == width - 1 and not cells[0]:
+            counts[position] = width  # pandas and R give the column of row names no name.
+    first = next(position for position, count in enumerate(counts) if 2 * count > width)
+    if first > 0 and numbers[first] == counts[first]:
+        raise _either(rows[first - 1], rows[first])
     # A row with gaps, above a full row of words, may hold the names of groups of columns.
-    full_words_next = counts[place + 1 : place + 2] == [width] and not numbers[place + 1]
-    if counts[place] < width and full_words_next and any(numbers[place + 2 :]):
-        raise _either(rows[place], rows[place + 1])
-    return rows[place]
+    second = first + 1
+    next_is_all_words = second < len(rows) and counts[second] == width and not numbers[second]
+    if counts[first] < width and next_is_all_words and any(numbers[second + 1 :]):
+        raise _either(rows[first], rows[second])
+    return rows[first]
+
+
+def _numbers(cells: Sequence[str]) -> int:
+    return sum(map(is_number, cells))
 
 
 def _either(first: Row, second: Row) -> UnreadableFile:
     return UnreadableFile(
         f"The column names could be on line {first[0]} or on line {second[0]}.\n"
-        f"Hint: pass {option('header', first[0])}, or the other line. If the fields were split "
-        f"wrongly, name the right character, as in {option('delimiter', ';')}."
+        f"Hint: pass {option('header', first[0])} or {option('header', second[0])}. If the fields "
+        f"were split wrongly, name the right character, as in {option('delimiter', ';')}."
     )
 
 
