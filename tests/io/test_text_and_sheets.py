@@ -659,3 +659,21 @@ def test_a_header_of_only_numbers_may_be_data(save, tmp_path, first):
             wk.read_table(path)
         assert len(wk.read_table(path, header=1)) == 2
         assert len(wk.read(path, wk.Count(rows[0][2]))) == 2
+
+
+@pytest.mark.parametrize(
+    "cells", [("192.168.100.200", "192.168.100.201"), ("1.100.200", "2.000.100")]
+)
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_dotted_labels_are_not_read_as_thousands(save, cells, options):
+    path = save("id;y\n{};1\n{};2\n".format(*cells))
+    with pytest.raises(wk.UnreadableFile, match="line 2, which could be a label"):
+        wk.read_table(path, **options)
+    assert wk.read_table(path, text=["id"], **options).id.tolist() == list(cells)
+    numbers = [int(cell.replace(".", "")) for cell in cells]
+    assert wk.read_table(path, numbers=["id"], **options).id.tolist() == numbers
+    assert wk.read(path, wk.Count("id"), **options).frame.id.tolist() == numbers
+
+
+def test_dots_separate_thousands_among_numbers_of_other_sizes(save):
+    assert wk.read_table(save("x;y\n1.234.567;1\n950;2\n")).x.tolist() == [1234567, 950]

@@ -95,7 +95,8 @@ class Cells:
         match, present = self.matching, ~self._absent
         point, comma = match(_number(".", ",")) & present, match(_number(",", ".")) & present
         stored = mask(pc.ends_with(self._encoded.dictionary, STORED))
-        number, marked, dotted = point | comma, match("[.,]") & ~stored, match("[.]")
+        dots = pc.count_substring(self.values, ".")
+        number, marked, dotted = point | comma, match("[.,]") & ~stored, mask(pc.greater(dots, 0))
         marker = mask(pc.is_in(self.values, pa.array(_MARKERS))) & present
         boolean = match("^(true|false)$") & present
         percent, long = number & match("%"), number & match(r"^[-+]?\d{19,}$")
@@ -105,6 +106,7 @@ class Cells:
             "word": present & ~(marker | boolean | number),
             "number": number,
             "code": long | (number & match(r"^[-+]?0\d")),
+            "dotted": number & mask(pc.greater(dots, 1)) & ~match(","),
             "foreign": number & match(f"[,{_SPACES}]\\d"),
             ".": marked & point & ~comma,
             ",": marked & comma & ~point,

@@ -72,6 +72,18 @@ class Column:
         text = self.type.kind == "text" or (self._stored_as_text and "foreign" not in self)
         return not text and "number" in self and (self._numbers or mostly)
 
+    @property
+    def _may_be_addresses(self) -> bool:
+        """Whether every number has several dots, as IP addresses and version numbers do."""
+        return not self._numbers and self._cells["dotted"] == self._cells["number"]
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that this column's numbers prove."""
+        if not self.numeric or self._may_be_addresses:
+            return set()
+        return {mark for mark in ".," if mark in self}
+
     def decide(self, marks: Collection[str], delimiter: str | None) -> CellType:
         """`marks` are the decimal marks that the file's columns show."""
         if not self.numeric:
@@ -82,6 +94,12 @@ class Column:
             if "boolean" in self:
                 return CellType("boolean")
             return CellType("blank" if not self.first else "float" if self._checked else "unknown")
+        if self._may_be_addresses:
+            raise self._doubt(
+                f"has {self._at('dotted')}, which could be a label or a number with dots between "
+                "its thousands",
+                f"pass {option('numbers', [self.name])}, or {self._as_text}",
+            )
         if self._stored_as_text and not self._decimal:
             raise self._doubt(
                 f"is stored as text, but looks like numbers, as does {self._at('foreign')}",

@@ -168,7 +168,7 @@ class GridSource(Source):
             return False
         for column in surprised:
             column.learn(grid.columns[column.name], grid.where)
-        marks = {m for each in self._columns.values() if each.numeric for m in ".," if m in each}
+        marks = {mark for column in self._columns.values() for mark in column.marks}
         grid.file.decimal = self._options.get("decimal", "," if marks == {","} else ".")
         changed = False
         for column in self._needed.values():
