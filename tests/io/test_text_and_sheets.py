@@ -3,8 +3,10 @@ import csv
 import gzip
 import lzma
 import re
+import sqlite3
 import struct
 import zipfile
+from contextlib import closing
 from itertools import starmap
 
 import numpy as np
@@ -677,3 +679,20 @@ def test_dotted_labels_are_not_read_as_thousands(save, cells, options):
 
 def test_dots_separate_thousands_among_numbers_of_other_sizes(save):
     assert wk.read_table(save("x;y\n1.234.567;1\n950;2\n")).x.tolist() == [1234567, 950]
+
+
+@pytest.mark.parametrize("options", [{}, {"delimiter": ",", "encoding": "latin-1"}])
+def test_a_binary_file_gets_no_hint_to_try_a_code_page(tmp_path, options):
+    WANTED.to_feather(tmp_path / "t.arrow")
+    with closing(sqlite3.connect(tmp_path / "t.db")) as connection:
+        WANTED.to_sql("t", connection)
+    for name in ("t.arrow", "t.db"):
+        with pytest.raises(wk.UnreadableFile, match="not a text file") as caught:
+            wk.read_table(tmp_path / name, **options)
+        assert "cp1252" not in str(caught.value)
+
+
+def test_a_wrong_encoding_is_named_and_not_suggested_again(save):
+    with pytest.raises(wk.UnreadableFile, match="it is not CP1252") as caught:
+        wk.read_table(save("g,y\nLiège,3\n".encode("mac_roman")), encoding="cp1252")
+    assert "encoding=" not in str(caught.value)

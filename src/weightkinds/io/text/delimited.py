@@ -37,6 +37,7 @@ from weightkinds.io.text.rows import Dialect, Piece, joined
 
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 _BATCH_BYTES, _BATCHES_IN_A_BLOCK = 1 << 18, 32
+_BYTES_TESTED_FOR_NULLS = 1024  # Binary formats have null bytes in their own headers.
 _MARKS = {
     (codecs.BOM_UTF8,): "utf-8-sig",
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
@@ -89,8 +90,6 @@ class TextFile(GridFile):
         """The delimiter that finds the wanted names, and splits the most lines alike."""
         lines = np.array(next(self._texts())[0].decode().split("\n")[:-1] or [""], object)
         lines = lines[unskipped(np.arange(1, len(lines) + 1), self._options)][:HEAD_ROWS]
-        if any("\0" in line for line in lines[:1]):
-            raise self._undecodable(1, "it holds null bytes, as UTF-16 and binary files do")
         unquoted = list(filter(str.strip, re.sub('"[^"]*"', "_", "\n".join(lines)).split("\n")))
 
         def merit(delimiter: str) -> tuple[bool, float, bool]:
@@ -113,6 +112,8 @@ class TextFile(GridFile):
             declared = (name for marks, name in _MARKS.items() if raw.startswith(marks))
             encoding = next(declared, self._options.get("encoding", "utf-8"))
             "text".encode(encoding)  # Refuses an unknown name, and a codec that is not for text.
+            if "\0" in raw[:_BYTES_TESTED_FOR_NULLS].decode(encoding, "replace"):
+                raise self._not_text()
             decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
             for done in count():
                 size = min(2 * size, _BATCH_BYTES * _BATCHES_IN_A_BLOCK)
@@ -124,17 +125,32 @@ class TextFile(GridFile):
                     before = error.object[: error.start].decode(encoding, "replace")
                     line = 1 + len(re.findall("\r\n?|\n", before))
                     line += sum(text.count(b"\n") for text, _ in islice(self._texts(), done))
-                    raise self._undecodable(line, f"it is not {error.encoding.upper()}") from error
+                    raise self._undecodable(line, encoding) from error
                 yield text, 1 if last else 0.99 * file.tell() / file.size()
                 if last:
                     return
                 raw = ahead
 
-    def _undecodable(self, line: int, reason: str) -> UnreadableFile:
+    def _not_text(self) -> UnreadableFile:
         return UnreadableFile(
-            f"Line {line} of {quote(self.path.name)} cannot be read as text: {reason}.\n"
-            f"Hint: name the file's encoding. From Windows in Western Europe or the Americas, "
-            f"that is {option('encoding', 'cp1252')}."
+            f"{quote(self.path.name)} holds null bytes, so it is not a text file. Nor is it "
+            "Parquet, a workbook, or a Stata, SPSS or SAS file.\n"
+            "Hint: give a database to wk.scan (on the command line, its URL and --table). Load "
+            "another format, such as Arrow, with its own library, and call wk.validate. For UTF-16 "
+            f"text with no byte-order mark, pass {option('encoding', 'utf-16-le')}."
+        )
+
+    def _undecodable(self, line: int, encoding: str) -> UnreadableFile:
+        if encoding == "utf-8":
+            hint = (
+                "name the file's encoding. From Windows in Western Europe or the Americas, that "
+                f"is {option('encoding', 'cp1252')}"
+            )
+        else:
+            hint = "the file has another encoding, or is damaged. Save it again as UTF-8"
+        return UnreadableFile(
+            f"Line {line} of {quote(self.path.name)} cannot be read as text: it is not "
+            f"{encoding.upper().removesuffix('-SIG')}.\nHint: {hint}."
         )
 
     def _pieces(self, below: int) -> Iterator[Piece]:
