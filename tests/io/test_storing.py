@@ -375,3 +375,10 @@ def test_numbers_are_stacked_though_only_one_file_calls_them_nominal(tmp_path):
         frame, path = pd.DataFrame({"g": [1.0, 2]}), str(tmp_path / f"{measure}.sav")
         pyreadstat.write_sav(frame, path, variable_measure={"g": measure})
     assert wk.read_table(tmp_path / "*.sav").g.tolist() == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize("values", [[np.inf], [-np.inf, np.nan, np.inf], [1.5, np.inf]])
+def test_an_infinite_float_comes_back_from_a_workbook(tmp_path, values):
+    data = table(wk.Count("y"), x=values, y=1)
+    wk.write(data, tmp_path / "t.xlsx")
+    pd.testing.assert_frame_equal(wk.read(tmp_path / "t.xlsx", data.layout).frame, data.frame)

@@ -24,6 +24,7 @@ from weightkinds.io.options import ReadOptions, option, unskipped
 from weightkinds.io.source import Wanted, fold, reading
 
 _MOST_BYTES, _MOST_CELLS, _MOST_EMPTY_CELLS = 10**9, 20_000_000, 5_000_000
+_INFINITE_OR_BLANK = {"inf", "-inf", ""}
 _FILLED = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>/]*>')
 _FORMULA = rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>([^<]*)</f>)(?:%s)?</c>'
 _EXTENT_IN_XLSB = re.compile(rb"(?s)\x94\x01\x10(.{16})")
@@ -77,6 +78,8 @@ class SheetFile(GridFile):
                 )
         typed = any(each & {int, float} for each in kinds.values())
         text = {name for name, each in kinds.items() if typed and each == {str}}
+        # A sheet has no infinite number, so pandas and `write` store one as text.
+        text -= {name for name in text if _INFINITE_OR_BLANK.issuperset(columns[name])}
         self._columns = {n: pa.array(map(_as_text, c), pa.string()) for n, c in columns.items()}
         super().__init__(path, names, unnamed, text, columns[names[0]][:1] in ((0,), (1,)))
 
