@@ -382,3 +382,17 @@ def test_an_infinite_float_comes_back_from_a_workbook(tmp_path, values):
     data = table(wk.Count("y"), x=values, y=1)
     wk.write(data, tmp_path / "t.xlsx")
     pd.testing.assert_frame_equal(wk.read(tmp_path / "t.xlsx", data.layout).frame, data.frame)
+
+
+@pytest.mark.parametrize(
+    ("others", "value"), [([], 8), (["9"], 8), (["0.5"], 8.0), (["007"], "8"), (["east"], "8")]
+)
+def test_a_partition_column_does_not_depend_on_which_files_match(tmp_path, others, value):
+    for folder in ["year=1/k=8", *(f"year=2/k={other}" for other in others)]:
+        (tmp_path / folder).mkdir(parents=True)
+        pq.write_table(pa.table({"y": [1]}), tmp_path / folder / "0.parquet")
+    whole, file = wk.read_table(tmp_path), tmp_path / "year=1/k=8/0.parquet"
+    assert (whole.k.tolist()[0], type(whole.k.tolist()[0])) == (value, type(value))
+    for some in (tmp_path / "*=1/*/*.parquet", tmp_path / "year=1/k=8/*", tmp_path / "*=1", [file]):
+        pd.testing.assert_frame_equal(wk.read_table(some), whole.head(1))
+    assert list(wk.read_table(file)) == ["y"]

@@ -19,7 +19,7 @@ Paths: TypeAlias = PathLike | Sequence[PathLike]
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?")
-_TYPES = {None: "string", "date": "date32", "datetime": "timestamp[us]"}
+_ARROW_TYPES = {"date": "date32", "datetime": "timestamp[us]"}
 # These keep old versions of their rows in their folders, and only their logs say which.
 _TABLE_FORMATS = {
     "_delta_log": "a Delta",
@@ -40,6 +40,13 @@ def named_files(paths: Paths) -> list[Path]:
     if not found:
         raise InvalidOption("The list of files is empty.")
     return found
+
+
+def partition_root(paths: Paths) -> Path | None:
+    """The one file or folder that is named; None for a pattern or a list, whatever it matches."""
+    if isinstance(paths, str | os.PathLike) and os.path.lexists(paths):
+        return Path(paths)
+    return None
 
 
 def is_parquet(path: Path) -> bool:
@@ -91,31 +98,67 @@ def require_distinct(paths: Sequence[Path]) -> None:
 
 
 def partition_keys(
-    paths: Sequence[Path], root: Path, types: Mapping[str, str]
+    paths: Sequence[Path], root: Path | None, types: Mapping[str, str]
 ) -> dict[str, pa.Array]:
-    """For each `key=value` folder below `root`, a value for each file.
+    """Read the `key=value` folders in each file's path, as Hive and Spark write them.
 
-    `types` are those that the files state. Any other key is a number if that changes no value,
-    as it would change 007. Arrow's own inference does change it.
+    Args:
+        paths: The files.
+        root: Only the folders below this one count. With None, the whole path does.
+        types: The types that pandas recorded in the files.
+
+    Returns:
+        For each key, one value for each file.
     """
-    folders = [Path(os.path.abspath(path)).relative_to(root).parts[:-1] for path in paths]
-    parted = [[folder.partition("=") for folder in each] for each in folders]
-    pairs = [{unquote(key): unquote(value) for key, sign, value in each if sign} for each in parted]
+    skipped = len(root.parts) if root else 0
+    pairs = [dict(_pairs(path.parts[skipped:-1])) for path in paths]
     keys = {}
     for name in dict.fromkeys(name for each in pairs for name in each):
-        texts = [None if each.get(name) == _NO_VALUE else each.get(name) for each in pairs]
-        keys[name] = _typed(pa.array(texts, pa.string()), types.get(name))
+        texts = pa.array([each.get(name) for each in pairs], pa.string())
+        stated = types.get(name)
+        if stated in (None, "categorical"):
+            values = texts.cast(_inferred_type(_all_values(name, paths)))
+        else:
+            values = _cast_if_exact(texts, _ARROW_TYPES.get(stated, stated))
+        keys[name] = values.dictionary_encode() if stated == "categorical" else values
     return keys
 
 
-def _typed(texts: pa.Array, stated: str | None) -> pa.Array:
-    if stated == "categorical":
-        return _typed(texts, None).dictionary_encode()
-    given = texts.drop_null().to_pylist()
-    if stated is None and all(map(_NUMBER.fullmatch, given)):
-        stated = "float64" if "." in "".join(given) else "int64"
-    with suppress(ValueError):  # Text stays as it is, with any type that Arrow cannot parse.
-        values = texts.cast(_TYPES.get(stated, stated))
+def _pairs(folders: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+    for folder in folders:
+        key, equals, value = folder.partition("=")
+        if key and equals:
+            yield unquote(key), None if value == _NO_VALUE else unquote(value)
+
+
+def _all_values(key: str, paths: Sequence[Path]) -> set[str]:
+    """Every value of a key on disk, so that its type does not depend on which files are read."""
+    patterns = set()
+    for folder in {path.parent for path in paths}:
+        parts = []
+        for part in folder.parts:
+            name, equals, _ = part.partition("=")
+            parts.append(glob.escape(name + equals) + ("*" if equals else ""))
+            if equals and unquote(name) == key:
+                patterns.add(os.path.join(*parts, ""))
+    found = (match for pattern in patterns for match in glob.glob(pattern))
+    # A folder may let us read its files, but not list them.
+    folders = [Path(match).name for match in found] + [n for p in paths for n in p.parent.parts]
+    return {value for name, value in _pairs(set(folders)) if name == key and value is not None}
+
+
+def _inferred_type(values: set[str]) -> pa.DataType:
+    """Numbers, unless that would change a value such as 007, as Arrow's own inference does."""
+    if not all(map(_NUMBER.fullmatch, values)):
+        return pa.string()
+    number_type = "float64" if any("." in value for value in values) else "int64"
+    return _cast_if_exact(pa.array(values, pa.string()), number_type).type
+
+
+def _cast_if_exact(texts: pa.Array, type_name: str) -> pa.Array:
+    """The text stays if Arrow cannot parse it, or if two values would become one."""
+    with suppress(ValueError):
+        values = texts.cast(type_name)
         if len(values.unique()) == len(texts.unique()):
             return values
     return texts

@@ -141,7 +141,7 @@ def _text_bytes(batch: pa.RecordBatch, names: list[str]) -> int:
 
 
 class ParquetSource(Source):
-    def __init__(self, paths: Sequence[Path], root: Path, wanted: Wanted) -> None:
+    def __init__(self, paths: Sequence[Path], root: Path | None, wanted: Wanted) -> None:
         schemas, stored, ranges = zip(*map(_describe, paths), strict=True)
         for path, its in zip(paths, stored, strict=True):
             if its.layout != stored[0].layout:
@@ -150,7 +150,7 @@ class ParquetSource(Source):
                     "Hint: read each by itself, and stack them with wk.concat."
                 )
         require_same_columns(paths, [[*s.names, *r] for s, r in zip(schemas, ranges, strict=True)])
-        with reading(root, "one table"):
+        with reading(root or paths[0].absolute().parent, "one table"):
             schema = pa.unify_schemas(schemas, promote_options="permissive")
             about = _shared_description(schemas)
             types = {column["name"]: column["pandas_type"] for column in about["columns"]}

@@ -1,6 +1,5 @@
 """`read` and `read_table`."""
 
-import os
 import shutil
 import sys
 from collections.abc import Iterator
@@ -15,7 +14,14 @@ import pandas as pd
 from weightkinds.conversion import concat
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout, InvalidOption, UnreadableFile
-from weightkinds.io.folders import Paths, is_parquet, named_files, parts_of, require_distinct
+from weightkinds.io.folders import (
+    Paths,
+    is_parquet,
+    named_files,
+    partition_root,
+    parts_of,
+    require_distinct,
+)
 from weightkinds.io.grids.grid import GridFile, GridSource
 from weightkinds.io.options import ReadOptions, check_options
 from weightkinds.io.outputs import is_stream
@@ -140,8 +146,7 @@ def opened(path: Paths, wanted: Wanted, options: ReadOptions) -> Iterator[Source
                 raise InvalidOption(f"The option {name}= does not apply to {kinds[0]}.")
         source: Source
         if kinds == ["Parquet"]:
-            root = Path(os.path.commonpath([os.path.abspath(each) for each in named]))
-            source = ParquetSource(paths, root, wanted)
+            source = ParquetSource(paths, partition_root(path), wanted)
         elif kinds == ["a Stata, SPSS or SAS file"]:
             source = StatisticalSource(paths, wanted, options)
         else:
