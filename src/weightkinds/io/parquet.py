@@ -142,6 +142,7 @@ def _text_bytes(batch: pa.RecordBatch, names: list[str]) -> int:
 
 class ParquetSource(Source):
     def __init__(self, paths: Sequence[Path], root: Path | None, wanted: Wanted) -> None:
+        self.paths = list(paths)
         schemas, stored, ranges = zip(*map(_describe, paths), strict=True)
         for path, its in zip(paths, stored, strict=True):
             if its.layout != stored[0].layout:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import pandas as pd
 import pyarrow as pa
@@ -33,8 +33,31 @@ _BARE = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LETTERS = 1_048_575, 16_384, 32_767
 
 
-def write(data: Dataset[Layout], path: PathLike) -> None:
-    """Write Parquet, CSV, TSV or Excel, as the file's name says. Only Parquet keeps the layout.
+@runtime_checkable
+class Writable(Protocol):
+    """A lazy table that streams itself to a file, as a `Scan` does."""
+
+    @property
+    def layout(self) -> Layout:
+        """What its columns mean."""
+
+    def write_to(self, path: PathLike) -> tuple[Layout, int]:
+        """Write the rows. Return their layout and their number."""
+
+
+def write(data: Dataset[Layout] | Writable, path: PathLike) -> None:
+    """Write a table as Parquet, CSV, TSV or Excel. The file appears whole or not at all.
+
+    Args:
+        data: A `Dataset`, or a `Scan`, which is validated and written block by block.
+        path: The file, whose suffix chooses the format. Only Parquet keeps the layout and every
+            type. "-" is CSV on standard output.
+
+    Raises:
+        UnwritableFile: The suffix names no format, or the file cannot be written.
+        Unsupported: The format cannot hold one of the columns.
+        TooLarge: The table does not fit on a sheet.
+        InvalidData: The rows of a `Scan` break a rule.
 
     >>> data = wk.validate(wk.datasets.beetles().head(1), wk.Binomial("killed", trials="n"))
     >>> wk.write(data, folder / "beetles.csv")
@@ -42,8 +65,11 @@ def write(data: Dataset[Layout], path: PathLike) -> None:
     "dose","n","killed"
     1.6907,59,6
     """
-    require_dataset(data)
-    write_parts([data], path)
+    if isinstance(data, Writable):
+        data.write_to(path)
+    else:
+        require_dataset(data)
+        write_parts([data], path)
 
 
 def write_parts(parts: Iterable[Dataset[Layout]], path: PathLike) -> tuple[Layout, int]:
