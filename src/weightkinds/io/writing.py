@@ -4,7 +4,7 @@ import datetime
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -16,8 +16,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from weightkinds.blocks import Array, over_blocks
-from weightkinds.display import printable, quote
-from weightkinds.errors import TooLarge, Unsupported, UnwritableFile, WeightKindsError
+from weightkinds.display import listing, printable, quote
+from weightkinds.errors import (
+    InvalidOption,
+    TooLarge,
+    Unsupported,
+    UnwritableFile,
+    WeightKindsError,
+)
 from weightkinds.extras import require
 from weightkinds.io.folders import PathLike
 from weightkinds.io.outputs import is_stream, whole_or_nothing
@@ -136,7 +142,7 @@ class Sink:
             reason = printable("; ".join(map(str, error.args)))
             raise Unsupported(f"The table cannot be written in this format: {reason}.") from error
 
-    def copy(self, block: Block, rows: Array, /, **more: Array) -> bool:
+    def copy(self, block: Block, rows: Array, /, **more: Any) -> bool:
         """From text to text, write the rows as they were typed. Say whether that could be done."""
         if block.typed is None or block.lines is None or self.delimiter is None:
             return False
@@ -144,11 +150,33 @@ class Sink:
         self.has_header = True
         return True
 
-    def reject(self, block: Block, rows: Array, numbers: Sequence[str]) -> None:
-        """A column of `numbers` with words among them becomes text. The others keep their types."""
-        if not self.copy(block, rows):
+    def reject(
+        self,
+        block: Block,
+        rows: Array,
+        numbers: Sequence[str],
+        reasons: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Append rows that break a rule, changing as little as the format allows.
+
+        Args:
+            block: The block that was checked.
+            rows: Marks the rows to write.
+            numbers: The columns that should hold numbers. One with words in it becomes text.
+            reasons: Text columns to add, with one value for each marked row.
+        """
+        added = {name: pd.array(values, dtype="str") for name, values in (reasons or {}).items()}
+        if taken := added.keys() & set(block.frame.columns):
+            raise InvalidOption(
+                f"The table already has a column {listing(taken)}.\n"
+                "Hint: choose another name for the reasons."
+            )
+        if not self.copy(block, rows, **added):
             mixed = [n for n in numbers if n in block.frame and block.frame[n].dtype == "object"]
-            self(block.frame[rows].astype(dict.fromkeys(mixed, "str")))
+            frame = block.frame[rows].astype(dict.fromkeys(mixed, "str"))
+            for name, values in added.items():
+                frame[name] = values
+            self(frame)
 
     def frame_of(self, data: Dataset[Layout]) -> pd.DataFrame:
         """Text forgets that a share was a float32, so it gets the digits of a float64."""

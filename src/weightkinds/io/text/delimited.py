@@ -261,8 +261,7 @@ class TextFile(GridFile):
         """Semicolons stay in a CSV, because its decimal commas may need them."""
         delimiter = ";" if (self.delimiter, delimiter) == (";", ",") else delimiter
         rows = piece.rows.take(np.searchsorted(piece.lines, lines))
-        texts = (pa.array(numbers).cast(pa.large_string()) for numbers in more.values())
-        added = [pc.replace_substring(text, ".", self.decimal) for text in texts]
+        added = [self._as_fields(pa.array(values)) for values in more.values()]
         even = not uneven and self._fields == self._header_width and self.decimal != delimiter
         if self.delimiter == delimiter and not more:
             return self._header * header + bytes(joined(rows))
@@ -275,6 +274,15 @@ class TextFile(GridFile):
         fitted = map(self._dialect.fields, map(self._fitted, lines, rows.to_pylist()))
         ends = zip(fitted, *(text.to_pylist() for text in added), strict=True)
         return start + b"".join(out.row([*fields, *end]) for fields, *end in ends)
+
+    def _as_fields(self, values: pa.Array) -> pa.Array:
+        """Numbers with the file's decimal mark, or text in quotes."""
+        text = values.cast(pa.large_string())
+        if pa.types.is_floating(values.type):
+            return pc.replace_substring(text, ".", self.decimal)
+        return pc.replace_substring_regex(
+            pc.replace_substring(text, '"', '""'), "(?s)^(.+)$", r'"\1"'
+        )
 
 
 def _unpacked(path: Path, file: pa.NativeFile, stack: ExitStack) -> IO[bytes]:
