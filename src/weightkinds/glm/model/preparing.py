@@ -96,6 +96,8 @@ def prepare(rows: Batches[ModelRows], spec: Specification, census: DataSummary) 
     if not model.eliminates:
         require_dense(columns * model.family.predictors)
     prepared = ModelData(spec, census, batches, Likelihood(model, batches, sample))
+    if spec.keeps_aliased:
+        return prepared
     # A design whose sample has safely independent columns needs no look at the other rows.
     if sample and not Cholesky(DesignMatrix.gram(*_weighted(model, sample))).ill_conditioned.any():
         return prepared

@@ -15,8 +15,9 @@ from weightkinds.conversion.grouping.groups import Groups, group, worth_pooling
 from weightkinds.display import quote
 from weightkinds.engines.batches import Batches, add
 from weightkinds.errors import InvalidData, TooLarge
+from weightkinds.expressions.level_order import level_order
 from weightkinds.families import Response
-from weightkinds.glm.model.specification import Specification
+from weightkinds.glm.model.specification import Specification, distinct
 from weightkinds.layouts import Layout
 from weightkinds.records.base import Records, product
 from weightkinds.rules.violation import BadRows
@@ -100,6 +101,8 @@ class ModelRows:
     @cached_property
     def groups(self) -> Groups | None:
         """The rows' patterns; None if each row is left as its own."""
+        if self.spec.pooled:
+            return _sorted_groups(self.frame, distinct(*self.spec.predictors, self.spec.groups))
         if not (self.spec.pools and worth_pooling(self.frame, self.spec.predictors)):
             return None
         groups = group(self.frame, self.spec.predictors)
@@ -115,6 +118,9 @@ class ModelRows:
     @property
     def counts(self) -> Array:
         """How many rows each pattern would be, written out in full. Transforms learn from that."""
+        if self.spec.pooled and self.groups is not None and "exposure" in self.spec.layout.roles:
+            # Aggregating changes the number of such records, and a pooled fit must not change.
+            return np.ones(len(self.groups))
         sizes = product(self.records.frequency, self.records.size)
         if self.groups is not None:
             return self.groups.sum(sizes)
@@ -173,6 +179,21 @@ class ModelRows:
 
     each = property(lambda self: self.record_response)  # ALIAS
     blaming_patterns = reporting_rows  # ALIAS
+
+
+def _sorted_groups(frame: pd.DataFrame, columns: list[str]) -> Groups:
+    """Groups in the order of their values, so that the order of the rows does not matter."""
+    groups = group(frame, columns)
+    if len(groups) == 1:
+        return groups
+    keys = []
+    for name in reversed(columns):  # lexsort sorts by its last key first.
+        values = frame[name].take(groups.first)
+        if values.dtype.kind in "biuf":
+            keys.append(values.to_numpy())
+        else:
+            keys.append(pd.Index(level_order(values)).get_indexer(pd.Index(values)))
+    return Groups(groups.codes, len(groups), groups.first[np.lexsort(keys)])
 
 
 def _along_rows(function: Callable[[Array], Array], values: Array) -> Array:
