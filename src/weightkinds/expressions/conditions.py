@@ -16,7 +16,7 @@ from weightkinds.expressions.values import Scope
 from weightkinds.rules.violation import BadRows
 
 
-class _Condition(Expression):
+class Condition(Expression):
     noun = "condition"
 
     @cached_property
@@ -30,7 +30,7 @@ def condition_columns(text: str) -> list[str]:
     >>> condition_columns('age > 40 & `home town` == "Leeds"')
     ['age', 'home town']
     """
-    return _condition(text).columns
+    return parse_condition(text).columns
 
 
 def evaluate_condition(text: str, frame: pd.DataFrame) -> Array:
@@ -42,7 +42,7 @@ def evaluate_condition(text: str, frame: pd.DataFrame) -> Array:
     >>> evaluate_condition("is_missing(x) | x > 1", pd.DataFrame({"x": [1, 2, None]})).tolist()
     [False, True, True]
     """
-    condition, present = _condition(text), frame.columns.tolist()
+    condition, present = parse_condition(text), frame.columns.tolist()
     for name in condition.columns:
         if present.count(name) > 1:
             raise InvalidModel(f"The condition needs one column {quote(name)}, but has several.")
@@ -63,11 +63,12 @@ def evaluate_condition(text: str, frame: pd.DataFrame) -> Array:
     return np.broadcast_to(truth, len(frame)).copy()
 
 
-def _condition(text: str) -> _Condition:
+def parse_condition(text: str) -> Condition:
+    """A condition that is known to be valid. Its `root` is the tree of its operations."""
     if not isinstance(text, str):
         raise InvalidModel(f"A condition must be text, not {kind_of(text)}.")
     try:
-        condition = _Condition(text, bare=False)
+        condition = Condition(text, bare=False)
     except (SyntaxError, RecursionError, MemoryError) as error:
         hint = pointer(text) or (
             "\nHint: write ==, &, | and ~ (for not), and put a name with spaces in `backticks`."
@@ -86,7 +87,7 @@ def _condition(text: str) -> _Condition:
     return condition
 
 
-def _undecided(condition: _Condition, frame: pd.DataFrame, marks: Array) -> BadRows:
+def _undecided(condition: Condition, frame: pd.DataFrame, marks: Array) -> BadRows:
     empty = [name for name in condition.columns if (is_missing(frame[name]) & marks).any()]
     hint = "a part of it is not a finite number there. Rule those rows in or out with | or &."
     if empty:

@@ -5,7 +5,6 @@ Only a short list of Python's syntax is accepted, and nothing is run.
 
 import ast
 import inspect
-import operator
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -39,13 +38,13 @@ _CONNECTIVES: dict[type, str] = {
     ast.Invert: "not",
     ast.Not: "not",
 }
-_COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+_COMPARISONS: dict[type, str] = {
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
 }
 _MISSING = "in a condition, test for a missing value with is_missing(x)."
 # What people who come from R, patsy or pandas write, and what to write here.
@@ -189,20 +188,18 @@ def _operation(node: ast.expr, op: ast.AST, operands: list[ast.expr]) -> Node:
 
 
 def _connective(word: str, *parts: Node) -> Node:
-    return nodes.Test(partial(logic.connect, word), operands=parts)
+    return nodes.Test(word, operands=parts)
 
 
 def _comparison(node: ast.expr, left: ast.expr, op: ast.AST, right: ast.expr) -> Node:
     if type(op) in _COMPARISONS:
-        ranks = not isinstance(op, ast.Eq | ast.NotEq)
-        truth = partial(logic.compare, _COMPARISONS[type(op)], ranks)
-        return nodes.Test(truth, ranks, operands=(_node(left), _node(right)))
+        return nodes.Test(_COMPARISONS[type(op)], operands=(_node(left), _node(right)))
     if not isinstance(op, ast.In | ast.NotIn):
         raise _refusal(node, _MISSING)
     members = _literal(right) if isinstance(right, ast.List | ast.Tuple | ast.Set) else None
     if members is None or not all(isinstance(each, int | float | str) for each in members):
         raise _refusal(node, 'after "in" comes a list of numbers or texts, such as ["a", "b"].')
-    test = nodes.Test(partial(logic.is_member, members), operands=(_node(left),))
+    test = nodes.Test("in", tuple(members), operands=(_node(left),))
     return test if isinstance(op, ast.In) else _connective("not", test)
 
 
@@ -219,7 +216,7 @@ def _call(name: str, node: ast.Call) -> Node:
         return Column(str(_literal(node.args[0])))
     operands = tuple(map(_node, node.args))
     if name == "is_missing":
-        return nodes.Test(logic.is_missing, operands=operands)
+        return nodes.Test("is_missing", operands=operands)
     return operands[0] if name == "I" else nodes.Call(ROW_WISE[plain], operands=operands)
 
 

@@ -3,6 +3,7 @@
 A truth is an array of booleans or, if some rows are undecided, of 0, 1 and NaN.
 """
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -31,6 +32,15 @@ from weightkinds.expressions.values import (
     level_listing,
 )
 
+COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+ORDER_COMPARISONS = ("<", "<=", ">", ">=")
 NOT_COMPARISONS = "&, | and ~ join comparisons, each in its own brackets"
 _ONE_OF = {"text": "text", "numbers": "a number", "dates": "a date"}
 _NUMBER_OR_DATE = re.compile(
@@ -52,7 +62,7 @@ def as_truth(value: Any) -> Array | None:
     return _truth(true, undecided) if (true | undecided | (numbers == 0)).all() else None
 
 
-def connect(word: str, *values: Any) -> Array:
+def connect(word: str, values: Sequence[Any]) -> Array:
     """`and`, `or` or `not`. False and anything is false; true or anything is true."""
     truths = [truth for value in values if (truth := as_truth(value)) is not None]
     if len(truths) < len(values):
@@ -76,8 +86,9 @@ def is_missing(value: Any) -> Array:
     return np.asarray(~np.isfinite(value) if isinstance(value, np.ndarray) else False)
 
 
-def compare(test: Callable[[Any, Any], Any], ranked: bool, left: Any, right: Any) -> Array:
-    """`ranked` says that the test asks about order, and not only about equality."""
+def compare(symbol: str, left: Any, right: Any) -> Array:
+    """The truth of `left symbol right` for each row."""
+    test, ranked = COMPARISONS[symbol], symbol in ORDER_COMPARISONS
     undecided = is_missing(left) | is_missing(right)
     a, b = _kind(left), _kind(right)
     if ranked and a == b == "text" and not any(map(is_ordered, (left, right))):
@@ -89,7 +100,7 @@ def compare(test: Callable[[Any, Any], Any], ranked: bool, left: Any, right: Any
     return _truth(_plain(test(*sides)), undecided)
 
 
-def is_member(members: Sequence[Any], value: Any) -> Array:
+def is_member(value: Any, members: Sequence[Any]) -> Array:
     kind = _kind(value)
     wanted = [_comparable(member, _kind(member), value, kind) for member in members]
     column = pd.Series(value if kind == "text" else _comparable(value, kind, value, kind))

@@ -1,6 +1,6 @@
 """The tree of an expression. Each node gives its value on some rows, and its derivative."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -12,6 +12,7 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import counted
+from weightkinds.expressions import logic
 from weightkinds.expressions.contrasts import custom, treatment
 from weightkinds.expressions.functions import Function
 from weightkinds.expressions.learning import Transform
@@ -102,13 +103,29 @@ class Call(Node):
 
 @dataclass(frozen=True)
 class Test(Node):
-    """A comparison, a connective or `is_missing`. It `ranks` if it asks about order."""
+    """A comparison, a logical connective or `is_missing`, whose value is true, false or unknown.
 
-    truth: Callable[..., Array]
-    ranks: bool = False
+    Attributes:
+        operator: One of `==`, `!=`, `<`, `<=`, `>`, `>=`, `in`, `and`, `or`, `not`, `is_missing`.
+        members: For `in`, the values on its right.
+    """
+
+    operator: str
+    members: tuple[Any, ...] = ()
+
+    @property
+    def compares_order(self) -> bool:
+        return self.operator in logic.ORDER_COMPARISONS
 
     def value(self, scope: Scope) -> Any:
-        return self.truth(*(operand.value(scope) for operand in self.operands))
+        values = [operand.value(scope) for operand in self.operands]
+        if self.operator == "is_missing":
+            return logic.is_missing(values[0])
+        if self.operator == "in":
+            return logic.is_member(values[0], self.members)
+        if self.operator in logic.COMPARISONS:
+            return logic.compare(self.operator, values[0], values[1])
+        return logic.connect(self.operator, values)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ from weightkinds.caching import cached_property
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel, TooLarge, WeightKindsError
 from weightkinds.expressions.expression import Expression, pointer
-from weightkinds.expressions.logic import is_missing
 from weightkinds.expressions.nodes import Column, Test
 
 _MOST_FACTORS_IN_A_TERM = 8
@@ -51,7 +50,7 @@ class Formula:
     @cached_property
     def ranked(self) -> list[str]:
         """The columns that are compared by their order."""
-        return _column_operands([test for test in self.tests if test.ranks])
+        return _column_operands([test for test in self.tests if test.compares_order])
 
     def name(self, term: Sequence[int]) -> str:
         return ":".join(self.factors[index].text for index in term) or "Intercept"
@@ -126,7 +125,7 @@ def _collect(response: str | None, parsed: Any) -> Formula:
         terms.append(tuple(indices))
     factors = tuple(Expression(*key) for key in places)
     formula = Formula(response, factors, tuple(terms))
-    if any(test.truth is is_missing for test in formula.tests):
+    if any(test.operator == "is_missing" for test in formula.tests):
         raise InvalidModel(
             "A formula cannot call is_missing, since it sees no row with a missing value.\n"
             "Hint: fill the gaps in the table, and mark them in a column of their own."
