@@ -79,3 +79,13 @@ def test_a_float32_is_its_decimal_in_a_filter():
     assert len(data.filter("short == long")) == 4
     assert len(data.filter("short in [0.1, 0.7]")) == 2
     assert len(data.filter("short != 0.1000000001")) == 4
+
+
+@pytest.mark.filterwarnings("error")
+def test_padded_numbers_are_a_factor_in_silence_only_if_declared_so():
+    frame = pd.DataFrame({"rooms": ["02", "11", "02", "04"], "y": [1, 5, 2, 3]})
+    data = wk.validate(frame, wk.Count("y"))
+    with pytest.warns(UserWarning, match='numbers=\\["rooms"\\]'):
+        wk.fit(data, "rooms")
+    wk.fit(data, "C(rooms)")
+    wk.fit(data.assign(rooms=frame["rooms"].astype("category")), "rooms")

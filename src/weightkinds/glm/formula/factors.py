@@ -1,5 +1,7 @@
 """A formula's factors, their values on some rows, and from those the parts of a design, X = Z K."""
 
+import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -30,6 +32,8 @@ from weightkinds.glm.design.matrix import Design, Part
 from weightkinds.glm.formula.levels import Distinct, Seen, code_type
 from weightkinds.glm.formula.parsing import Piece
 
+_NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
+_LEADING_ZERO = re.compile(r"[-+]?0\d")
 _CHEAPER_AS_NUMBERS = 3  # Up to this many columns, a factor is faster written out than as codes.
 _SMALL_CODING = 1 << 12  # Up to this many entries, K is faster to build as a dense matrix.
 
@@ -44,6 +48,8 @@ class Factor:
     @classmethod
     def learn(cls, expression: Expression, seen: Seen) -> "Factor":
         asked = expression.root.levels if isinstance(expression.root, Categories) else None
+        if expression.bare and not seen.orders:
+            _warn_of_padded_numbers(expression.text, seen.values)
         with expression.explained():
             return cls(expression, seen.levels(asked))
 
@@ -116,6 +122,21 @@ class Factor:
                     "steps.\nHint: compare the predictions at chosen values of it."
                 ) from None
             return _numeric(slope, len(scope.frame), f"must have a finite slope in {quote(column)}")
+
+
+def _warn_of_padded_numbers(column: str, labels: Sequence[Any]) -> None:
+    """Readers keep 007 as text. It may be a code, or a quantity from a file of fixed widths."""
+    if not all(isinstance(label, str) and _NUMBER.fullmatch(label) for label in labels):
+        return
+    padded = next((label for label in labels if _LEADING_ZERO.match(label)), None)
+    if padded is not None:
+        name = quote(column)
+        warnings.warn(
+            f"The column {name} holds numbers as text, such as {quote(padded)}, so each value is "
+            "a level of a factor.\nHint: if they are codes, put the column in C(). If they are "
+            f"quantities, read the file with numbers=[{name}] (--numbers {name}).",
+            stacklevel=2,
+        )
 
 
 def has_levels(expression: Expression, scope: Scope) -> bool:
