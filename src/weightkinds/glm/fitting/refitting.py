@@ -27,7 +27,9 @@ from weightkinds.validation.dataset import trusted
 Choice: TypeAlias = Callable[[Batch], Array]  # It marks some of a batch's rows.
 
 
-def refit(prepared: ModelData, weights: str) -> tuple[Array, Likelihood]:
+def refit(
+    prepared: ModelData, weights: str, start: Array | None = None
+) -> tuple[Array, Likelihood]:
     """Coefficients at the highest maximum, and the likelihood of the rows that decide them.
 
     Any that those rows leave open are 0.
@@ -38,7 +40,7 @@ def refit(prepared: ModelData, weights: str) -> tuple[Array, Likelihood]:
     if not some.data_summary.n_rows:
         raise NotEstimable("No row has any weight.")
     try:
-        return _maximum(some), some.likelihood
+        return _maximum(some, start), some.likelihood
     except NotEstimable:
         perfect = perfectly_fitted(some)
         # With several outcomes, a row that is fitted perfectly in one still informs the others.
@@ -47,18 +49,19 @@ def refit(prepared: ModelData, weights: str) -> tuple[Array, Likelihood]:
         rest = _subset(some, spec, partial(_unmarked, perfect))
         if not rest.data_summary.n_rows:
             raise
-    return _maximum(rest), rest.likelihood
+    return _maximum(rest, start), rest.likelihood
 
 
-def _maximum(prepared: ModelData) -> Array:
+def _maximum(prepared: ModelData, start: Array | None) -> Array:
     model = prepared.likelihood.model
     prepared.spec.family.require(prepared.data_summary)
     kept, _, basis = full_rank(prepared.batches.map(_weighted), len(model.kept))
     if not len(kept):
         return np.zeros(model.rank)
     narrow = prepared.with_columns(kept, basis)
+    is_kept = np.isin(model.coefficients.names, narrow.likelihood.model.coefficients.names)
     try:
-        found = solve(NativeFitter(), narrow).point.coef
+        found = solve(NativeFitter(), narrow, None if start is None else start[is_kept]).point.coef
     except NotEstimable as error:
         if error.terms or not has_boundary(model):
             raise
@@ -68,7 +71,7 @@ def _maximum(prepared: ModelData) -> Array:
             raise
         found = near
     coef = np.zeros(model.rank)
-    coef[np.isin(model.coefficients.names, narrow.likelihood.model.coefficients.names)] = found
+    coef[is_kept] = found
     return coef
 
 
@@ -99,7 +102,7 @@ def _encoded(model: Model, rows: ModelRows) -> Batch:
 
 
 def _has_weight(weights: str, batch: Batch) -> Array:
-    return np.asarray(batch.rows.frame[weights].to_numpy(float) > 0)
+    return np.asarray(batch.rows.frame[weights].to_numpy(float) != 0)
 
 
 def _unmarked(marked: Callable[[Batch], tuple[ModelRows, Array]], batch: Batch) -> Array:
@@ -107,4 +110,4 @@ def _unmarked(marked: Callable[[Batch], tuple[ModelRows, Array]], batch: Batch) 
 
 
 def _weighted(batch: Batch) -> tuple[DesignMatrix, Array]:
-    return batch.design, batch.response.total_weight
+    return batch.design, np.abs(batch.response.total_weight)

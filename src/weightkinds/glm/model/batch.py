@@ -10,7 +10,7 @@ from weightkinds.caching import cached_property
 from weightkinds.families import Response
 from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.matrix import DesignMatrix
-from weightkinds.glm.model.rows import ModelRows
+from weightkinds.glm.model.rows import ModelRows, has_negative_weights
 
 
 @dataclass(frozen=True)
@@ -59,3 +59,21 @@ class Batch(Patterns):
     """Patterns with the `rows` behind them, in which copies and weight are still apart."""
 
     rows: ModelRows
+
+    def with_sampling_weights(self, weights: Array) -> Patterns:
+        """The same rows under other sampling weights, with the design in the working basis."""
+        records = replace(self.rows.records, sampling=weights)
+        if has_negative_weights(records):
+            patterns = Patterns(self.working, self.response, self.offset, Basis())
+            if self.rows.groups is not None:
+                patterns = patterns.take(self.rows.groups.codes)
+            return replace(patterns, response=Response.of_records(records))
+        with np.errstate(invalid="ignore"):
+            response = self.rows.response_of(records)
+        if self.rows.groups is not None:
+            # A pattern with no weight has no mean of its own, so any possible mean will do.
+            empty = response.weight == 0
+            response.y[empty] = self.response.y[empty]
+            if response.rest is not None:
+                response.rest[empty] = 1 - response.y[empty]
+        return Patterns(self.working, response, self.offset, Basis())

@@ -103,6 +103,8 @@ class ModelRows:
         """The rows' patterns; None if each row is left as its own."""
         if self.spec.pooled:
             return _sorted_groups(self.frame, distinct(*self.spec.predictors, self.spec.groups))
+        if has_negative_weights(self.records):
+            return None
         if not (self.spec.pools and worth_pooling(self.frame, self.spec.predictors)):
             return None
         groups = group(self.frame, self.spec.predictors)
@@ -142,7 +144,7 @@ class ModelRows:
         return response
 
     def response_of(self, records: Records) -> Response:
-        if self.spec.family.pools:
+        if self.spec.family.pools and not has_negative_weights(records):
             return Response.pooled(records, self.groups)
         return Response.of_records(records)
 
@@ -179,6 +181,14 @@ class ModelRows:
 
     each = property(lambda self: self.record_response)  # ALIAS
     blaming_patterns = reporting_rows  # ALIAS
+
+
+def has_negative_weights(records: Records) -> bool:
+    """Whether a sampling weight is negative, as a replicate weight may be.
+
+    Such rows are never pooled: their weights could cancel while their responses do not.
+    """
+    return records.sampling is not None and bool(records.sampling.min(initial=0) < 0)
 
 
 def _sorted_groups(frame: pd.DataFrame, columns: list[str]) -> Groups:
