@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from weightkinds.analysis.notes import Noted, noting
-from weightkinds.analysis.units import Line, Units, Used
+from weightkinds.analysis.units import Line, Units, Used, noting
 from weightkinds.blocks import Array, in_parallel
 from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidModel, TooLarge, Unsupported
 from weightkinds.expressions.level_order import level_order
 from weightkinds.expressions.values import as_numbers, holds_labels, kind_of_values
+from weightkinds.glm.inference.tables import Table
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.records import Outcomes, Trials, Values
@@ -44,7 +44,7 @@ def describe(
     columns: str | Iterable[Any] | None = None,
     *,
     by: str | Iterable[Any] | None = None,
-) -> Noted:
+) -> Table:
     """A frame with the `n`, `mean`, `se`, `sd` and quartiles of each variable, or level.
 
     Averages are over the units that a row stands for: its frequency, times its trials, exposure
@@ -192,7 +192,7 @@ def _ranked(column: "pd.Series[Any]") -> tuple[list[Any], Array]:
     return levels, np.array([places.get(value, len(levels)) for value in column.tolist()], np.int32)
 
 
-def _table(lines: list[Line], labels: pd.DataFrame) -> Noted:
+def _table(lines: list[Line], labels: pd.DataFrame) -> Table:
     """The groups in the order of their labels, and within each one the lines."""
     count = len(labels)
     ranks = [_ranked(column)[1] for _, column in labels.items()]
@@ -211,4 +211,7 @@ def _table(lines: list[Line], labels: pd.DataFrame) -> Noted:
                 cells[:, place].fill(value)
         table[name] = pd.Series(cells[order].ravel(), dtype=cells.dtype)
     absent = {"exposure": table["exposure"].isna().all(), "missing": not table["missing"].any()}
-    return Noted(table.drop(columns=[name for name in absent if absent[name]]))
+    return Table.of(
+        table.drop(columns=[name for name in absent if absent[name]]),
+        label_columns=labels.shape[1] + 2,
+    )

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy.special import xlogy
 
 from weightkinds.analysis import calibration
-from weightkinds.analysis.notes import Noted
 from weightkinds.analysis.predictions import predicted
 from weightkinds.analysis.units import Line, Used
 from weightkinds.blocks import Array
@@ -17,6 +16,7 @@ from weightkinds.display import cell, kind_of, quote
 from weightkinds.errors import InvalidModel
 from weightkinds.families import Family, Response
 from weightkinds.families.registry import choose
+from weightkinds.glm.inference.tables import Table
 from weightkinds.glm.results import Estimate
 from weightkinds.layouts import Layout
 from weightkinds.records import Records
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Scores(Noted):
+class Scores(Table):
     """What `evaluate` gives: a frame with a row for each model, or each model and outcome.
 
     Attributes:
@@ -41,8 +41,8 @@ class Scores(Noted):
     1    2  244     0.907   0.926
     """
 
-    _metadata = ["calibration", "_quantity"]  # noqa: RUF012
-    calibration: Noted
+    _metadata: ClassVar = [*Table._metadata, "calibration", "_quantity"]
+    calibration: Table
     _quantity: str
 
     def plot(self) -> "Figure":  # type: ignore[override]
@@ -100,8 +100,10 @@ def evaluate(
                 line = _scores(actual, mean, weight, ranks, best[place], story)
                 lines.append(labels | sizes | {"deviance": deviance} | line)
                 tables.append(calibration.table(used, place, mean, ranks, bins, labels))
-    scores = Scores(pd.DataFrame(lines).set_index("model"))
-    scores.calibration = Noted(pd.concat(tables, ignore_index=True))
+    scores = Scores.of(pd.DataFrame(lines).set_index("model"), notes=[story])
+    scores.calibration = Table.of(
+        pd.concat(tables, ignore_index=True), label_columns=len(labels) + 1
+    )
     scores._quantity = f"{records.predicted[0]} of {layout.response}"
     return scores
 

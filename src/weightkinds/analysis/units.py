@@ -6,7 +6,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from weightkinds.analysis.notes import noting
 from weightkinds.analysis.quartiles import quartiles
 from weightkinds.analysis.survey_variance import Design
 from weightkinds.blocks import Array
@@ -22,6 +21,12 @@ from weightkinds.validation.report import invalid_rows
 
 # One line of a table: for each of its columns, a value for each group or one for them all.
 Line: TypeAlias = dict[str, Any]
+
+
+def noting(notes: Any, where: Any, note: str) -> Array:
+    """The notes, with one more line where it applies."""
+    notes = np.asarray(notes, object)
+    return np.where(where, np.where(notes == "", note, notes + f"\n{note}"), notes)
 
 
 @dataclass(frozen=True)
