@@ -1,146 +1,189 @@
-"""Find the rows of one frame that break each rule."""
+"""Find the rows of one table that break each rule.
+
+Most tables are valid, so the work has two steps. One pass over the blocks of rows finds which
+rules hold. A mask of the bad rows is then made only for each rule that does not.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
 from math import isnan
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array, fill, over_blocks
 from weightkinds.caching import cached_property
-from weightkinds.display import suggestion
 from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import MISSING, Rule
-from weightkinds.rules.violation import Finding, Violation, rows_violation
+from weightkinds.rules.violation import Finding, Violation, absent_column_hint, rows_violation
+
+ReadNumbers: TypeAlias = Callable[["pd.Series[Any]"], Numbers]
 
 _MISSING_HINT = 'to set such rows aside, pass missing="drop" (--missing drop).'
 _ROWS_FOR_HINTS = 1000
+# A block of this many rows stays in the processor's cache while every rule reads it.
 _ROWS_IN_CACHE = 1 << 18
+# The first rows of a valid table nearly always show that it holds a record.
+_FIRST_ROWS = 100
 
 
 class RuleEvaluator:
-    """The rules' verdicts on one frame, each worked out when first asked for.
+    """Applies rules to one table. Each result is computed when it is first needed.
 
-    A cell is blamed once: a rule passes over the rows where an earlier rule has already found
-    fault with the columns that it reads.
+    A cell is blamed once. A rule skips the rows that an earlier rule has blamed, if the two rules
+    read a column in common. Rules are identified by their index in `rules`.
+
+    Args:
+        columns: A frame, or a dict of columns, which is quicker to make.
+        rules: The rules, in the order in which they blame.
+        read: Turns a column into numbers.
+        n_rows: The number of rows, if a dict of columns may be empty.
     """
 
     def __init__(
         self,
         columns: "pd.DataFrame | Mapping[str, pd.Series[Any]]",
         rules: Sequence[Rule],
-        read: Callable[["pd.Series[Any]"], Numbers],
+        read: ReadNumbers,
+        n_rows: int = 0,
     ) -> None:
-        """Loose columns will do, which spares each of Pandera's checks the making of a frame."""
         self.rules = rules
-        self._columns = columns
-        self._names = Counter(iter(columns))
-        some = columns if isinstance(columns, pd.DataFrame) else next(iter(columns.values()), ())
-        self._rows = len(some)
+        self.columns = columns
+        if isinstance(columns, pd.DataFrame):
+            self.n_rows = len(columns)
+            self._name_counts = Counter(columns.columns.tolist())
+        else:
+            self.n_rows = max(map(len, columns.values()), default=n_rows)
+            self._name_counts = Counter(list(columns))
         self._read = read
         self._numbers: dict[str, Numbers] = {}
-        self._broken: dict[int, Array | None] = {}
+        self._blamed: dict[int, Array | None] = {}
         self._holds: dict[int, bool] = {}
 
     @cached_property
     def frame(self) -> pd.DataFrame:
-        columns = self._columns
-        return columns if isinstance(columns, pd.DataFrame) else pd.DataFrame(columns)
+        """The columns as a frame."""
+        if isinstance(self.columns, pd.DataFrame):
+            return self.columns
+        return pd.DataFrame(self.columns, copy=False)
 
     def has_column(self, name: str) -> bool:
-        return self._names[name] == 1
+        """Whether exactly one column has this name."""
+        return self._name_counts[name] == 1
 
     def numbers(self, column: str) -> Numbers:
+        """One column as numbers."""
         if column not in self._numbers:
-            self._numbers[column] = self._read(self._columns[column])
+            self._numbers[column] = self._read(self.columns[column])
         return self._numbers[column]
 
-    def broken(self, places: Sequence[int] | None = None) -> dict[int, Array]:
-        """The place of each of these rules, or of all, that is broken, with the rows it blames."""
-        places = range(len(self.rules)) if places is None else places
-        self._survey(places)
-        masks = {place: self.blamed(place) for place in places}
-        return {place: mask for place, mask in masks.items() if mask is not None}
+    def broken(self, indices: Sequence[int] | None = None) -> dict[int, Array]:
+        """The mask of the rows that each broken rule blames, among these rules or among all."""
+        if indices is None:
+            indices = range(len(self.rules))
+        self._find_which_hold(indices)
+        masks = {index: self.blamed(index) for index in indices}
+        return {index: mask for index, mask in masks.items() if mask is not None}
 
     def findings(self, names: Sequence[Any]) -> list[Finding]:
-        """Every rule that is broken. `names` are the table's columns, read or not."""
-        broken = self.broken().items()
-        return [(self._describe(self.rules[place], mask, names), mask) for place, mask in broken]
+        """Every broken rule. `names` are all of the table's columns, for the hints."""
+        findings = []
+        for index, mask in self.broken().items():
+            rule = self.rules[index]
+            if rule.subject in ("name", "table"):
+                findings.append((self._table_violation(rule, names), mask))
+            else:
+                findings.append((self.rows_violation(rule, mask), mask))
+        return findings
 
-    def _describe(self, rule: Rule, broken: Array, names: Sequence[Any]) -> Violation:
-        if rule.subject in ("name", "table"):
-            absent = [name for name in rule.columns if name not in self._names]
-            hint = suggestion(absent[0], names) if absent else ""
-            return Violation(rule.code, rule.columns, rule.demand, hint=hint)
+    def _table_violation(self, rule: Rule, names: Sequence[Any]) -> Violation:
+        absent = [name for name in rule.columns if name not in self._name_counts]
+        hint = absent_column_hint(absent[0], names) if absent else self._hint(rule, ())
+        return Violation(rule.code, rule.columns, rule.demand, hint=hint)
+
+    def rows_violation(self, rule: Rule, broken: Array) -> Violation:
+        """The violation of a rule by the marked rows, with their values and the hint."""
         found = rows_violation(rule.code, self.frame, rule.columns, rule.demand, broken, "")
         evidence = found.evidence
         if rule.note:
-            evidence = tuple(
-                f"{text}: {rule.note(*self._block(rule, slice(row, row + 1)))}"
-                for text, row in zip(evidence, found.rows, strict=True)
-            )
-        if isinstance(rule.hint, str):
-            hint = rule.hint or (_MISSING_HINT if rule.code == MISSING else "")
+            notes = [rule.note(*self._block(rule, slice(row, row + 1))) for row in found.rows]
+            evidence = tuple(f"{text}: {note}" for text, note in zip(evidence, notes, strict=True))
+        return replace(found, evidence=evidence, hint=self._hint(rule, found.rows))
+
+    def _hint(self, rule: Rule, bad_rows: Sequence[int]) -> str:
+        if callable(rule.hint):
+            sample = set(range(min(self.n_rows, _ROWS_FOR_HINTS))).union(bad_rows)
+            hint = rule.hint(self.frame.take(sorted(sample)))
+        elif rule.code == MISSING:
+            hint = rule.hint or _MISSING_HINT
         else:
-            sample = sorted({*range(min(len(broken), _ROWS_FOR_HINTS)), *found.rows})
-            hint = rule.hint(self.frame.take(sample))
-        return replace(found, evidence=evidence, hint=hint and f"Hint: {hint}")
+            hint = rule.hint
+        return f"Hint: {hint}" if hint else ""
 
-    def blamed(self, place: int) -> Array | None:
-        """The mask of rows that this rule blames, or None if it holds."""
-        if place not in self._broken:
-            rule = self.rules[place]
-            marks = self._marks(place)
-            if marks is not None and rule.subject == "row":
-                shared = [p for p in range(place) if {*self.rules[p].columns} & {*rule.columns}]
-                for blamed in self.broken(shared).values():
-                    marks = marks & ~blamed
-                marks = marks if marks.any() else None
-            self._broken[place] = marks
-        return self._broken[place]
+    def blamed(self, index: int) -> Array | None:
+        """The mask of the rows that a rule blames, or None if the rule holds."""
+        if index not in self._blamed:
+            marks = self._marks(index)
+            if marks is not None and self.rules[index].subject == "row":
+                marks = self._not_yet_blamed(index, marks)
+            self._blamed[index] = marks
+        return self._blamed[index]
 
-    def _marks(self, place: int) -> Array | None:
-        rule, rows = self.rules[place], self._rows
-        if not self._has_columns(rule):
-            return np.ones(rows, bool) if rule.subject == "name" else None
+    def _not_yet_blamed(self, index: int, marks: Array) -> Array | None:
+        columns = set(self.rules[index].columns)
+        earlier = [each for each in range(index) if columns.intersection(self.rules[each].columns)]
+        for blamed in self.broken(earlier).values():
+            marks = marks & ~blamed
+        return marks if marks.any() else None
+
+    def _marks(self, index: int) -> Array | None:
+        """The rows that break a rule, whatever the other rules found; None if it holds."""
+        rule = self.rules[index]
         if rule.subject == "name":
+            return None if self._has_columns(rule) else np.ones(self.n_rows, bool)
+        if not self._has_columns(rule):
             return None
         if rule.subject == "type":
             foreign = self.numbers(rule.columns[0]).foreign
             return foreign if foreign is not None and foreign.any() else None
-
-        def breaks(block: slice) -> Any:
-            return rule.breaks(*self._block(rule, block))
-
         if rule.subject == "table":
-            empty = not rows or (np.all(breaks(slice(100))) and np.all(breaks(slice(None))))
-            return np.zeros(rows, bool) if empty else None
-        self._survey([place])
-        return None if self._holds[place] else fill(breaks, rows, bool)
+            return np.zeros(self.n_rows, bool) if self._table_breaks(rule) else None
+        self._find_which_hold([index])
+        if self._holds[index]:
+            return None
+        return fill(lambda block: rule.breaks(*self._block(rule, block)), self.n_rows, bool)
 
-    def _survey(self, places: Iterable[int]) -> None:
-        """Find out which rules hold, in one pass: each block is read from memory once."""
-        rules = {place: self.rules[place] for place in places if place not in self._holds}
-        rules = {p: r for p, r in rules.items() if r.subject == "row" and self._has_columns(r)}
-        if not rules:
-            return
-        columns = {name: self.numbers(name).values for r in rules.values() for name in r.columns}
-        ends = {p: _telling_ends(r, columns[r.columns[0]].dtype) for p, r in rules.items()}
-        unsure = {place: each for place, each in ends.items() if each is not None}
+    def _table_breaks(self, rule: Rule) -> bool:
+        def marks_all(block: slice) -> bool:
+            return bool(np.all(rule.breaks(*self._block(rule, block))))
 
-        def broken_in(block: slice) -> set[int]:
-            parts = {name: values[block] for name, values in columns.items()}
-            found: dict[tuple[str, str], Any] = {}
-            return {p for p, its in unsure.items() if _is_broken(rules[p], parts, its, found)}
+        if rule.new_data_only:
+            return self.n_rows > 0 and marks_all(slice(None))
+        return self.n_rows == 0 or (marks_all(slice(_FIRST_ROWS)) and marks_all(slice(None)))
 
-        rows = self._rows
-        blocks = over_blocks(broken_in, rows, _ROWS_IN_CACHE) if rows and unsure else ()
-        broken = set().union(*blocks)
-        self._holds |= {place: place not in broken for place in rules}
+    def _find_which_hold(self, indices: Iterable[int]) -> None:
+        """Test these rules in one pass, so that each block is read from memory once."""
+        to_test: dict[int, list[str]] = {}
+        columns: dict[str, Array] = {}
+        for index in indices:
+            rule = self.rules[index]
+            if index in self._holds or rule.subject != "row" or not self._has_columns(rule):
+                continue
+            columns |= {name: self.numbers(name).values for name in rule.columns}
+            extremes = _deciding_extremes(rule, columns[rule.columns[0]].dtype)
+            self._holds[index] = True
+            if extremes is not None:
+                to_test[index] = extremes
+
+        def broken_in(rows: slice) -> list[int]:
+            block = _Block({name: values[rows] for name, values in columns.items()})
+            return [each for each in to_test if block.breaks(self.rules[each], to_test[each])]
+
+        if to_test and self.n_rows:
+            for broken in over_blocks(broken_in, self.n_rows, _ROWS_IN_CACHE):
+                self._holds.update(dict.fromkeys(broken, False))
 
     def _has_columns(self, rule: Rule) -> bool:
         return all(map(self.has_column, rule.columns))
@@ -149,29 +192,54 @@ class RuleEvaluator:
         return [self.numbers(name).values[block] for name in rule.columns]
 
 
-def _telling_ends(rule: Rule, dtype: np.dtype[Any]) -> list[str] | None:
-    """Which of a column's "min" and "max" settle the rule: neither, if each value must be judged.
+def sampled_violation(
+    rule: Rule, read: ReadNumbers, sample: pd.DataFrame, count: int, n_rows: int
+) -> Violation:
+    """The violation of a rule by `count` of `n_rows` rows that have no positions.
 
-    An end tells nothing if the furthest value that the type can hold on that side passes. The
-    result is None if every value of the type does.
+    `sample` holds some of the rows that break the rule, and `read` is the layout's.
     """
-    whole = dtype.kind in "iu"
-    if not rule.interval or (rule.interval == "integer" and not whole):
+    evaluator = RuleEvaluator(sample, [rule], read)
+    found = evaluator.rows_violation(rule, np.ones(len(sample), bool))
+    return replace(found, rows=(), count=count, n_rows=n_rows)
+
+
+def _deciding_extremes(rule: Rule, dtype: np.dtype[Any]) -> list[str] | None:
+    """Which of a column's "min" and "max" decide whether it passes a rule.
+
+    The list is empty if every value must be tested. The result is None if no value of this type
+    can break the rule. An extreme is not needed if the type's own limit on that side passes.
+    """
+    is_integer = dtype.kind in "iu"
+    if rule.interval is None or (rule.interval == "integer" and not is_integer):
         return []
-    limits = [np.iinfo(dtype).min, np.iinfo(dtype).max] if whole else [-np.inf, np.inf]
-    if ends := list(compress(["min", "max"], rule.breaks(np.array(limits, float)))):
-        return ends
-    return None if whole else ["min"]  # Either end shows a NaN.
+    limits = [np.iinfo(dtype).min, np.iinfo(dtype).max] if is_integer else [-np.inf, np.inf]
+    lowest_breaks, highest_breaks = rule.breaks(np.array(limits, float))
+    extremes = []
+    if lowest_breaks:
+        extremes.append("min")
+    if highest_breaks:
+        extremes.append("max")
+    if extremes:
+        return extremes
+    return None if is_integer else ["min"]  # The minimum is NaN if any value is.
 
 
-def _is_broken(
-    rule: Rule, parts: dict[str, Array], ends: list[str], found: dict[tuple[str, str], Any]
-) -> bool:
-    """`found` keeps the ends of these parts for the other rules."""
-    name = rule.columns[0]
-    for end in ends:
-        if (name, end) not in found:
-            found[name, end] = getattr(parts[name], end)()
-    if ends and not isnan(found[name, ends[0]]):
-        return bool(rule.breaks(np.array([found[name, end] for end in ends])).any())
-    return bool(rule.breaks(*(parts[name] for name in rule.columns)).any())
+class _Block:
+    """Some rows of each column. A column's minimum and maximum are found once for all rules."""
+
+    def __init__(self, columns: dict[str, Array]) -> None:
+        self._columns = columns
+        self._extremes: dict[tuple[str, str], Any] = {}
+
+    def breaks(self, rule: Rule, extremes: list[str]) -> bool:
+        values = [self._extreme(rule.columns[0], which) for which in extremes]
+        if values and not isnan(values[0]):
+            return bool(rule.breaks(np.array(values)).any())
+        return bool(rule.breaks(*(self._columns[name] for name in rule.columns)).any())
+
+    def _extreme(self, name: str, which: str) -> Any:
+        if (name, which) not in self._extremes:
+            values = self._columns[name]
+            self._extremes[name, which] = values.min() if which == "min" else values.max()
+        return self._extremes[name, which]

@@ -1,5 +1,6 @@
-"""A column of any pandas type as plain numbers, with nothing rounded into validity."""
+"""Read a column of any pandas type as plain numbers, without rounding a bad value to a good one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from math import inf, nan, nextafter
@@ -11,40 +12,51 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 
+# Up to here, float64 holds every whole number exactly.
 LARGEST_COUNT = 2**53
 EPSILON = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """`values` is NaN where a cell is missing, or where `foreign` marks it as no number."""
+    """A column as numbers.
+
+    Attributes:
+        values: The numbers, with NaN where a cell is missing or is not a number.
+        foreign: Marks the cells that are present but are not numbers; None if there can be none.
+    """
 
     values: Array
     foreign: Array | None = None
 
 
 def read_numbers(column: "pd.Series[Any]", *, booleans: bool = False) -> Numbers:
-    """The column's numbers. `True` and `False` count as 1 and 0 only if `booleans`."""
+    """The column's numbers. `True` and `False` count as 1 and 0 only if `booleans` is set."""
     dtype: Any = column.dtype
-    plain = getattr(dtype, "numpy_dtype", dtype)
-    kind = plain.kind if isinstance(plain, np.dtype) else "O"
+    numpy_type = getattr(dtype, "numpy_dtype", dtype)
+    kind = numpy_type.kind if isinstance(numpy_type, np.dtype) else "O"
     if kind in "iuf" or (kind == "b" and booleans):
         if isinstance(dtype, np.dtype) or not column.hasnans:
-            values = column.to_numpy(plain)
+            values = column.to_numpy(numpy_type)
             return Numbers(values.view(np.uint8) if kind == "b" else values)
         if kind == "f":
-            return Numbers(column.to_numpy(plain, na_value=nan))
-        whole = column.to_numpy(plain, na_value=plain.type(0))
-        values = whole.astype(float)
-        # 2⁵³ + 1 must not round down to the limit.
-        values[(values == LARGEST_COUNT) & (whole != values.astype(plain))] += 2
-        values[column.isna().to_numpy()] = nan
-        return Numbers(values)
+            return Numbers(column.to_numpy(numpy_type, na_value=nan))
+        return Numbers(_integers_with_gaps(column, numpy_type))
     present = column.notna().to_numpy()
     if kind in "bmMcUS" or isinstance(dtype, pd.StringDtype):
         return Numbers(np.full(len(column), nan), present)
     values = np.array([_number(each, booleans) for each in column.to_numpy(object)], float)
     return Numbers(values, present & np.isnan(values))
+
+
+def _integers_with_gaps(column: "pd.Series[Any]", numpy_type: np.dtype[Any]) -> Array:
+    integers = column.to_numpy(numpy_type, na_value=numpy_type.type(0))
+    values: Array = integers.astype(float)
+    if numpy_type.itemsize == 8:
+        # As a float, 2⁵³ + 1 rounds down to the limit and would pass. Round it up instead.
+        values[integers == LARGEST_COUNT + 1] = nextafter(LARGEST_COUNT, inf)
+    values[column.isna().to_numpy()] = nan
+    return values
 
 
 def _number(value: Any, booleans: bool) -> float:
@@ -58,3 +70,19 @@ def _number(value: Any, booleans: bool) -> float:
         return inf
     rounded_to_whole = number.is_integer() and int(number) != value
     return nextafter(number, inf) if rounded_to_whole else number
+
+
+def polars_columns(frame: Any, names: Iterable[str]) -> dict[str, "pd.Series[Any]"]:
+    """Those of these columns that an eager Polars frame has, as pandas columns without a copy."""
+    columns = {}
+    for name in names:
+        column = frame.get_column(name, default=None)
+        if column is None:
+            continue
+        array = column.to_arrow()
+        is_plain = column.dtype.is_integer() or column.dtype.is_float()
+        if is_plain and not array.null_count:
+            columns[name] = pd.Series(array.to_numpy(), name=name, copy=False)
+        else:
+            columns[name] = pd.Series(pd.arrays.ArrowExtensionArray(array), name=name, copy=False)
+    return columns
