@@ -1,5 +1,6 @@
-"""A rule as a named Pandera check, which gives Pandera its mask."""
+"""A layout's rule as a named Pandera check."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from copy import copy
 from dataclasses import fields
@@ -15,14 +16,15 @@ from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.rules.evaluation import RuleEvaluator
-from weightkinds.rules.numbers import Numbers
+from weightkinds.rules.numbers import Numbers, polars_columns
 from weightkinds.rules.rule import Rule
 
+# The name of our checks in a schema's YAML and JSON.
 STORED_NAME = "weightkinds_rule"
 
 
-class Ruled(Hashable, Protocol):
-    """What a schema needs of a layout."""
+class HasRules(Hashable, Protocol):
+    """What a schema needs from a layout."""
 
     @property
     def columns(self) -> tuple[str, ...]: ...
@@ -38,63 +40,74 @@ class Ruled(Hashable, Protocol):
 
 
 @lru_cache(maxsize=64)
-def rules_of(layout: Ruled, toml: str) -> list[Rule]:
-    """The text is part of the key because the labels 1, 1.0 and True are equal."""
+def rules_of(layout: HasRules, toml: str) -> list[Rule]:
+    """A layout's rules, cached. Its TOML is in the key because the labels 1 and True are equal."""
     return layout.rules()
 
 
 class RuleCheck(Check):
-    """The rules of a layout that have this code and read these columns (any, if None).
+    """A Pandera check for the rules of a layout that have one code and read the same columns.
 
-    It holds the layout, not the rule, so that it can be pickled and stored.
+    It holds the layout and not the rules, so that it can be pickled and stored. Schemas stored by
+    0.1.0 name no columns, and then all rules with the code are checked.
     """
 
-    def __init__(self, layout: Ruled, code: str, columns: Sequence[str] | None, toml: str) -> None:
+    def __init__(
+        self, layout: HasRules, code: str, columns: Sequence[str] | None, toml: str
+    ) -> None:
         rules = rules_of(layout, toml)
-        places = [
-            place
-            for place, rule in enumerate(rules)
+        indices = [
+            index
+            for index, rule in enumerate(rules)
             if rule.code == code and (columns is None or rule.columns == tuple(columns))
         ]
-        if not places:
+        if not indices:
             raise InvalidLayout(f"{layout!r} has no rule {quote(code)}.")
-        stored = {"layout": toml, "layout_class": type(layout).__qualname__, "rule": code}
         super().__init__(
-            partial(_passing, layout, toml, places),
+            partial(_passing_rows, layout, toml, indices),
             name=code,
             error=code,
-            description="; ".join(rules[place].demand for place in places),
+            description="; ".join(rules[index].demand for index in indices),
             ignore_na=False,
-            statistics=stored | {"columns": None if columns is None else list(columns)},
+            statistics={
+                "layout": toml,
+                "layout_class": type(layout).__qualname__,
+                "rule": code,
+                "columns": None if columns is None else list(columns),
+            },
         )
-        self.layout, self.toml, self.places = layout, toml, places
-        self.reads = rules[places[0]].columns
-        self.on_whole_table = rules[places[0]].subject == "table"
+        self.layout = layout
+        self.toml = toml
+        self.indices = indices
+        self.reads = rules[indices[0]].columns
+        self.on_whole_table = rules[indices[0]].subject == "table"
 
     def __call__(self, check_obj: Any, column: str | None = None) -> Any:
+        """Run the check, and cut its failure cases down to the columns that the rule reads."""
         result = super().__call__(check_obj, column)
         rows = result.failure_cases
-        if column is None and hasattr(type(rows), "collect_schema"):
+        if column is None and _is_polars(rows):
             import polars as pl
 
-            read = [at for at, name in enumerate(rows.collect_schema()) if name in self.reads]
+            read = [i for i, name in enumerate(rows.collect_schema()) if name in self.reads]
             return result._replace(failure_cases=rows.select(pl.nth(read)))
         if not isinstance(rows, pd.DataFrame):
             return result
-        # Pandera would list every column of these rows, and fail if their labels repeat.
+        # Pandera's own list would have every column, and fails if the rows' labels repeat.
         labels = rows.index.to_flat_index()
-        cases = (
-            pd.DataFrame({"column": c, "index": labels, "failure_case": rows[c].to_numpy(object)})
-            for c in self.reads
-        )
+        cases = [
+            pd.DataFrame({"column": name, "index": labels, "failure_case": _objects(rows[name])})
+            for name in self.reads
+        ]
         return result._replace(failure_cases=pd.concat(cases, ignore_index=True))
 
     def __deepcopy__(self, memo: object) -> "RuleCheck":
-        """Pandera copies a column for each validation, and a layout never changes."""
+        """Pandera copies a column for each validation. A layout never changes, so it is shared."""
         return copy(self)
 
     @classmethod
     def get_backend(cls, check_obj: Any) -> Any:
+        """Pandera registers its backends for its own classes, and not for their subclasses."""
         return Check.get_backend(check_obj)
 
     @property
@@ -105,67 +118,77 @@ class RuleCheck(Check):
         return f"<Check {self.name} ({self.description})>"
 
 
-def all_pass(column: Any, table: Any) -> bool:
-    """Whether a Pandera column's checks are rules of one layout, and one scan finds no fault."""
-    checks, name = column.checks, column.name
-    if not all(isinstance(check, RuleCheck) and check.reads == (name,) for check in checks):
-        return False
-    if len(rules := {(check.layout, check.toml) for check in checks}) > 1:
-        return False
-    layout, toml = rules.pop()
-    columns = table if isinstance(table, pd.DataFrame) else _from_polars(table, {name: name})
-    scan = RuleEvaluator(columns, rules_of(layout, toml), layout.read)
-    return scan.has_column(name) and not scan.broken([p for each in checks for p in each.places])
+def _is_polars(table: object) -> bool:
+    return type(table).__module__.startswith("polars.")
 
 
-def _passing(layout: Ruled, toml: str, places: Sequence[int], data: Any) -> Any:
-    """True if the rules hold, and otherwise the mask of the rows that pass."""
+def _objects(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    return pd.Series(column.to_numpy(object), dtype=object)
+
+
+def all_pass(checks: Sequence[RuleCheck], table: Any) -> bool:
+    """Whether a pandas or Polars frame passes these checks. It reads the frame once per layout."""
+    by_layout = defaultdict(list)
+    for check in checks:
+        by_layout[check.layout, check.toml] += check.indices
+    for (layout, toml), indices in by_layout.items():
+        rules = rules_of(layout, toml)
+        names = _names_read(rules, indices)
+        columns = table if isinstance(table, pd.DataFrame) else polars_columns(table, names)
+        evaluator = RuleEvaluator(columns, rules, layout.read, n_rows=len(table))
+        if not all(map(evaluator.has_column, names)) or evaluator.broken(indices):
+            return False
+    return True
+
+
+def _names_read(rules: Sequence[Rule], indices: Sequence[int]) -> list[str]:
+    return list(dict.fromkeys(name for index in indices for name in rules[index].columns))
+
+
+def _passing_rows(layout: HasRules, toml: str, indices: Sequence[int], data: Any) -> Any:
+    """The check's function: True if the rules hold, and otherwise the mask of the good rows."""
     rules = rules_of(layout, toml)
-    names = list(dict.fromkeys(name for place in places for name in rules[place].columns))
-    columns = data
-    if in_polars := hasattr(type(data), "lazyframe"):
-        sources = names if data.key == "*" else [data.key]
-        columns = _from_polars(data.lazyframe, dict(zip(names, sources, strict=True)))
-    elif isinstance(data, pd.Series):
-        columns = {names[0]: data if data.name == names[0] else data.rename(names[0])}
-    scan = RuleEvaluator(columns, rules, layout.read)
+    names = _names_read(rules, indices)
+    columns, n_rows = _columns_of(data, names)
+    evaluator = RuleEvaluator(columns, rules, layout.read, n_rows)
     for name in names:
-        if not scan.has_column(name):
-            raise _failure(f"it needs one column named {quote(name)}")
-    masks = list(scan.broken(places).values())
+        if not evaluator.has_column(name):
+            raise _table_failure(f"it needs one column named {quote(name)}")
+    masks = list(evaluator.broken(indices).values())
     if not masks:
         return True
-    if rules[places[0]].subject == "table":
-        raise _failure(rules[places[0]].demand)
+    if rules[indices[0]].subject == "table":
+        raise _table_failure(rules[indices[0]].demand)
     passing: Array = ~np.logical_or.reduce(masks)
-    if in_polars:
-        import polars as pl
+    if isinstance(data, pd.Series | pd.DataFrame):
+        return pd.Series(passing, data.index, copy=False)
+    import polars as pl
 
-        return pl.LazyFrame({"passing": passing})
-    return pd.Series(passing, data.index, copy=False)
-
-
-def _from_polars(lazy: Any, sources: dict[str, str]) -> dict[str, "pd.Series[Any]"]:
-    """Only the columns that are read, and without a copy."""
-    table, columns = lazy.collect(), {}
-    for name, source in sources.items():
-        if (column := table.get_column(source, default=None)) is not None:
-            array = column.to_arrow()
-            plain = column.dtype.is_numeric() and not (
-                array.null_count or column.dtype.is_decimal()
-            )
-            values = array.to_numpy() if plain else pd.arrays.ArrowExtensionArray(array)
-            columns[name] = pd.Series(values, name=name, copy=False)
-    return columns
+    return pl.LazyFrame({"passing": passing})
 
 
-def _failure(demand: str) -> SchemaError:
+def _columns_of(data: Any, names: Sequence[str]) -> tuple[Any, int]:
+    """The columns in what Pandera passes to a check, and the number of rows.
+
+    A check of one column gets the rule's name for it, even if the schema has renamed it.
+    """
+    if isinstance(data, pd.DataFrame):
+        return data, len(data)
+    if isinstance(data, pd.Series):
+        return {names[0]: data.rename(names[0])}, len(data)
+    frame = data.lazyframe.collect()
+    if data.key != "*":
+        frame = frame.get_column(data.key).to_frame(names[0])
+    return polars_columns(frame, names), len(frame)
+
+
+def _table_failure(demand: str) -> SchemaError:
     """A fault of the whole table. Text as its failure case tells Pandera that it has no rows."""
     text = f"The table fails: {demand}."
     return SchemaError(None, None, text, failure_cases=text)
 
 
-def register_check(from_toml: Callable[[str], Ruled]) -> None:
+def register_check(from_toml: Callable[[str], HasRules]) -> None:
     """Let Pandera rebuild our checks from YAML and JSON, which hold a layout as TOML."""
 
     def stored_check(

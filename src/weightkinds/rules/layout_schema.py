@@ -1,69 +1,160 @@
-"""What a layout's schemas add to Pandera's, whatever the backend."""
+"""What a layout's schemas add to Pandera's, for pandas and Polars alike."""
 
+from collections.abc import Callable
 from copy import copy
-from functools import cache
-from typing import Any
+from typing import Any, ClassVar, Self, TypeAlias
+
+from pandera.errors import SchemaErrors
 
 from weightkinds.display import printable_lines
-from weightkinds.rules.checks import all_pass
+from weightkinds.rules.checks import RuleCheck, all_pass
 from weightkinds.rules.violation import warn_of_shrinking
+
+# Pandera's own validation of a table by a schema, with the caller's options.
+Validate: TypeAlias = Callable[[Any, Any], Any]
 
 
 class LayoutSchema:
-    """Comes before a backend's `DataFrameSchema` among the bases."""
+    """A mixin for Pandera's `DataFrameSchema`. It must come first among the bases."""
 
-    columns: dict[Any, Any]
+    pandera_class: ClassVar[Any]
+    column_class: ClassVar[Any]
     is_survey = False
+
+    # These are Pandera's.
+    columns: dict[Any, Any]
+    checks: Any
+    parsers: Any
+    drop_invalid_rows: bool
 
     @classmethod
     def get_backend(cls, *arguments: Any, **options: Any) -> Any:
         """Pandera registers its backends for its own classes, and not for their subclasses."""
-        theirs: Any = cls.__mro__[cls.__mro__.index(LayoutSchema) + 1]
-        backend: type = type(theirs.get_backend(*arguments, **options))
-        return _scanning(backend)()
+        return cls.pandera_class.get_backend(*arguments, **options)
 
     def __repr__(self) -> str:
-        return printable_lines(super().__repr__() + self._column_checks())
+        return printable_lines(super().__repr__() + self._column_checks_text())
 
     def __str__(self) -> str:
-        return printable_lines(super().__str__() + self._column_checks())
+        return printable_lines(super().__str__() + self._column_checks_text())
 
-    def _column_checks(self) -> str:
-        """Pandera prints the checks of the frame only."""
-        return "".join(
-            f"\nChecks of {name!r}:" + "".join(f"\n    {check}" for check in column.checks)
-            for name, column in self.columns.items()
-            if column.checks
-        )
+    def _column_checks_text(self) -> str:
+        """Pandera prints only the checks of the frame."""
+        lines = []
+        for name, column in self.columns.items():
+            if column.checks:
+                lines.append(f"\nChecks of {name!r}:")
+                lines += [f"\n    {check}" for check in column.checks]
+        return "".join(lines)
 
-    def mind_the_design(self, given: Any, checked: Any) -> None:
+    def add_columns(self, extra_schema_cols: dict[str, Any]) -> Self:
+        """As in Pandera, but a column that replaces one of the layout's keeps its rules."""
+        return self._keeping_rules(self.pandera_class.add_columns(self, extra_schema_cols))
+
+    def update_column(self, column_name: str, **kwargs: Any) -> Self:
+        """As in Pandera, but new checks are added to the layout's rules."""
+        return self._keeping_rules(self.pandera_class.update_column(self, column_name, **kwargs))
+
+    def update_columns(self, update_dict: dict[str, dict[str, Any]]) -> Self:
+        """As in Pandera, but new checks are added to the layout's rules."""
+        return self._keeping_rules(self.pandera_class.update_columns(self, update_dict))
+
+    def _keeping_rules(self, changed: Self) -> Self:
+        for name, rules in self._column_rules().items():
+            column = changed.columns[name]
+            if not _rule_checks(column):
+                changed.columns[name] = with_rules(column, rules)
+        return changed
+
+    def _validate_with(self, validate: Validate, table: Any) -> Any:
+        """Validate an eager frame, so that coercion cannot hide a bad value from the rules."""
+        given = table
+        if self._coerces_role_column():
+            table = self._check_rules_first(validate, table)
+            checked = validate(self, table)
+        elif self._rules_hold(table):
+            checked = validate(self._without_rules(), table)
+        else:
+            checked = validate(self, table)
         if self.is_survey and len(checked) < len(given):
             warn_of_shrinking("drop_invalid_rows")
+        return checked
+
+    def _check_rules_first(self, validate: Validate, table: Any) -> Any:
+        """Check only the rules. If they fail, a lazy error also lists the schema's other faults."""
+        try:
+            return validate(self._only_rules(), table)
+        except SchemaErrors as failure:
+            try:
+                validate(self._without_rules(), table)
+            except SchemaErrors as others:
+                errors = failure.schema_errors + others.schema_errors
+                raise SchemaErrors(self, errors, others.data) from None
+            raise
+
+    def _coerces_role_column(self) -> bool:
+        schema: Any = self
+        for name in self._column_rules():
+            column = self.columns[name]
+            has_type = column.dtype is not None or schema.dtype is not None
+            if has_type and (column.coerce or schema.coerce):
+                return True
+        return False
+
+    def _rules_hold(self, table: Any) -> bool:
+        """Whether one pass over the table shows that every rule would pass in Pandera.
+
+        Pandera calls each check by itself, which reads a column once for each of its rules.
+        """
+        if self.parsers:
+            return False
+        checks = _rule_checks(self)
+        for name, rules in self._column_rules().items():
+            column = self.columns[name]
+            is_renamed = any(check.reads != (name,) for check in rules)
+            if is_renamed or column.regex or column.parsers or column.default is not None:
+                return False
+            checks += rules
+        return all_pass(checks, table)
+
+    def _column_rules(self) -> dict[Any, list[RuleCheck]]:
+        rules = {name: _rule_checks(column) for name, column in self.columns.items()}
+        return {name: checks for name, checks in rules.items() if checks}
+
+    def _only_rules(self) -> Any:
+        columns = {
+            name: self.column_class(checks=rules, nullable=True)
+            for name, rules in self._column_rules().items()
+        }
+        schema_class: Any = type(self)
+        return schema_class(columns, _rule_checks(self), drop_invalid_rows=self.drop_invalid_rows)
+
+    def _without_rules(self) -> Any:
+        schema = _without_rule_checks(self)
+        schema.columns = {name: _without_rule_checks(each) for name, each in self.columns.items()}
+        return schema
 
 
-class _Scanning:
-    """Comes before a Pandera backend. A column that passes one scan is spared a call a rule."""
-
-    def run_schema_component_checks(
-        self, table: Any, schema: Any, components: list[Any], *rest: Any, **options: Any
-    ) -> Any:
-        """Pandera has parsed, coerced and sampled the table by now."""
-        theirs: Any = super()
-        components = [_unless_passed(each, table) for each in components]
-        return theirs.run_schema_component_checks(table, schema, components, *rest, **options)
+def with_rules(column: Any, rules: list[RuleCheck]) -> Any:
+    """A copy of a user's Pandera column that is required, and has these rules first."""
+    column = shallow_copy(column)
+    column.checks = rules + list(column.checks)
+    column.required = True
+    return column
 
 
-@cache
-def _scanning(backend: type) -> type:
-    return type(backend.__name__, (_Scanning, backend), {})
+def shallow_copy(part: Any) -> Any:
+    """A copy of a schema or a column. With `copy` alone, the two would share one `__dict__`."""
+    result = copy(part)
+    result.__dict__ = dict(vars(part))
+    return result
 
 
-def _unless_passed(column: Any, table: Any) -> Any:
-    """The column less its checks if they pass, and Pandera would hand them these very values."""
-    if not getattr(column, "checks", None) or getattr(column, "regex", True):
-        return column
-    if column.parsers or column.default is not None or not all_pass(column, table):
-        return column
-    passed = copy(column)
-    passed.checks = []
-    return passed
+def _rule_checks(part: Any) -> list[RuleCheck]:
+    return [check for check in part.checks if isinstance(check, RuleCheck)]
+
+
+def _without_rule_checks(part: Any) -> Any:
+    result = shallow_copy(part)
+    result.checks = [check for check in part.checks if not isinstance(check, RuleCheck)]
+    return result

@@ -1,37 +1,42 @@
-"""The schema for Polars frames, eager and lazy."""
+"""A layout's schema for Polars frames, eager and lazy."""
 
-from copy import copy
 from typing import Any
 
 import pandera.polars as pa
 import polars as pl
-from pandera.polars import Column
 
-from weightkinds.rules.layout_schema import LayoutSchema
-
-__all__ = ["Column", "DataFrameSchema"]
+from weightkinds.rules.layout_schema import LayoutSchema, shallow_copy
 
 
 class DataFrameSchema(LayoutSchema, pa.DataFrameSchema):
+    """Pandera's schema for Polars, with a layout's rules among its checks."""
+
+    pandera_class = pa.DataFrameSchema
+    column_class = pa.Column
+
     def validate(self, check_obj: Any, *arguments: Any, **options: Any) -> Any:
+        """As in Pandera, but a lazy frame is computed and checked in full."""
         if isinstance(check_obj, pl.LazyFrame):
-            # Pandera would look at a lazy frame's names and types only, and run no check.
+            # Pandera would look only at its names and types, and would run no check.
             return self.validate(check_obj.collect(), *arguments, **options).lazy()
-        if isinstance(check_obj, pl.DataFrame):
-            # Every check would otherwise join the chunks of its columns anew.
-            pieces = (c for c in check_obj if c.name in self.columns and c.n_chunks() > 1)
-            if whole := [column.rechunk() for column in pieces]:
-                check_obj = check_obj.with_columns(whole)
-        if not self.drop_invalid_rows:
+        if not isinstance(check_obj, pl.DataFrame):
             return super().validate(check_obj, *arguments, **options)
-        # Pandera's dropping passes over a fault that has no rows, such as a missing column.
-        reporting = copy(self)
-        reporting.drop_invalid_rows = False
-        try:
-            return reporting.validate(check_obj, *arguments, **options)
-        except pa.errors.SchemaErrors as failure:
-            if any(error.check_output is None for error in failure.schema_errors):
-                raise
-        checked = super().validate(check_obj, *arguments, **options)
-        self.mind_the_design(check_obj, checked)
-        return checked
+
+        def validate(schema: Any, frame: pl.DataFrame) -> Any:
+            if schema.drop_invalid_rows:
+                # When it drops rows, Pandera ignores a fault of the whole table.
+                reporting = shallow_copy(schema)
+                reporting.drop_invalid_rows = False
+                try:
+                    return validate(reporting, frame)
+                except pa.errors.SchemaErrors as failure:
+                    if any(error.check_output is None for error in failure.schema_errors):
+                        raise
+            return pa.DataFrameSchema.validate(schema, frame, *arguments, **options)
+
+        return self._validate_with(validate, self._rechunked(check_obj))
+
+    def _rechunked(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Join the chunks of the schema's columns once. Each check would otherwise do it again."""
+        joined = [c.rechunk() for c in frame if c.name in self.columns and c.n_chunks() > 1]
+        return frame.with_columns(joined) if joined else frame
