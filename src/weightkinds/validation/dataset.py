@@ -1,8 +1,9 @@
 """A frame that is known to obey its layout."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
+import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
@@ -10,20 +11,24 @@ from weightkinds.caching import cached_property
 from weightkinds.display import counted, html_table, html_text, kind_of, text_table
 from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.extras import require
-from weightkinds.layouts import Layout, Violation
+from weightkinds.layouts import Layout, Rows, Violation
 from weightkinds.records.base import Records
 from weightkinds.rules.rule import HAS_RECORDS
 from weightkinds.rules.violation import BadRows
+from weightkinds.validation.arrow import to_arrow
 from weightkinds.validation.columns import assigned, selected
-from weightkinds.validation.frames import Frame, to_arrow
+from weightkinds.validation.frames import Frame
 from weightkinds.validation.joining import Unmatched, joined
+from weightkinds.validation.models import require_layout as require_layout  # ALIAS
 from weightkinds.validation.ownership import read_only
 from weightkinds.validation.report import Report, dropped_text, invalid_rows
 from weightkinds.validation.sklearn_rows import weighted_rows
-from weightkinds.validation.subsets import Condition, marks_of, subset
+from weightkinds.validation.subsets import Condition, rows_meeting, subset
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from weightkinds.validation.checking import Missing
 
 L = TypeVar("L", bound=Layout)
 L_co = TypeVar("L_co", bound=Layout, covariant=True)
@@ -127,6 +132,44 @@ class Dataset(Generic[L_co]):
         frame = joined(self._frame, self._layout, informative, table, on, unmatched)
         return _with_records(self._with(frame))
 
+    @overload
+    def response(self, response: str, *, missing: "Missing" = "raise") -> "Dataset[Layout]": ...
+    @overload
+    def response(self, response: L, *, missing: "Missing" = "raise") -> "Dataset[L]": ...
+    def response(
+        self, response: str | Layout, *, missing: "Missing" = "raise"
+    ) -> "Dataset[Layout]":
+        """Choose one response of a table whose layout is `Rows`, or declare a new one.
+
+        Args:
+            response: The name of a response, or a layout for some of the covariates.
+            missing: For a new response, `"drop"` sets aside the rows that lack it, as in
+                `validate`.
+
+        Returns:
+            A dataset with that response, the rows' frequency or sampling weight, and the
+            covariates. The columns of the other responses are left out.
+
+        Raises:
+            InvalidData: The new response breaks a rule, or the response holds no record.
+            InvalidLayout: No response has that name, or the layout cannot take the rows' weight.
+
+        >>> frame = pd.DataFrame({"smokes": [1, 0], "people": [12, 30]})
+        >>> wk.validate(frame, wk.Rows(frequency="people")).response(wk.Bernoulli("smokes")).layout
+        Bernoulli("smokes", frequency="people")
+        """
+        from weightkinds.validation.checking import check_block  # That module imports this one.
+
+        layout = _response_layout(self._layout, response)
+        others = [name for name in self._layout.columns if name not in layout.columns]
+        frame = self._frame.drop(columns=others)
+        if isinstance(response, str) and missing == "raise":
+            return _with_records(trusted(frame, layout, self._dropped))
+        report, data = check_block(frame, layout, missing=missing)
+        report.require()
+        assert data is not None
+        return trusted(data._frame, layout, self._dropped + data.n_dropped)
+
     def to_polars(self) -> "pl.DataFrame":
         """The table as a Polars frame. Categorical text becomes an `Enum`, to keep its order.
 
@@ -151,6 +194,7 @@ class Dataset(Generic[L_co]):
         >>> X["x"].tolist(), y.tolist(), weight.tolist()
         ([5, 5], [0, 1], [7.0, 3.0])
         """
+        self._layout.require_response("to_sklearn")
         rows, response, weight = weighted_rows(self._records)
         covariates = self.frame.drop(columns=list(self._layout.columns))
         return covariates.take(rows), response, weight
@@ -210,13 +254,6 @@ def require_dataset(data: object) -> None:
         )
 
 
-def require_layout(layout: object) -> None:
-    if not isinstance(layout, Layout):
-        raise InvalidLayout(
-            f'Expected a layout, such as wk.Binomial("killed", trials="n"), not {kind_of(layout)}.'
-        )
-
-
 def take(data: Dataset[L], rows: Array) -> Dataset[L]:
     """The rows at these positions."""
     return trusted(data._frame.take(rows), data.layout)
@@ -226,15 +263,26 @@ def filter_block(data: Dataset[L], condition: Condition) -> Dataset[L]:
     """`filter` for one block of a larger table, which may be left with no record."""
     frame, records = unpack(data)
     try:
-        marks = marks_of(condition, frame, records.informative())
+        marks = rows_meeting(condition, frame, records.informative())
     except BadRows as fault:
         raise invalid_rows(frame, data.layout, [fault]) from None
     return data._with(subset(frame, data.layout, marks))
+
+
+def _response_layout(layout: Layout, response: str | Layout) -> Layout:
+    if isinstance(layout, Rows):
+        return layout.response_layout(response)
+    if response in (layout, layout.response):
+        return layout
+    raise InvalidLayout(
+        f"The dataset has only one response: {layout!r}.\n"
+        "Hint: to choose among several responses, validate the table with wk.Rows."
+    )
 
 
 def _with_records(data: Dataset[L]) -> Dataset[L]:
     if not data._records.informative().any():
         demand, hint = "it must hold at least one record", "Hint: none of the rows kept holds one."
         violation = Violation(HAS_RECORDS, data.layout.columns, demand, hint=hint)
-        Report.of(data.layout, len(data), [violation], []).require()
+        Report.of(data.layout, len(data), [violation], [np.zeros(len(data), bool)]).require()
     return data

@@ -1,7 +1,6 @@
-"""The boundary between pandas, and Polars and Arrow tables."""
+"""Accept a pandas, Polars or Arrow table, and convert only the columns that are needed."""
 
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -9,26 +8,35 @@ import pandas as pd
 import pyarrow as pa
 
 from weightkinds.blocks import Array
-from weightkinds.display import kind_of, printable, quote
+from weightkinds.display import kind_of, quote
 from weightkinds.errors import Unsupported
-
-_ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
-# Where Polars keeps the levels of an Enum, in memory and in Parquet.
-_ENUM_LEVELS = b"_PL_ENUM_VALUES2"
-# As Python objects, dates are slow to make and to group.
-_DATES = {pa.date32(): pd.ArrowDtype(pa.date32())}
+from weightkinds.rules.numbers import polars_columns
+from weightkinds.validation.arrow import ARROW_ERRORS, converting, first_line, to_arrow
+from weightkinds.validation.arrow import from_arrow as from_arrow
+from weightkinds.validation.arrow import plain_arrow as plain_arrow  # ALIAS
+from weightkinds.validation.arrow import sort_levels as sort_levels  # ALIAS
+from weightkinds.validation.arrow import unordered_columns as unordered_columns  # ALIAS
 
 
 class ArrowStream(Protocol):
+    """A table that Arrow can read, such as a Polars frame or a DuckDB relation."""
+
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
 class Lazy(Protocol):
+    """A query, such as a Polars `LazyFrame`."""
+
     def collect(self) -> ArrowStream: ...
 
 
 Frame: TypeAlias = pd.DataFrame | ArrowStream | Lazy
-Types: TypeAlias = Callable[[pa.DataType], Any]
+RoleColumns: TypeAlias = "pd.DataFrame | dict[str, pd.Series[Any]]"
+
+_WRONG_TABLE_HINTS = {
+    "dask": "\nHint: Dask frames go to wk.scan, or to the functions of weightkinds.dask.",
+    "weightkinds": "\nHint: pass its .frame.",
+}
 
 
 @dataclass(frozen=True)
@@ -38,54 +46,65 @@ class Table:
     Attributes:
         source: A pandas or Polars frame, or an Arrow table.
         names: All of its columns.
-        rows: The positions of the rows that count; None for all.
+        rows: The positions of the rows to use; None for all.
+        query: The Polars query, if `source` holds only some of its columns.
     """
 
     source: Any
     names: list[Any]
     rows: Array | None = None
+    query: Any = None
 
     @classmethod
     def of(cls, frame: Any, only: Collection[Any] | None = None) -> Self:
-        """Compute a lazy frame or read a stream, once. No column beyond `only` will be needed."""
+        """Run a query or read a stream, once. No column beyond `only` will be needed."""
         if isinstance(frame, pd.DataFrame):
             if isinstance(frame.columns, pd.MultiIndex):
                 frame = frame.set_axis(frame.columns.to_flat_index(), axis=1)
             return cls(frame, frame.columns.tolist())
-        library = _library(frame)
+        library = type(frame).__module__.partition(".")[0]
         if library == "polars" and hasattr(frame, "collect"):
             try:
                 names = frame.collect_schema().names()
-                return cls(_select(frame, names, only).collect(), names)
+                collected = _select(frame, names, only).collect()
             except Exception as error:
-                raise Unsupported(f"The lazy frame failed to compute: {_gist(error)}") from error
+                reason = first_line(error)
+                raise Unsupported(f"The lazy frame failed to compute: {reason}") from error
+            return cls(collected, names, query=frame if collected.width < len(names) else None)
         if library == "polars" and hasattr(frame, "columns"):
             return cls(frame, frame.columns)
         if library in ("dask", "pandas", "weightkinds") or not hasattr(frame, "__arrow_c_stream__"):
-            hints = {
-                "dask": "\nHint: Dask frames go to the functions of weightkinds.dask.",
-                "weightkinds": "\nHint: pass its .frame.",
-            }
             raise Unsupported(
                 f"Expected a pandas, Polars or Arrow table, not {kind_of(frame)}."
-                + hints.get(library, "")
+                + _WRONG_TABLE_HINTS.get(library, "")
             )
-        with _converting("The table", "pandas"):
+        with converting("The table", "pandas"):
             table = pa.table(frame)
         return cls(table, table.column_names)
 
-    def to_pandas(
-        self, only: Collection[Any] | None = None, types: Types | None = _DATES.get
-    ) -> pd.DataFrame:
-        """A frame with at least the columns in `only` that exist; by default, all."""
+    def to_pandas(self, only: Collection[Any] | None = None) -> pd.DataFrame:
+        """A frame with at least the columns in `only` that exist; by default, with all."""
         frame = self.source
         if not isinstance(frame, pd.DataFrame):
-            names = frame.column_names if isinstance(frame, pa.Table) else frame.columns
-            frame = _converted(_select(frame, names, only), types)
+            frame = _converted(_select(frame, _names(frame), only))
         result: pd.DataFrame = frame if self.rows is None else frame.take(self.rows)
         return result
 
+    def role_columns(self, names: Collection[str]) -> RoleColumns:
+        """At least these columns, for the rules to read.
+
+        Numbers from Polars are not copied, and no frame is made: that takes longer than checking
+        a small table.
+        """
+        if not isinstance(self.source, pd.DataFrame | pa.Table) and self.rows is None:
+            types = [self.source.get_column(name).dtype for name in names if name in self.names]
+            if types and all(dtype.is_numeric() for dtype in types):
+                with converting("The table", "pandas"):
+                    return polars_columns(self.source, names)
+        return index_as_columns(self.to_pandas(names))
+
     def to_polars(self) -> Any:
+        """The table as an eager Polars frame."""
         import polars as pl
 
         frame = self.source
@@ -96,115 +115,120 @@ class Table:
         frame = pl.DataFrame(frame)
         return frame if self.rows is None else frame[self.rows]
 
+    def last_texts(self, skip: Collection[Any]) -> list[str]:
+        """The text in the last row, its index label included, except in the columns `skip`."""
+        table = self.source
+        if not len(table):
+            return []
+        if isinstance(table, pd.DataFrame):
+            cells = _last_of_pandas(table)
+        elif isinstance(table, pa.Table):
+            cells = _last_of_arrow(table)
+        else:
+            cells = _last_of_polars(table, self.query)
+        return [value for name, value in cells if isinstance(value, str) and name not in skip]
+
 
 def to_pandas(frame: Any) -> pd.DataFrame:
+    """Any accepted table as a pandas frame."""
     return Table.of(frame).to_pandas()
 
 
-def _library(frame: object) -> str:
-    return type(frame).__module__.partition(".")[0]
+def index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with each named level of its index as a leading column.
+
+    A named index, as `groupby` leaves it, is data. The rows keep their labels, without the names.
+    """
+    index = frame.index
+    if all(name is None for name in index.names):
+        return frame
+    unnamed = index.set_names([None] * index.nlevels)
+    frame = frame.set_axis(unnamed)
+    levels = []
+    for number, name in enumerate(index.names):
+        if name is None:
+            continue
+        level = pd.Series(index.get_level_values(number), unnamed, name=name)
+        # `set_index(drop=False)` leaves the same values in a column.
+        if not (name in frame.columns and level.equals(frame[name])):
+            levels.append(level)
+    return pd.concat([*levels, frame], axis="columns") if levels else frame
 
 
-def _gist(error: Exception) -> str:
-    return printable(str(error).partition("\n")[0])
+def _last_of_pandas(frame: pd.DataFrame) -> list[tuple[Any, Any]]:
+    index = frame.index
+    labels = index[-1] if isinstance(index, pd.MultiIndex) else [index[-1]]
+    cells = list(zip(index.names, labels, strict=True))
+    for number, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True)):
+        arrow_type = getattr(dtype, "pyarrow_dtype", None)
+        if dtype.kind in "OU" and (arrow_type is None or _holds_text(arrow_type)):
+            cells.append((name, frame.iat[-1, number]))
+    return cells
+
+
+def _last_of_arrow(table: pa.Table) -> list[tuple[Any, Any]]:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return [(name, column[-1].as_py()) for name, column in columns if _holds_text(column.type)]
+
+
+def _last_of_polars(frame: Any, query: Any) -> list[tuple[Any, Any]]:
+    import polars as pl
+
+    if query is not None:
+        frame = query.select(pl.selectors.by_dtype(pl.String, pl.Categorical, pl.Enum)).last()
+        frame = frame.collect()
+    text = pl.String | pl.Categorical | pl.Enum
+    return [(column.name, column[-1]) for column in frame if isinstance(column.dtype, text)]
+
+
+def _holds_text(arrow_type: pa.DataType) -> bool:
+    if pa.types.is_dictionary(arrow_type):
+        arrow_type = arrow_type.value_type
+    return arrow_type in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _is_mixed(column: "pd.Series[Any]") -> bool:
-    return pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
+    is_object = column.dtype == object
+    return is_object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer")
 
 
-@contextmanager
-def _converting(subject: str, library: str) -> Iterator[None]:
-    try:
-        yield
-    except _ARROW_ERRORS as error:
-        raise Unsupported(f"{subject} has no {library} form: {_gist(error)}") from error
+def _names(table: Any) -> list[str]:
+    names: list[str] = table.column_names if isinstance(table, pa.Table) else table.columns
+    return names
 
 
 def _select(table: Any, names: list[str], only: Collection[Any] | None) -> Any:
-    """The columns of a Polars or Arrow table that are in `only`; failing that, any one."""
+    """The columns of a Polars or Arrow table that are in `only`.
+
+    If there is none, the first column is kept, so that the number of rows is still known.
+    """
     if only is None or not names:
         return table
-    places = [place for place, name in enumerate(names) if name in only] or [0]
+    wanted = set(only)
+    indices = [index for index, name in enumerate(names) if name in wanted] or [0]
     if isinstance(table, pa.Table):
-        return table.select(places)
+        return table.select(indices)
     import polars as pl
 
-    return table.select(pl.nth(places))
+    return table.select(pl.nth(indices))
 
 
-def _converted(table: Any, types: Types | None) -> pd.DataFrame:
-    """A Polars or Arrow table as pandas, or an error that names the column in the way."""
+def _converted(table: Any) -> pd.DataFrame:
+    """A Polars or Arrow table as pandas, or an error that names the column that prevents it."""
 
     def convert(part: Any) -> pd.DataFrame:
         if isinstance(part, pa.Table):
-            return from_arrow(part, types)
+            return from_arrow(part)
         if any(dtype.is_object() for dtype in part.dtypes):
             raise TypeError("Arrow would take its Python objects for their addresses")
-        return from_arrow(part.to_arrow(), types)
+        return from_arrow(part.to_arrow())
 
-    with _converting("The table", "pandas"):
+    with converting("The table", "pandas"):
         try:
             return convert(table)
-        except _ARROW_ERRORS:
-            names = table.column_names if isinstance(table, pa.Table) else table.columns
+        except ARROW_ERRORS:
+            names = _names(table)
             for name in names:
-                with _converting(f"The column {quote(name)}", "pandas"):
+                with converting(f"The column {quote(name)}", "pandas"):
                     convert(_select(table, names, [name]))
             raise
-
-
-def from_arrow(table: pa.Table, types: Types | None = None) -> pd.DataFrame:
-    """The table with every value intact. A named index that it stores becomes columns."""
-    frame: pd.DataFrame = table.to_pandas(split_blocks=True, types_mapper=types)
-    if any(name is not None for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        # pandas would turn these into floats, which merges large identifiers, or into objects.
-        exact = pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
-        if exact and column.null_count and list(frame.columns).count(name) == 1:
-            if isinstance(frame[name].dtype, pd.api.extensions.ExtensionDtype):
-                continue
-            values = column.fill_null(pa.scalar(0).cast(column.type)).to_numpy()
-            frame[name] = pd.array(values)
-            frame[name] = frame[name].mask(column.is_null().to_numpy())
-    for name in unordered_columns(table.schema):
-        if list(frame.columns).count(name) == 1:
-            frame[name] = sort_levels(frame[name])
-    return frame
-
-
-def unordered_columns(schema: pa.Schema) -> list[str]:
-    """The dictionary columns whose levels stand in an order that nobody chose."""
-    names = [f.name for f in schema if pa.types.is_dictionary(f.type) and not f.type.ordered]
-    if not names or b"r" in (schema.metadata or {}):  # R writes its factors, with their levels.
-        return []
-    described = (schema.pandas_metadata or {}).get("columns", [])
-    chosen = {c.get("field_name") for c in described if c.get("pandas_type") == "categorical"}
-    return [name for name in names if name not in chosen]
-
-
-def sort_levels(column: "pd.Series[Any]") -> "pd.Series[Any]":
-    levels = column.cat.categories
-    if levels.is_monotonic_increasing:
-        return column
-    return column.cat.reorder_categories(levels.sort_values())
-
-
-def to_arrow(frame: pd.DataFrame) -> pa.Table:
-    """The frame without its index. Polars reads its categorical text as an `Enum`, in order."""
-    with _converting("The table", "Arrow"):
-        try:
-            table = pa.Table.from_pandas(frame.rename(columns=str), preserve_index=False)
-        except _ARROW_ERRORS:
-            for name, column in frame.items():
-                with _converting(f"The column {quote(name)}", "Arrow"):
-                    pa.array(column)
-            raise
-    for place, dtype in enumerate(frame.dtypes):
-        if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type == "string":
-            texts = (level.encode() for level in dtype.categories)
-            levels = b"".join(b"%d;%s" % (len(text), text) for text in texts)
-            field = table.field(place).with_metadata({_ENUM_LEVELS: levels})
-            table = table.set_column(place, field, table.column(place))
-    return table

@@ -1,46 +1,51 @@
-"""What a check found."""
+"""The result of a check: the broken rules, and the rows that break them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
-from weightkinds.display import Readable, counted, html_table, html_text
-from weightkinds.errors import InvalidData, InvalidLayout
+from weightkinds.display import Readable, counted, html_table, html_text, quote
+from weightkinds.errors import InvalidData, InvalidLayout, InvalidOption
 from weightkinds.layouts import Layout, Violation
-from weightkinds.rules.rule import HAS_RECORDS
+from weightkinds.rules.rule import HAS_RECORDS, MISSING
 from weightkinds.rules.violation import BadRows, warn_of_shrinking
-from weightkinds.validation.frames import Frame, to_pandas
-from weightkinds.validation.subsets import overwritten, subset
+from weightkinds.validation.frames import Frame, Table
+from weightkinds.validation.row_marks import RowMarks
+from weightkinds.validation.subsets import without_rows
+from weightkinds.validation.totals import TOTAL_ROW
+
+if TYPE_CHECKING:
+    from weightkinds.validation.user_schema import Columns
 
 _FIELDS = ("rule", "columns", "count", "rows", "lines", "message")
 
 
 @dataclass(frozen=True, repr=False)
 class Report(Readable):
-    """The outcome of `check`. It is true if the data are valid.
+    """What `check` found. As a boolean it is true if the data are valid.
 
     Attributes:
-        layout: What the data were checked against.
+        layout: The layout that the data were checked against.
         violations: Every rule that they break.
         n_dropped: How many rows `missing="drop"` set aside.
 
     >>> frame = pd.DataFrame({"y": [1, 9, 2], "n": 3})
     >>> report = wk.check(frame, wk.Binomial("y", trials="n"))
-    >>> report.ok, frame[report.valid].y.tolist()
+    >>> report.ok, report.set_aside(frame)["y"].tolist()
     (False, [1, 2])
     """
 
     layout: Layout
     violations: tuple[Violation, ...]
-    # Each block's length and its bad rows as bits, which keeps a report on billions of rows small.
-    _blocks: tuple[tuple[int, bytes], ...] = field(compare=False)
+    _blocks: tuple[RowMarks, ...] = field(compare=False)
     n_dropped: int = 0
+    # The user's schema, which `set_aside` and `rejects` run again.
+    _columns: "Columns | None" = field(default=None, compare=False)
 
     @classmethod
     def of(
@@ -50,33 +55,95 @@ class Report(Readable):
         violations: Sequence[Violation],
         masks: Sequence[Array],
         dropped: Array | None = None,
+        columns: "Columns | None" = None,
     ) -> Self:
-        """The report on one block of rows, whose bad ones `masks` mark."""
-        masks = masks if dropped is None else [*masks, dropped]
-        bad = np.packbits(reduce(np.logical_or, masks)).tobytes() if masks else b""
-        count = 0 if dropped is None else int(np.count_nonzero(dropped))
-        return cls(layout, tuple(violations), ((rows, bad),), count)
+        """Make the report on one block of rows.
+
+        Args:
+            layout: The layout that was checked.
+            rows: The number of rows.
+            violations: The broken rules.
+            masks: For each violation, the mask of its rows.
+            dropped: The mask of the rows that `missing="drop"` set aside.
+            columns: The user's schema, if one was checked.
+
+        Returns:
+            The report.
+        """
+        by_rule = [(each.rule, mask) for each, mask in zip(violations, masks, strict=True)]
+        n_dropped = 0
+        if dropped is not None:
+            by_rule.append((MISSING, dropped))
+            n_dropped = int(np.count_nonzero(dropped))
+        return cls(layout, tuple(violations), (RowMarks.of(rows, by_rule),), n_dropped, columns)
+
+    @classmethod
+    def from_counts(
+        cls,
+        layout: Layout,
+        n_rows: int,
+        violations: Sequence[Violation],
+        n_broken: int,
+        n_dropped: int = 0,
+    ) -> Self:
+        """Make the report on rows that have no positions, as in a database.
+
+        Args:
+            layout: The layout that was checked.
+            n_rows: The number of rows.
+            violations: The broken rules.
+            n_broken: How many rows break a rule or were set aside as missing.
+            n_dropped: How many rows were set aside as missing.
+
+        Returns:
+            A report without `broken`, `valid` and `reasons`.
+        """
+        return cls(layout, tuple(violations), (RowMarks(n_rows, n_broken, None),), n_dropped)
 
     @classmethod
     def merge(cls, reports: Sequence[Self]) -> Self:
-        """The report on consecutive blocks of rows."""
+        """Combine the reports on consecutive blocks of one table.
+
+        Args:
+            reports: One or more reports, in the order of their blocks.
+
+        Returns:
+            The report on the whole table, with positions counted from its first row.
+        """
         merged: dict[tuple[str, tuple[str, ...]], Violation] = {}
-        start = 0
+        n_rows = 0
         has_records = not all(report._lacks_records for report in reports)
         for report in reports:
             for each in report.violations:
-                if not (has_records and each.rule == HAS_RECORDS):
-                    moved = replace(each, rows=tuple(start + row for row in each.rows))
-                    key = (each.rule, each.columns)
-                    merged[key] = merged[key].followed_by(moved) if key in merged else moved
-            start += report.n_rows
-        layout = reports[0].layout
-        order = {(rule.code, rule.columns): place for place, rule in enumerate(layout.rules())}
-        keys = sorted(merged, key=lambda key: order.get(key, len(order)))
-        found = [merged[key] for key in keys]
-        violations = [replace(each, n_rows=start if each.rows else 0) for each in found]
-        blocks = tuple(block for each in reports for block in each._blocks)
-        return cls(layout, tuple(violations), blocks, sum(each.n_dropped for each in reports))
+                if has_records and each.rule == HAS_RECORDS:
+                    continue
+                moved = replace(each, rows=tuple(n_rows + row for row in each.rows))
+                key = (each.rule, each.columns)
+                merged[key] = merged[key].followed_by(moved) if key in merged else moved
+            n_rows += report.n_rows
+
+        first = reports[0]
+        rules = first.layout.rules()
+        order = {(rule.code, rule.columns): index for index, rule in enumerate(rules)}
+        violations = []
+        for key in sorted(merged, key=lambda key: order.get(key, len(rules))):
+            each = merged[key]
+            violations.append(replace(each, n_rows=n_rows) if each.is_about_rows else each)
+        return replace(
+            first,
+            violations=tuple(violations),
+            _blocks=tuple(block for report in reports for block in report._blocks),
+            n_dropped=sum(report.n_dropped for report in reports),
+        )
+
+    def without_positions(self) -> Self:
+        """Forget where the rows are, for a source whose rows may come in any order.
+
+        Returns:
+            A report with the same counts and sample values, as from `from_counts`.
+        """
+        violations = [replace(each, rows=()) for each in self.violations]
+        return self.from_counts(self.layout, self.n_rows, violations, self.n_broken, self.n_dropped)
 
     @property
     def ok(self) -> bool:
@@ -86,37 +153,69 @@ class Report(Readable):
     @property
     def n_rows(self) -> int:
         """How many rows were checked."""
-        return sum(rows for rows, _ in self._blocks)
+        return sum(block.n_rows for block in self._blocks)
 
     @property
     def n_broken(self) -> int:
-        """How many rows are `broken`."""
-        return sum(int.from_bytes(bad).bit_count() for _, bad in self._blocks)
+        """How many rows break a rule, or were set aside as missing."""
+        return sum(block.n_broken for block in self._blocks)
+
+    @property
+    def table_faults(self) -> tuple[Violation, ...]:
+        """The violations that removing rows cannot repair, such as an absent column."""
+        return tuple(each for each in self.violations if not each.is_about_rows)
 
     @property
     def broken(self) -> Array:
-        """One boolean a row: true where the row breaks a rule, or was set aside as missing."""
-        return np.concatenate(
-            [
-                np.unpackbits(np.frombuffer(bad, np.uint8), count=rows) == 1
-                if bad
-                else np.zeros(rows, bool)
-                for rows, bad in self._blocks
-            ]
-        )
+        """One boolean per row: true if the row breaks a rule, or was set aside as missing.
+
+        The positions are those of the table as it was checked. For a table that may since have
+        been sorted, and for a query, use `set_aside` and `rejects`.
+        """
+        broken = np.zeros(self.n_rows, bool)
+        for _, rows, mask in self._masks():
+            broken[rows] |= mask
+        return broken
 
     @property
     def valid(self) -> Array:
-        """The opposite of `broken`. A survey needs `set_aside` instead, and warns."""
-        valid = ~self.broken
-        if self.layout.survey and not valid.all():
+        """The opposite of `broken`. In a survey it warns: use `set_aside` there."""
+        if self.layout.survey and self.n_broken:
             warn_of_shrinking("report.valid")
-        return valid
+        return ~self.broken
+
+    @property
+    def reasons(self) -> pd.Categorical:
+        """For each row, the code of the first rule that it breaks; missing if it breaks none."""
+        rules: dict[str, int] = {}
+        codes = np.full(self.n_rows, -1, np.int32)
+        for rule, rows, mask in self._masks():
+            codes[rows][mask] = rules.setdefault(rule, len(rules))
+        return pd.Categorical.from_codes(codes, pd.Index(list(rules), dtype="str"))
+
+    def _masks(self) -> Iterator[tuple[str, slice, Array]]:
+        """Each rule's code, a block's rows, and those for which it is the first broken rule."""
+        start = 0
+        for block in self._blocks:
+            rows = slice(start, start + block.n_rows)
+            for rule, mask in block.masks():
+                yield rule, rows, mask
+            start = rows.stop
 
     def set_aside(self, frame: Frame) -> pd.DataFrame:
-        """The table that was checked, as pandas, without its `broken` rows.
+        """Remove the bad rows from the table.
 
-        In a survey they stay, with a weight of 0 and no response, so that the design is whole.
+        The table is checked again, so its rows may have come in another order. In a survey the
+        bad rows stay, with a weight of 0 and no response, so that the design is complete.
+
+        Args:
+            frame: The table or query that was checked. A query runs once.
+
+        Returns:
+            The other rows, as a pandas frame.
+
+        Raises:
+            InvalidLayout: The table does not have the faults that this report lists.
 
         >>> frame = pd.DataFrame({"y": [1, 9, 0], "w": [2.5, 4, 1]})
         >>> wk.check(frame, wk.Bernoulli("y", sampling="w")).set_aside(frame)
@@ -125,15 +224,72 @@ class Report(Readable):
         1  NaN  0.0
         2  0.0  1.0
         """
-        table, broken, layout = to_pandas(frame), self.broken, self.layout
-        if len(table) != len(broken):
-            raise InvalidLayout(
-                f"The report is on {counted(len(broken), 'row')}, but the table has {len(table):,}."
+        table = Table.of(frame)
+        return without_rows(table.to_pandas(), self.layout, self._checked_again(table).broken)
+
+    def rejects(self, frame: Frame, name: str = "rule") -> pd.DataFrame:
+        """List the bad rows, each with the first rule that it breaks.
+
+        The table is checked again, so its rows may have come in another order.
+
+        Args:
+            frame: The table or query that was checked. A query runs once.
+            name: The name of the new column.
+
+        Returns:
+            The rows that `set_aside` removes, as a pandas frame with one more column.
+
+        Raises:
+            InvalidLayout: The table does not have the faults that this report lists.
+            InvalidOption: The table already has a column of that name.
+
+        >>> frame = pd.DataFrame({"y": [1, 9, 0.5], "n": 3})
+        >>> wk.check(frame, wk.Binomial("y", trials="n")).rejects(frame)
+             y  n                      rule
+        1  9.0  3  successes-at-most-trials
+        2  0.5  3                     whole
+        """
+        table = Table.of(frame)
+        if name in table.names:
+            raise InvalidOption(
+                f"The table already has a column {quote(name)}.\n"
+                'Hint: give the new column another name, such as name="broken_rule".'
             )
-        if layout.survey and broken.any():
-            answers = [name for name in layout.columns if name not in layout.design_columns]
-            table = overwritten(table, answers, broken, np.nan)
-        return subset(table, layout, ~broken)
+        reasons = self._checked_again(table).reasons
+        rows = np.flatnonzero(reasons.codes >= 0)
+        rejects = replace(table, rows=rows).to_pandas()
+        column = pd.Series(reasons[rows], rejects.index, name=name).astype("str")
+        return pd.concat([rejects, column], axis="columns")
+
+    def _checked_again(self, table: Table) -> "Report":
+        """A new report on the table. Old positions could point at other rows by now."""
+        from weightkinds.validation.checking import check  # That module imports this one.
+
+        again = check(
+            table.source,
+            self.layout,
+            columns=self._columns,
+            missing="drop" if self.n_dropped else "raise",
+            keep_totals=all(each.rule != TOTAL_ROW for each in self.violations),
+        )
+        if again.n_rows != self.n_rows:
+            raise InvalidLayout(
+                f"The report is on {counted(self.n_rows, 'row')}, "
+                f"but the table has {again.n_rows:,}."
+            )
+        if again.n_broken != self.n_broken or again._row_counts() != self._row_counts():
+            raise InvalidLayout(
+                f"The table does not have the faults that the report lists: the report has "
+                f"{counted(self.n_broken, 'bad row')}, and a new check finds {again.n_broken:,}"
+                f"{', for other rules' if again.n_broken == self.n_broken else ''}.\n"
+                "Hint: call wk.check on this table, and use that report. If the report came from "
+                "a fit or a join, report.broken marks its rows."
+            )
+        return again
+
+    def _row_counts(self) -> dict[tuple[str, tuple[str, ...]], int]:
+        about_rows = (each for each in self.violations if each.is_about_rows)
+        return {(each.rule, each.columns): each.count for each in about_rows}
 
     @property
     def _lacks_records(self) -> bool:
@@ -145,62 +301,116 @@ class Report(Readable):
         return all(each.rule == HAS_RECORDS for each in self.violations)
 
     def with_lines(self, lines: Array | None, files: Array | None = None) -> Self:
-        """The same report, saying on which line and in which file each row stands."""
+        """Add where each cited row came from.
 
-        def pick(places: Array | None, rows: tuple[int, ...]) -> tuple[Any, ...]:
-            return () if places is None else tuple(places[list(rows)].tolist())
+        Args:
+            lines: The line number of every row, if known.
+            files: The file of every row, if there are several.
+
+        Returns:
+            The same report, whose messages name those lines and files.
+        """
+
+        def pick(values: Array | None, rows: tuple[int, ...]) -> tuple[Any, ...]:
+            return () if values is None else tuple(values[list(rows)].tolist())
 
         located = (
-            replace(v, lines=pick(lines, v.rows), files=pick(files, v.rows))
-            for v in self.violations
+            replace(each, lines=pick(lines, each.rows), files=pick(files, each.rows))
+            for each in self.violations
         )
         return replace(self, violations=tuple(located))
 
     def with_faults(self, other: "Report", places: Array) -> Self:
-        """This report and another, which is on the rows at these `places`."""
-        broken = self.broken
-        broken[places] |= other.broken
-        moved = [
-            replace(each, rows=tuple(places[list(each.rows)].tolist()), n_rows=self.n_rows)
-            for each in other.violations
-        ]
-        both = self.of(self.layout, self.n_rows, [*self.violations, *moved], [broken])
-        return replace(both, n_dropped=self.n_dropped)
+        """Add the faults that a later step found in some of the rows.
+
+        Args:
+            other: The report on those rows.
+            places: Their positions in this report's table.
+
+        Returns:
+            One report on this report's table.
+        """
+        n_rows = self.n_rows
+        masks = []
+        for report, positions in ((self, np.arange(n_rows)), (other, places)):
+            for rule, rows, mask in report._masks():
+                in_table = np.zeros(n_rows, bool)
+                in_table[positions[rows][mask]] = True
+                masks.append((rule, in_table))
+        violations = list(self.violations)
+        for each in other.violations:
+            cited = tuple(places[list(each.rows)].tolist())
+            violations.append(replace(each, rows=cited, n_rows=n_rows if cited else 0))
+        return replace(self, violations=tuple(violations), _blocks=(RowMarks.of(n_rows, masks),))
 
     def require(self) -> None:
-        """Raise `InvalidData` unless every rule holds."""
+        """Do nothing if the data are valid.
+
+        Raises:
+            InvalidData: A rule is broken. The error holds this report.
+
+        >>> wk.check(pd.DataFrame({"y": [2]}), wk.Count("y")).require()
+        """
         if not self.ok:
             raise InvalidData(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """The report as plain values."""
-        fields = [*_FIELDS, "files"] if any(each.files for each in self.violations) else _FIELDS
-        violations = [{name: getattr(each, name) for name in fields} for each in self.violations]
-        return {
-            "ok": self.ok,
-            "n_rows": self.n_rows,
-            **({"n_dropped": self.n_dropped} if self.n_dropped else {}),
-            "layout": self.layout.to_dict(),
-            "violations": violations,
-        }
+        """Turn the report into plain values.
+
+        Returns:
+            `ok`, `n_rows`, `layout` and `violations`; and `n_dropped` unless it is 0.
+
+        >>> wk.check(pd.DataFrame({"y": [-2]}), wk.Count("y")).to_dict()["violations"][0]["rule"]
+        'non-negative'
+        """
+        fields = list(_FIELDS)
+        if any(each.files for each in self.violations):
+            fields.append("files")
+        result: dict[str, Any] = {"ok": self.ok, "n_rows": self.n_rows}
+        if self.n_dropped:
+            result["n_dropped"] = self.n_dropped
+        result["layout"] = self.layout.to_dict()
+        result["violations"] = [
+            {name: getattr(each, name) for name in fields} for each in self.violations
+        ]
+        return result
 
     def to_json(self) -> str:
-        """The report as one JSON object."""
+        """Write the report for a log.
+
+        Returns:
+            `to_dict` as one JSON object.
+
+        >>> wk.check(pd.DataFrame({"y": [2]}), wk.Count("y")).to_json()[:25]
+        '{"ok": true, "n_rows": 1,'
+        """
         return json.dumps(self.to_dict(), default=str)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each violation."""
+        """List the violations as a table.
+
+        Returns:
+            One row per violation: `rule`, `columns`, `count`, `rows`, `lines` and `message`.
+
+        >>> wk.check(pd.DataFrame({"y": [-2, -1]}), wk.Count("y")).to_frame()[["rule", "count"]]
+                   rule  count
+        0  non-negative      2
+        """
         return pd.DataFrame(self.to_dict()["violations"], columns=list(_FIELDS))
 
     def __bool__(self) -> bool:
         return self.ok
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A user's schema often holds a lambda, which cannot be pickled."""
+        return vars(self) | {"_columns": None}
+
     def __str__(self) -> str:
-        aside = [dropped_text(self.n_dropped, self.layout)] if self.n_dropped else []
-        if self.ok:
-            rows = self.n_rows - (0 if self.layout.survey else self.n_dropped)
-            return "\n".join([f"Valid: {counted(rows, 'row')} of {self.layout!r}.", *aside])
-        return "\n\n".join([*(each.message for each in self.violations), *aside])
+        dropped = [dropped_text(self.n_dropped, self.layout)] if self.n_dropped else []
+        if not self.ok:
+            return "\n\n".join([each.message for each in self.violations] + dropped)
+        n_kept = self.n_rows if self.layout.survey else self.n_rows - self.n_dropped
+        return "\n".join([f"Valid: {counted(n_kept, 'row')} of {self.layout!r}.", *dropped])
 
     def _repr_html_(self) -> str:
         if self.ok:
@@ -210,8 +420,9 @@ class Report(Readable):
 
 
 def dropped_text(count: int, layout: Layout) -> str:
-    fate = "Given a weight of 0" if layout.survey else "Set aside"
-    return f"{fate}: {counted(count, 'row')} with a missing value."
+    """The line that says what `missing="drop"` did."""
+    action = "Given a weight of 0" if layout.survey else "Set aside"
+    return f"{action}: {counted(count, 'row')} with a missing value."
 
 
 def report_on(frame: pd.DataFrame, layout: Layout, faults: Sequence[BadRows]) -> Report:

@@ -15,6 +15,7 @@ import yaml
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidLayout, UnreadableFile, WeightKindsError
 from weightkinds.extras import require
+from weightkinds.validation.user_schema import Columns, as_schema
 
 _HEADER = {"schema_type", "version", "api", "dataframe_library", "multiindex"}
 
@@ -79,16 +80,21 @@ def _check_names(checks: Any) -> Iterator[Any]:
     return (check["options"]["check_name"] for check in checks)
 
 
-def spans_rows(schema: Any) -> bool:
-    """Whether a verdict can depend on other rows, so that blocks cannot be checked apart."""
-    parts = [schema, *schema.columns.values()]
-    return (
-        schema.index is not None
-        or any(part.unique for part in parts)
-        or not all(_is_row_wise(check) for part in parts for check in part.checks)
-    )
+def spans_rows(columns: Columns) -> bool:
+    """Whether a row's result can depend on other rows, so that blocks cannot be checked apart."""
+    schema = as_schema(columns)
+    if schema.index is not None:
+        return True
+    for part in (schema, *schema.columns.values()):
+        if part.unique or not all(map(_is_row_wise, part.checks)):
+            return True
+        if not all(parser.element_wise for parser in part.parsers):
+            return True
+    return False
 
 
 def _is_row_wise(check: Any) -> bool:
+    if check.groupby:
+        return False
     name = check.registry_name
-    return pa.Check.is_builtin_check(name) and name != "unique_values_eq" and not check.groupby
+    return check.element_wise or (pa.Check.is_builtin_check(name) and name != "unique_values_eq")

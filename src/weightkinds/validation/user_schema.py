@@ -1,10 +1,9 @@
-"""Run the user's own Pandera schema, and put what it finds in our terms.
+"""Run the user's own Pandera schema, and report what it finds as violations.
 
 It runs apart from the layout's rules, so that its coercion cannot hide 2.7 from them.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -12,7 +11,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-import pandera.pandas as pa
 from pandera.api.base.model import BaseModel
 from pandera.api.dataframe.components import ComponentSchema
 from pandera.api.dataframe.container import DataFrameSchema
@@ -21,211 +19,139 @@ from pandera.config import ValidationDepth, config_context, get_config_global
 from weightkinds.blocks import Array
 from weightkinds.display import kind_of, printable, quote
 from weightkinds.errors import InvalidLayout
+from weightkinds.rules.schema import backend_of
 from weightkinds.rules.violation import Finding, Violation, rows_violation
+from weightkinds.validation import pandera_run
 from weightkinds.validation.frames import Table, to_pandas
-from weightkinds.validation.subsets import among
+from weightkinds.validation.models import own_schema
+from weightkinds.validation.pandera_run import column_of, is_coercion_error, is_type_error
+from weightkinds.validation.subsets import in_whole_table
 
 Columns: TypeAlias = Mapping[str, ComponentSchema[Any]] | DataFrameSchema[Any] | type[BaseModel]
 
 _COLUMNS_SHOWN = 6
-_TEXT = ("str", "string", "large_string")
+_TEXT_TYPES = ("str", "string", "large_string")
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a schema found, and the table as it left it: None unless that was asked for."""
+    """What a schema found, and the table as it left it (None unless that was asked for)."""
 
     findings: list[Finding]
     frame: pd.DataFrame | None = None
 
 
+def as_schema(columns: Any) -> Any:
+    """The Pandera schema that a value of `columns=` stands for."""
+    if isinstance(columns, type) and issubclass(columns, BaseModel):
+        columns = own_schema(columns)
+    if isinstance(columns, DataFrameSchema) and backend_of(columns):
+        return columns
+    if not isinstance(columns, Mapping):
+        raise InvalidLayout(
+            "columns= takes a Pandera DataFrameSchema, a DataFrameModel or a dict of Columns, for "
+            f"pandas or Polars, not {kind_of(columns)}."
+        )
+    backends = {backend_of(c) if isinstance(c, ComponentSchema) else None for c in columns.values()}
+    if None in backends or len(backends) > 1:
+        raise InvalidLayout("columns= must map names to Pandera Column objects of one backend.")
+    backend = backends.pop() if backends else "pandas"
+    return import_module(f"pandera.{backend}").DataFrameSchema(dict(columns))
+
+
+def text_columns(columns: Columns) -> list[str]:
+    """The columns that the schema declares as text, so that a reader leaves 1.10 as it is."""
+    types = {name: str(column.dtype) for name, column in as_schema(columns).columns.items()}
+    return [name for name, text in types.items() if text.lower().partition("[")[0] in _TEXT_TYPES]
+
+
 def run_schema(
     columns: Columns, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
 ) -> Outcome:
-    """Run all of the schema. With `parse`, give the table that it coerced and filled.
+    """Run all of a schema.
 
-    The rows that are `excused` need pass no check, but must be coerced with their columns.
+    Args:
+        columns: The schema.
+        table: The table.
+        roles: The layout's columns.
+        excused: Marks rows that need not pass any check. Their cells must still be coercible.
+        parse: Also give the table as the schema coerced, filled and parsed it.
     """
     outcome = _run_once(columns, table, roles, excused, parse)
-    stuck = [(v, mask) for v, mask in outcome.findings if v.rule.startswith("coerce_") and v.rows]
-    if not stuck:
+    not_coerced = [
+        (violation, mask)
+        for violation, mask in outcome.findings
+        if violation.rule.startswith("coerce_") and violation.rows
+    ]
+    if not not_coerced:
         return outcome
-    # One cell leaves its whole column uncoerced, and every later check of it fails. So the other
-    # rows are judged without these.
-    marks = np.logical_or.reduce([mask for _, mask in stuck])
-    rest = np.flatnonzero(~marks)
+    # One bad cell leaves its whole column uncoerced, and every later check of the column fails.
+    # So the other rows are checked again without these.
+    bad = np.logical_or.reduce([mask for _, mask in not_coerced])
+    rest = np.flatnonzero(~bad)
     if not len(rest):
-        return Outcome(stuck)
+        return Outcome(not_coerced)
     others = replace(table, rows=rest if table.rows is None else table.rows[rest])
     later = run_schema(columns, others, roles, excused[rest], parse=False).findings
-    return Outcome(stuck + [among(finding, rest, len(marks)) for finding in later])
+    return Outcome(not_coerced + [in_whole_table(finding, rest, len(bad)) for finding in later])
 
 
 def _run_once(
     columns: Columns, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
 ) -> Outcome:
-    schema = deepcopy(_as_schema(columns))
+    schema = deepcopy(as_schema(columns))
     for part in (schema, *schema.columns.values()):
         # A row that fails is reported, never dropped.
         part.drop_invalid_rows = False
         for check in part.checks:
-            # We read the check's mask. Pandera's list of the failures is slow to make.
+            # We read the check's mask. Pandera's list of all the failures is slow to make.
             check.n_failure_cases = 1
-    # The environment can switch Pandera off.
+    # Without this, an environment variable could switch Pandera off.
     with config_context(True, ValidationDepth.SCHEMA_AND_DATA):
-        if _backend(schema) == "polars":
+        if backend_of(schema) == "polars":
             return _on_polars(schema, table, roles, excused, parse)
-        # Pandera expects the types that Arrow gives pandas by default.
-        frame = table.to_pandas(None if parse else _columns_read(schema), types=None)
-        return _on_pandas(schema, frame, roles, excused)
-
-
-def _backend(part: object) -> str | None:
-    modules = {cls.__module__.rpartition(".")[0] for cls in type(part).__mro__}
-    return next((name for name in ("pandas", "polars") if f"pandera.api.{name}" in modules), None)
-
-
-def _as_schema(columns: Any) -> Any:
-    if isinstance(columns, type) and issubclass(columns, BaseModel):
-        columns = columns.to_schema()
-    if isinstance(columns, DataFrameSchema) and _backend(columns):
-        return columns
-    if isinstance(columns, Mapping):
-        backends = {isinstance(c, ComponentSchema) and _backend(c) for c in columns.values()}
-        if backends in (set(), {"pandas"}, {"polars"}):
-            backend = next(iter(backends), "pandas")
-            return import_module(f"pandera.{backend}").DataFrameSchema(dict(columns))
-        raise InvalidLayout("columns= must map names to Pandera Column objects of one backend.")
-    raise InvalidLayout(
-        "columns= takes a Pandera DataFrameSchema, a DataFrameModel or a dict of Columns, for "
-        f"pandas or Polars, not {kind_of(columns)}."
-    )
-
-
-def text_columns(columns: Columns) -> list[str]:
-    """Those that the schema declares as text, so that a reader leaves 1.10 as it is."""
-    parts = _as_schema(columns).columns.items()
-    return [name for name, part in parts if str(part.dtype).lower().partition("[")[0] in _TEXT]
+        frame = table.to_pandas(None if parse else _columns_read(schema))
+        checked, failures = pandera_run.on_pandas(schema, frame, roles)
+        return Outcome(_findings(failures, excused, Table.of(frame), schema), checked)
 
 
 def _columns_read(schema: Any) -> list[Any] | None:
-    """None if the schema can see columns that it does not name."""
-    wide = (schema.checks, schema.parsers, schema.strict, schema.unique, schema.dtype, schema.index)
-    parts = schema.columns.values()
-    peeking = any(part.regex or any(check.groupby for check in part.checks) for part in parts)
-    return None if any(wide) or peeking else list(schema.columns)
-
-
-def _validate(schema: Any, frame: Any) -> tuple[Any, list[Any]]:
-    """The frame as the schema left it, and its errors."""
-    try:
-        return schema.validate(frame, lazy=True), []
-    except pa.errors.SchemaErrors as failure:
-        return failure.data, failure.schema_errors
-    except pa.errors.SchemaError as error:
-        return frame, [error]
-    except Exception as error:
-        # Pandera catches what a check raises, but not what a parser does.
-        reason = f"{type(error).__name__}: {error}"
-        return frame, [pa.errors.SchemaError(schema, None, reason, check="own-schema")]
-
-
-def _on_pandas(schema: Any, frame: pd.DataFrame, roles: tuple[str, ...], excused: Array) -> Outcome:
-    # Pandera cites a cell by its label, so it is given labels that are distinct.
-    distinct = frame.index.is_unique and not isinstance(frame.index, pd.MultiIndex)
-    labelled = frame.copy(deep=False) if distinct else frame.reset_index(drop=True)
-    of_index = pa.DataFrameSchema(index=schema.index, coerce=schema.coerce)
-    schema.index = None
-    schema.checks = [_with_index(check, frame.index) for check in schema.checks]
-    moved = []
-
-    def watch(parsed: pd.DataFrame) -> pd.DataFrame:
-        """Rows that a parser numbered afresh are known only by their role values."""
-        renumbered = not parsed.index.is_(labelled.index)
-        moved.append(renumbered and not _values(parsed, roles).equals(_values(frame, roles)))
-        return parsed
-
-    schema.parsers = schema.parsers and [*schema.parsers, pa.Parser(watch)]
-    checked, errors = _validate(schema, labelled)
-    if any(moved) or not checked.index.equals(labelled.index):
-        raise _rows_moved()
-    failures = [(error, _failed_labels(error, checked)) for error in errors]
-    indexed, errors = _validate(of_index, pd.DataFrame(index=frame.index))
-    failures += [(error, _failed_labels(error, indexed)) for error in errors]
-    findings = _findings(failures, excused, Table.of(frame), schema)
-    return Outcome(findings, checked.set_axis(indexed.index))
-
-
-def _values(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
-    return frame.filter(names).astype(object).reset_index(drop=True)
-
-
-def _with_index(check: Any, index: "pd.Index[Any]") -> Any:
-    """A check of the frame that sees the user's index, and answers under the one it was given."""
-
-    def passes(frame: pd.DataFrame) -> Any:
-        result = check(frame.set_axis(index))
-        passed = result.check_output
-        if isinstance(passed, pd.DataFrame):
-            passed = passed.all(axis="columns")
-        if isinstance(passed, pd.Series) and passed.index.equals(index):
-            return passed.set_axis(frame.index)
-        return bool(result.check_passed)
-
-    check.n_failure_cases = None
-    kept = {name: getattr(check, name) for name in ("name", "error", "raise_warning")}
-    return pa.Check(passes, ignore_na=False, n_failure_cases=1, **kept)
-
-
-def _failed_labels(error: Any, frame: pd.DataFrame) -> Array:
-    index, passed, labels = frame.index, error.check_output, []
-    # Only among objects has each cell a type of its own.
-    if _is_of_type(error) and frame.dtypes.get(_column_of(error)) != np.dtype(object):
-        return np.zeros(len(index), bool)
-    if isinstance(passed, pd.Series):
-        failed: Array = ~passed.to_numpy(bool, na_value=False)
-        if passed.index.equals(index):
-            return failed
-        labels = list(passed.index[failed])
-    elif isinstance(error.failure_cases, pd.DataFrame):
-        with suppress(KeyError):
-            cases = error.failure_cases
-            if _is_of_type(error):
-                # Pandera cites what it could not coerce, but a gap has no type to be wrong.
-                cases = cases[cases["failure_case"].notna()]
-            labels = cases["index"].dropna().tolist()
-    return index.to_flat_index().isin(labels)
-
-
-def _is_of_type(error: Any) -> bool:
-    return error.reason_code is pa.errors.SchemaErrorReason.WRONG_DATATYPE
-
-
-def _is_of_coercion(error: Any) -> bool:
-    return error.reason_code is pa.errors.SchemaErrorReason.DATATYPE_COERCION
-
-
-def _column_of(error: Any) -> Any:
-    of_frame = isinstance(error.schema, DataFrameSchema)
-    return getattr(error, "column_name", None) or (None if of_frame else error.schema.name)
+    """The columns that a schema names; None if it can see others too."""
+    settings = (
+        schema.checks,
+        schema.parsers,
+        schema.strict,
+        schema.unique,
+        schema.dtype,
+        schema.index,
+    )
+    if any(settings):
+        return None
+    for column in schema.columns.values():
+        if column.regex or column.parsers or any(check.groupby for check in column.checks):
+            return None
+    return list(schema.columns)
 
 
 def _on_polars(
     schema: Any, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
 ) -> Outcome:
     given = table.to_polars()
-    checked, errors = _validate(schema, given)
+    checked, errors = pandera_run.validate(schema, given)
     checked = checked.lazy().collect()
-    failures = [(error, _failed_rows(error, given)) for error in errors]
+    failures = [(error, _failed_polars_rows(error, given)) for error in errors]
     findings = _findings(failures, excused, table, schema)
-    if schema.parsers and not findings:
-        # A Polars row has no label. It is known by its role values, which are all that is ours.
-        present = [name for name in roles if name in given.columns]
-        if not set(present) <= set(checked.columns) or not checked[present].equals(given[present]):
-            raise _rows_moved()
-    if findings or not parse:
+    if findings:
         return Outcome(findings)
-    # What the schema left alone keeps its pandas type.
+    if schema.parsers:
+        # A Polars row has no label, so only the values of the layout's columns identify it.
+        names = [name for name in roles if name in given.columns]
+        if not set(names) <= set(checked.columns) or not checked[names].equals(given[names]):
+            raise pandera_run.rows_moved()
+    if not parse:
+        return Outcome([])
+
+    # A column that the schema left alone keeps its pandas type.
     frame = table.to_pandas()
     labels = {str(name): name for name in frame.columns.tolist()}
     result = frame[[labels[name] for name in checked.columns if name in labels]]
@@ -236,54 +162,59 @@ def _on_polars(
     return Outcome([], result)
 
 
-def _failed_rows(error: Any, frame: Any) -> Array:
-    passed, rows = error.check_output, len(frame)
+def _failed_polars_rows(error: Any, frame: Any) -> Array:
+    """Mark the rows that one of Pandera's errors cites. It may cite none."""
+    no_rows = np.zeros(len(frame), bool)
     # Some of the Narwhals backend's masks mark the rows that fail, and others those that pass.
-    unclear = get_config_global().use_narwhals_backend
-    if unclear or error.failure_cases is False or not hasattr(passed, "lazy"):
-        return np.zeros(rows, bool)
-    column = passed.lazy().collect()["check_output"]
-    failed: Array = ~column.fill_null(False).to_numpy()
-    if len(failed) != rows:
-        return np.zeros(rows, bool)
-    if _is_of_coercion(error) and (name := _column_of(error)) in frame.columns:
-        failed &= frame[name].is_not_null().to_numpy()  # A gap needs no coercion.
+    if get_config_global().use_narwhals_backend:
+        return no_rows
+    if error.failure_cases is False or not hasattr(error.check_output, "lazy"):
+        return no_rows
+    passed = error.check_output.lazy().collect()["check_output"]
+    failed: Array = ~passed.fill_null(False).to_numpy()
+    if len(failed) != len(frame):
+        return no_rows
+    if is_coercion_error(error) and column_of(error) in frame.columns:
+        # A missing value needs no coercion.
+        failed &= frame[column_of(error)].is_not_null().to_numpy()
     return failed
 
 
 def _findings(
     failures: list[tuple[Any, Array]], excused: Array, table: Table, schema: Any
 ) -> list[Finding]:
-    found = []
+    findings = []
     for error, broken in failures:
-        if not broken.any() or _is_of_coercion(error) or _is_of_type(error):
-            found.append(_finding(error, broken, table, schema))
-        elif (judged := broken & ~excused).any():
-            found.append(_finding(error, judged, table, schema))
-    return found
+        if not broken.any():
+            findings.append((_table_violation(error), np.ones(len(broken), bool)))
+            continue
+        if not (is_coercion_error(error) or is_type_error(error)):
+            broken = broken & ~excused
+        if broken.any():
+            findings.append((_rows_violation(error, broken, table, schema), broken))
+    return findings
 
 
-def _finding(error: Any, broken: Array, table: Table, schema: Any) -> Finding:
-    """One of Pandera's errors. If it cites no row, it condemns them all."""
+def _rule_of(error: Any) -> str:
     check = error.check
-    rule = str(getattr(check, "error", None) or getattr(check, "name", check))
-    of_frame, name = isinstance(error.schema, DataFrameSchema), _column_of(error)
-    columns = (name,) if name else ()
-    if not broken.any():
-        demand = printable(str(error).partition("\n")[0].rstrip("."))
-        hint = "Hint: to convert the column, give it coerce=True." if _is_of_type(error) else ""
-        return Violation(rule, columns, demand, hint=hint), np.ones(len(broken), bool)
+    return str(getattr(check, "error", None) or getattr(check, "name", check))
+
+
+def _table_violation(error: Any) -> Violation:
+    name = column_of(error)
+    demand = printable(str(error).partition("\n")[0].rstrip("."))
+    hint = "Hint: to convert the column, give it coerce=True." if is_type_error(error) else ""
+    return Violation(_rule_of(error), (name,) if name else (), demand, hint=hint)
+
+
+def _rows_violation(error: Any, broken: Array, table: Table, schema: Any) -> Violation:
+    name = column_of(error)
     if name in table.names:
-        demand, shown = f"{quote(name)} must pass your own check", [name]
+        demand = f"{quote(name)} must pass your own check"
+        shown = [name]
     else:
-        demand = f"{'each row' if of_frame else 'the index'} must pass your own check"
+        subject = "each row" if isinstance(error.schema, DataFrameSchema) else "the index"
+        demand = f"{subject} must pass your own check"
         shown = [each for each in schema.columns if each in table.names] or table.names
     shown = shown[:_COLUMNS_SHOWN]
-    return rows_violation(rule, table.to_pandas(shown), shown, demand, broken, ""), broken
-
-
-def _rows_moved() -> InvalidLayout:
-    return InvalidLayout(
-        "A parser in columns= removed, moved or rewrote rows that the layout's rules had judged.\n"
-        "Hint: run that schema first, and pass its result."
-    )
+    return rows_violation(_rule_of(error), table.to_pandas(shown), shown, demand, broken, "")
