@@ -126,6 +126,14 @@ def validate(
     return examined.dataset(layout, copy="all" if copy else "roles")
 
 
+def check_rows(
+    frame: Frame, layout: Layout, *, columns: "Columns | None" = None, missing: Missing = "raise"
+) -> Report:
+    """`check` for a block of a larger table. It leaves out the same rules as `check_block`."""
+    checker = _Checker(layout, columns, missing, keep_totals=True, new_data=False)
+    return checker.examine(frame, keep_covariates=False).report
+
+
 def check_block(
     frame: pd.DataFrame,
     layout: L,
