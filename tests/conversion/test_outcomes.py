@@ -132,3 +132,63 @@ def test_a_one_that_is_listed_first_never_becomes_the_failure(levels):
         for source, target in ((data, groups), (groups, data)):
             with pytest.raises(wk.InexactConversion, match="would count as the failure"):
                 wk.convert(source, target.layout)
+
+
+# Three of ten customers churn. Each layout comes with the column or label that says so.
+CHURN = [
+    (wk.Bernoulli("s", event="churn", nonevent="stay"), {"s": ["churn"] * 3 + ["stay"] * 7}),
+    (wk.Bernoulli("s", event="stay", nonevent="churn"), {"s": ["churn"] * 3 + ["stay"] * 7}),
+    (wk.Categorical("s", levels=["stay", "churn"]), {"s": ["churn"] * 3 + ["stay"] * 7}),
+    (wk.Categorical("s", levels=["churn", "stay"]), {"s": ["churn"] * 3 + ["stay"] * 7}),
+    (wk.Binomial("churn", failures="stay"), {"churn": [3], "stay": [7]}),
+    (wk.Binomial("stay", failures="churn"), {"churn": [3], "stay": [7]}),
+    (wk.Multinomial(["churn", "stay"]), {"churn": [3], "stay": [7]}),
+    (wk.Multinomial(["stay", "churn"]), {"churn": [3], "stay": [7]}),
+    (wk.Binomial("churn", trials="n"), {"churn": [3], "n": [10]}),
+    (wk.Binomial("stay", trials="n"), {"stay": [7], "n": [10]}),
+    (wk.Proportion("churn", trials="n"), {"churn": [0.3], "n": [10]}),
+    (wk.Proportion("stay", trials="n"), {"stay": [0.7], "n": [10]}),
+    (wk.Bernoulli("churn"), {"churn": [1] * 3 + [0] * 7}),
+    (wk.Bernoulli("stay"), {"stay": [0] * 3 + [1] * 7}),
+]
+NAMING_BOTH = CHURN[:8]
+
+
+def churners(data):
+    frame = data.frame
+    if "s" in frame:
+        return (frame.s == "churn").sum()
+    size = frame.n if isinstance(data.layout, wk.Proportion) else 1
+    if "churn" in frame:
+        return round((frame.churn * size).sum())
+    return 10 - round((frame.stay * size).sum())
+
+
+@pytest.mark.parametrize(("first", "columns"), NAMING_BOTH, ids=[repr(x) for x, _ in NAMING_BOTH])
+def test_no_pair_of_layouts_inverts_an_outcome(first, columns):
+    for second, others in CHURN:
+        one, other = table(first, **columns), table(second, **others)
+        for source, target in ((one, other), (other, one)):
+            try:
+                converted = wk.convert(source, target.layout)
+            except wk.InexactConversion:
+                assert (second, others) not in NAMING_BOTH
+                assert not wk.equivalent(source, target)
+            else:
+                assert churners(converted) == 3
+                assert wk.equivalent(source, target)
+
+
+def test_inverted_outcomes_are_not_equivalent():
+    data = table(CHURN[0][0], **CHURN[0][1])
+    assert not wk.equivalent(data, table(CHURN[1][0], s=["stay"] * 3 + ["churn"] * 7))
+    assert "coef" in wk.equivalent(data, table(CHURN[1][0], **CHURN[1][1])).changed
+
+
+def test_swapped_codes_stay_in_their_column_and_are_refused_in_another():
+    data = table(wk.Bernoulli("died", event=0, nonevent=1), died=[1, 0, 0])
+    assert wk.convert(data, wk.Bernoulli("died")).frame.died.tolist() == [1, 0, 0]
+    with pytest.raises(wk.InexactConversion, match="opposite codes"):
+        wk.convert(data, wk.Bernoulli("survived"))
+    groups = wk.convert(data, wk.Binomial("survived", trials="n"))
+    assert wk.convert(groups, wk.Bernoulli("survived")).frame.survived.tolist() == [0, 1, 1]

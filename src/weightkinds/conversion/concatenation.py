@@ -11,11 +11,11 @@ from weightkinds.conversion.converting import convert
 from weightkinds.display import kind_of, listing, quote
 from weightkinds.errors import InexactConversion, InvalidLayout, WeightKindsError
 from weightkinds.layouts import Layout
-from weightkinds.layouts.labels import names, places_of
+from weightkinds.layouts.outcome_matching import require_same_outcomes
 from weightkinds.records.base import refuse
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset, validate
-from weightkinds.validation.dataset import L, require_dataset, unpack
+from weightkinds.validation.dataset import L, require_dataset
 from weightkinds.validation.frames import from_arrow
 
 Column: TypeAlias = "pd.Series[Any]"
@@ -84,18 +84,8 @@ def _in_layout(data: Dataset[Layout], layout: Layout) -> Dataset[Layout]:
     """`convert` may rename outcomes when asked to. Here nobody has asked."""
     if data.layout == layout:
         return data
-    converted, records = convert(data, layout), unpack(data)[1]
-    ours, places = set(names(layout)), places_of(layout, data.layout)
-    swapped = places != sorted(places) and layout.adopt(data.layout, records) is records
-    shared = ours.intersection(names(data.layout))
-    # Of two outcomes, each layout says which is the success, so their names may differ.
-    must_match = len(places) > 2 or (shared and layout.labelled and data.layout.labelled)
-    if swapped or (must_match and shared != ours):
-        raise refuse(
-            f"stack {layout!r} and {data.layout!r}",
-            "one outcome would be taken for another",
-            "declare the same outcomes in both. If they only have other names, convert first",
-        )
+    converted = convert(data, layout)
+    require_same_outcomes(layout, data.layout)
     return converted
 
 

@@ -18,8 +18,8 @@ from weightkinds.errors import InexactConversion, Unsupported
 from weightkinds.expressions.level_order import level_order
 from weightkinds.expressions.values import holds_labels
 from weightkinds.layouts import Layout
-from weightkinds.layouts.labels import places_of
 from weightkinds.layouts.layout import fresh_name
+from weightkinds.layouts.outcome_matching import is_reordered
 from weightkinds.records.base import Records, product
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
@@ -234,8 +234,7 @@ def _categories(column: "pd.Series[Any]") -> list[Any]:
 
 
 def _other_baseline(a: Layout, b: Layout) -> bool:
-    places = places_of(a, b)
-    return places != sorted(places) or getattr(a, "ordered", False) != getattr(b, "ordered", False)
+    return is_reordered(a, b) or getattr(a, "ordered", False) != getattr(b, "ordered", False)
 
 
 def _recoded(verdict: Equivalence, what: str, *fits: str) -> Equivalence:

@@ -16,12 +16,12 @@ from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Role, Setting, cells, listed, require_flag
 from weightkinds.layouts.labels import (
     cut_groups,
-    places_of,
     plain_label,
     read_labels,
     write_labels,
 )
 from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.outcome_matching import match_outcomes
 from weightkinds.layouts.survey import Sampling
 from weightkinds.layouts.trials import TRIALS, limit_rule, remainder
 from weightkinds.records import Label, Outcomes, Records, refuse
@@ -61,7 +61,7 @@ class OutcomesLayout(Layout):
     def adopt(self, source: Layout, records: Records) -> Outcomes:
         given = records.as_kind(Outcomes)
         assert isinstance(given, Outcomes)
-        places = places_of(self, source)
+        places = match_outcomes(self, source)
         moved = places != sorted(places)
         if len(places) > 2 and (given.ordered != self.ordered or (given.ordered and moved)):
             raise refuse(

@@ -12,10 +12,11 @@ from weightkinds.blocks import Array
 from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Role, Setting
-from weightkinds.layouts.labels import cut_groups, places_of, plain_label, read_labels, write_labels
+from weightkinds.layouts.labels import cut_groups, plain_label, read_labels, write_labels
 from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.outcome_matching import is_reordered
 from weightkinds.layouts.survey import Sampling
-from weightkinds.records import Label, Outcomes, Trials
+from weightkinds.records import Label, Trials
 from weightkinds.records.base import Records, or_ones
 from weightkinds.rules.numbers import LARGEST_COUNT, Numbers, read_numbers
 from weightkinds.rules.rule import Hint, Rule, is_fractional, outcome_rules
@@ -48,9 +49,16 @@ class TrialsLayout(Layout):
         return self.roles.get("failures"), self.response
 
     def adopt(self, source: Layout, records: Records) -> Records:
-        if isinstance(records, Outcomes) and len(records.levels) == 2:
-            records = records.rearranged(places_of(self, source))
-        return super().adopt(source, records)
+        trials = records.as_kind(Trials)
+        assert isinstance(trials, Trials)
+        return trials.flipped() if is_reordered(self, source) else trials
+
+    def carried(self, source: Layout) -> dict[str, str]:
+        """If the success and the failure change places, their columns cannot be just renamed."""
+        carried = super().carried(source)
+        if is_reordered(self, source):
+            return {name: carried[name] for name in self.design_columns}
+        return carried
 
     def expanded(self, taken: Collection[Any]) -> "Bernoulli":
         return Bernoulli(fresh_name("outcome", taken))

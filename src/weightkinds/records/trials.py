@@ -1,6 +1,6 @@
 """Successes out of trials."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -40,6 +40,10 @@ class Trials(Records):
     @property
     def outcome_counts(self) -> Array:
         return np.column_stack([self.failures, self.successes])
+
+    def flipped(self) -> Self:
+        """The same trials, with the failures counted as the successes."""
+        return replace(self, successes=self.failures)
 
     def pooled(self, groups: Grouping) -> Self:
         trials = self.counted(groups, self.trials, "trials")
