@@ -1,8 +1,7 @@
 """`aggregate` and `compress`: merge rows."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, TypeAlias, overload
+from typing import Any, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,11 @@ import pandas as pd
 from weightkinds.blocks import CACHED_ROWS, in_parallel
 from weightkinds.conversion.assembly import assemble, refuse_sampling
 from weightkinds.conversion.grouping.groups import Groups, group
+from weightkinds.conversion.lazy import AnyTable, LazyTable
+from weightkinds.conversion.lazy import Names as Names
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidLayout
-from weightkinds.layouts import Amount, Binomial, Count, Layout, Multinomial, Summary
+from weightkinds.layouts import Amount, Binomial, Count, Layout, Multinomial, Rows, Summary
 from weightkinds.layouts.categories import OutcomesLayout
 from weightkinds.layouts.counts import EventsLayout
 from weightkinds.layouts.layout import fresh_name
@@ -23,22 +24,22 @@ from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names
 from weightkinds.validation.dataset import L, require_dataset, take, trusted, unpack
 
-Names: TypeAlias = str | Iterable[Any] | None
-
 
 @overload
-def aggregate(data: Dataset[TrialsLayout], by: Names = None) -> Dataset[Binomial]: ...
+def aggregate(data: AnyTable[TrialsLayout], by: Names = None) -> Dataset[Binomial]: ...
 @overload
-def aggregate(data: Dataset[EventsLayout], by: Names = None) -> Dataset[Count]: ...
+def aggregate(data: AnyTable[EventsLayout], by: Names = None) -> Dataset[Count]: ...
 @overload
-def aggregate(data: Dataset[ValuesLayout], by: Names = None) -> Dataset[Summary]: ...
+def aggregate(data: AnyTable[ValuesLayout], by: Names = None) -> Dataset[Summary]: ...
 @overload
-def aggregate(data: Dataset[OutcomesLayout], by: Names = None) -> Dataset[Multinomial]: ...
+def aggregate(data: AnyTable[OutcomesLayout], by: Names = None) -> Dataset[Multinomial]: ...
 @overload
-def aggregate(data: Dataset[Amount], by: Names = None) -> Dataset[Amount]: ...
+def aggregate(data: AnyTable[Amount], by: Names = None) -> Dataset[Amount]: ...
 @overload
-def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]: ...
-def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
+def aggregate(data: AnyTable[Rows], by: Names = None) -> Dataset[Rows]: ...
+@overload
+def aggregate(data: AnyTable[Layout], by: Names = None) -> Dataset[Layout]: ...
+def aggregate(data: AnyTable[Layout], by: Names = None) -> Dataset[Layout]:
     """Pool rows with equal covariates into one row, of a layout that holds their sums.
 
     That is a `Binomial`, a `Multinomial`, a `Count`, an `Amount` or a `Summary`.
@@ -52,11 +53,11 @@ def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
          n  killed
     0  481     291
     """
+    if not isinstance(data, Dataset) and isinstance(data, LazyTable):
+        return data.aggregate(by)
     require_dataset(data)
     refuse_sampling(data.layout, "aggregate")
     keys = chosen_covariates(data, by)
-    if not data.layout.response_columns:
-        return compress(data, by)
     target = data.layout.aggregated(keys)
     frame, records = unpack(present(data))
     groups = group(frame, keys)
@@ -66,7 +67,7 @@ def aggregate(data: Dataset[Layout], by: Names = None) -> Dataset[Layout]:
     return trusted(assemble(columns | target.encode(records.pooled(groups)), order), target)
 
 
-def compress(data: Dataset[L], by: Names = None) -> Dataset[L]:
+def compress(data: AnyTable[L], by: Names = None) -> Dataset[L]:
     """Merge identical rows into a frequency. No statistic changes.
 
     Args:
@@ -79,6 +80,8 @@ def compress(data: Dataset[L], by: Names = None) -> Dataset[L]:
     0  1          2
     1  0          1
     """
+    if not isinstance(data, Dataset) and isinstance(data, LazyTable):
+        return cast(Dataset[L], data.compress(by))
     require_dataset(data)
     refuse_sampling(data.layout, "compress")
     kept = {*chosen_covariates(data, by), *data.layout.columns}

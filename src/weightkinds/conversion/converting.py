@@ -1,13 +1,14 @@
 """`convert` and `expand`: rewrite or split rows, and never merge them."""
 
 from dataclasses import replace
-from typing import Generic, overload
+from typing import Any, Generic, overload
 
 import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.conversion.assembly import assemble, refuse_sampling
+from weightkinds.conversion.lazy import Lazy, LazyTable
 from weightkinds.conversion.repeating import Runs, bytes_needed, gather, require_room
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
@@ -21,7 +22,11 @@ from weightkinds.validation.dataset import L, require_dataset, require_layout, t
 _PART_ROWS, _PART_BYTES = 1_000_000, 1 << 26
 
 
-def convert(data: Dataset[Layout], layout: L) -> Dataset[L]:
+@overload
+def convert(data: Dataset[Layout], layout: L) -> Dataset[L]: ...
+@overload
+def convert(data: LazyTable[Layout, Lazy], layout: Layout) -> Lazy: ...
+def convert(data: Dataset[Layout] | LazyTable[Layout, Any], layout: Layout) -> Any:
     """The same data in another layout, under that layout's column names.
 
     Rows are rewritten, split or repeated, and never merged. What would change the data's claim
@@ -33,6 +38,8 @@ def convert(data: Dataset[Layout], layout: L) -> Dataset[L]:
     0  1       8
     1  0      12
     """
+    if not isinstance(data, Dataset) and isinstance(data, LazyTable):
+        return data.convert(layout)
     return Conversion(data, layout).whole()
 
 
@@ -42,7 +49,9 @@ def expand(data: Dataset[TrialsLayout], *, id: str | None = None) -> Dataset[Ber
 def expand(data: Dataset[OutcomesLayout], *, id: str | None = None) -> Dataset[Categorical]: ...
 @overload
 def expand(data: Dataset[L], *, id: str | None = None) -> Dataset[L]: ...
-def expand(data: Dataset[Layout], *, id: str | None = None) -> Dataset[Layout]:
+@overload
+def expand(data: LazyTable[Layout, Lazy], *, id: str | None = None) -> Lazy: ...
+def expand(data: Dataset[Layout] | LazyTable[Layout, Any], *, id: str | None = None) -> Any:
     """One row for each trial or copy: a group's successes first, or its outcomes in order.
 
     Args:
@@ -56,6 +65,8 @@ def expand(data: Dataset[Layout], *, id: str | None = None) -> Dataset[Layout]:
     1  0       0
     2  1       1
     """
+    if not isinstance(data, Dataset) and isinstance(data, LazyTable):
+        return data.expand(id=id)
     return Conversion(data, expanded_layout(data), id).whole()
 
 

@@ -17,7 +17,6 @@ from weightkinds.layouts.declaration import Role, Setting, cells, listed, requir
 from weightkinds.layouts.labels import (
     cut_groups,
     plain_label,
-    read_labels,
     write_labels,
 )
 from weightkinds.layouts.layout import Layout, fresh_name
@@ -25,7 +24,6 @@ from weightkinds.layouts.outcome_matching import match_outcomes
 from weightkinds.layouts.survey import Sampling
 from weightkinds.layouts.trials import TRIALS, limit_rule, remainder
 from weightkinds.records import Label, Outcomes, Records, refuse
-from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import Hint, Rule, outcome_rules
 
 Ordered: TypeAlias = Annotated[bool, Setting("The outcomes run from low to high.")]
@@ -150,10 +148,8 @@ class Categorical(OutcomesLayout):
     def labelled(self) -> bool:
         return all(isinstance(level, str) for level in self.levels)
 
-    def read(self, column: "pd.Series[Any]") -> Numbers:
-        if column.name == self.outcome:
-            return read_labels(column, self.levels)
-        return super().read(column)
+    def labels_in(self, column: str) -> tuple[Label, ...] | None:
+        return self.outcomes if column == self.outcome else None
 
     def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
         return None if column.name == self.outcome else super().stored_type(column, values)

@@ -18,6 +18,7 @@ from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Declaration, Role
 from weightkinds.layouts.kinds import define, find_kind
+from weightkinds.layouts.labels import read_labels
 from weightkinds.layouts.survey import Survey, fate_of_design
 from weightkinds.records import Label
 from weightkinds.records.base import Records, refuse
@@ -158,7 +159,7 @@ class Layout(Declaration, ABC):
         rules = [rule for column in self.columns for rule in self.column_rules(column)]
         rules += self.row_rules()
         if survey := self.survey:
-            rules = [survey.relaxed(rule) for rule in rules]
+            rules = [survey.relaxed(rule) for rule in rules] + survey.rules()
         return [*rules, self._record_rule()]
 
     def explain(self) -> str:
@@ -206,7 +207,13 @@ class Layout(Declaration, ABC):
                 np.isnan(read_numbers(column).values) if column.dtype.kind == "f" else column.isna()
             )
             return Numbers(np.where(gaps, np.nan, 0))
+        if labels := self.labels_in(str(column.name)):
+            return read_labels(column, labels)
         return read_numbers(column)
+
+    def labels_in(self, column: str) -> tuple[Label, ...] | None:
+        """The labels that `read` numbers from 0 in this column; None if it holds numbers."""
+        return None
 
     def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
         """The NumPy type in which a dataset keeps a valid role column; None to keep it as it is."""
@@ -223,9 +230,15 @@ class Layout(Declaration, ABC):
 
     def decode(self, frame: pd.DataFrame) -> Records:
         """The canonical records of a validated frame."""
+        return self.records_from(
+            {name: self.read(frame[name]).values for name in self.record_columns}
+        )
+
+    def records_from(self, columns: Mapping[str, Array]) -> Records:
+        """The canonical records of valid columns that `read` has turned into numbers."""
         arrays, gaps = {}, []
         for name in self.record_columns:
-            values = self.read(frame[name]).values
+            values = columns[name]
             if not self.role(name).may_be_missing and self._has_gaps(values):
                 gaps.append(np.isnan(values))
                 whole = self.role(name).domain == "count"

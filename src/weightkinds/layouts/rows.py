@@ -14,9 +14,9 @@ from weightkinds.caching import cached_property
 from weightkinds.display import cell, quote, suggestion
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import ColumnUse, Setting, brief
-from weightkinds.layouts.layout import Layout
+from weightkinds.layouts.layout import Layout, fresh_name
 from weightkinds.layouts.survey import Sampling
-from weightkinds.records import RowRecords
+from weightkinds.records import Label, Records, RowRecords
 from weightkinds.records.rows import needs_one_response
 from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import Rule
@@ -221,6 +221,10 @@ class Rows(Layout):
 
     # Records
 
+    def labels_in(self, column: str) -> tuple[Label, ...] | None:
+        users = self._users.get(column)
+        return self.responses[users[0]].labels_in(column) if users else None
+
     def read(self, column: "pd.Series[Any]") -> Numbers:
         if users := self._users.get(str(column.name)):
             return self._weighted[users[0]].read(column)
@@ -231,13 +235,18 @@ class Rows(Layout):
             return self._weighted[users[0]].stored_type(column, values)
         return super().stored_type(column, values)
 
-    def decode(self, frame: pd.DataFrame) -> RowRecords:
+    def decode(self, frame: pd.DataFrame) -> Records:
+        if not self.columns:
+            return RowRecords(rows=len(frame), responses={})
+        return super().decode(frame)
+
+    def records_from(self, columns: Mapping[str, Array]) -> RowRecords:
         survey = self.survey
         return RowRecords(
-            rows=len(frame),
-            responses={name: each.decode(frame) for name, each in self._weighted.items()},
-            frequency=self.read(frame[self.frequency]).values if self.frequency else None,
-            sampling=self.read(frame[survey.weight]).values if survey else None,
+            rows=len(columns[self.columns[0]]) if self.columns else 0,
+            responses={name: each.records_from(columns) for name, each in self._weighted.items()},
+            frequency=columns[self.frequency] if self.frequency else None,
+            sampling=columns[survey.weight] if survey else None,
         )
 
     def to_records(self, **arrays: Array) -> RowRecords:
@@ -257,11 +266,13 @@ class Rows(Layout):
         return columns | Layout.encode(weights, records)
 
     def aggregated(self, taken: Collection[Any]) -> "Rows":
+        if not self.responses:
+            return replace(self, frequency=self.frequency or fresh_name("frequency", taken))
         used, pooled = {*taken, *self.columns}, {}
         for name, layout in self.responses.items():
             pooled[name] = layout.aggregated(used - set(layout.columns))
             used.update(pooled[name].columns)
-        return Rows(pooled) if pooled else self
+        return Rows(pooled)
 
     # Words, and storage
 

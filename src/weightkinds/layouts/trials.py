@@ -12,7 +12,7 @@ from weightkinds.blocks import Array
 from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Role, Setting
-from weightkinds.layouts.labels import cut_groups, plain_label, read_labels, write_labels
+from weightkinds.layouts.labels import cut_groups, plain_label, write_labels
 from weightkinds.layouts.layout import Layout, fresh_name
 from weightkinds.layouts.outcome_matching import is_reordered
 from weightkinds.layouts.survey import Sampling
@@ -125,12 +125,13 @@ class Bernoulli(TrialsLayout):
     def labelled(self) -> bool:
         return isinstance(self.event, str) and isinstance(self.nonevent, str)
 
+    def labels_in(self, column: str) -> tuple[Label, ...] | None:
+        return self.outcomes if column == self.outcome and self.event is not None else None
+
     def read(self, column: "pd.Series[Any]") -> Numbers:
-        if column.name != self.outcome:
-            return super().read(column)
-        if self.event is None:
+        if column.name == self.outcome and self.event is None:
             return read_numbers(column, booleans=True)
-        return read_labels(column, self.outcomes)
+        return super().read(column)
 
     def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
         if column.name == self.outcome:

@@ -113,6 +113,12 @@ class Records(ABC):
         """For trials, how many had each outcome, as rows by outcomes. Failures come first."""
         return None
 
+    def count_of(self, place: int) -> Array:
+        """For trials, each row's count of the outcome at this position."""
+        counts = self.outcome_counts
+        assert counts is not None
+        return counts[:, place]
+
     @property
     def known_dispersion(self) -> bool:
         return True

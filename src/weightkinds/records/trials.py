@@ -41,6 +41,9 @@ class Trials(Records):
     def outcome_counts(self) -> Array:
         return np.column_stack([self.failures, self.successes])
 
+    def count_of(self, place: int) -> Array:
+        return self.successes if place == 1 else self.failures
+
     def flipped(self) -> Self:
         """The same trials, with the failures counted as the successes."""
         return replace(self, successes=self.failures)
