@@ -24,6 +24,7 @@ class DataSummary:
         totals: dict[str, Total] = {
             "rows": (len, add),
             "dropped": (attrgetter("dropped"), add),
+            "separated": (attrgetter("separated"), add),
             "records": (_records, add),
             "single trials": (_single_trials, all),
             "response": (_response, add),
@@ -40,7 +41,11 @@ class DataSummary:
 
     @property
     def n_dropped(self) -> int:
-        return int(self.totals["dropped"])
+        return int(self.totals["dropped"]) + self.n_separated
+
+    @property
+    def n_separated(self) -> int:
+        return int(self.totals["separated"])
 
     @property
     def n_obs(self) -> int:

@@ -33,6 +33,7 @@ class Model:
         null: The combinations of all its columns that were 0 in every row.
         basis: The basis of the kept columns in which sums are taken.
         sign: The sign that η must keep, or 0. A step across a link's pole finds nonsense.
+        separated: The coefficients that have no estimate because separated rows were left out.
     """
 
     layout: Layout
@@ -44,6 +45,7 @@ class Model:
     null: Array
     basis: Basis = field(default_factory=Basis)
     sign: int = 0
+    separated: tuple[str, ...] = ()
 
     @property
     def columns(self) -> list[str]:

@@ -71,7 +71,7 @@ def summarise_rows(
     census = DataSummary(datasets.map(partial(ModelRows.select, spec)), spec, others)
     if not census.n_rows:
         _refuse_all(datasets, spec)
-    _check_response(spec, census)
+    check_response(spec, census)
     return census
 
 
@@ -162,7 +162,7 @@ def _refuse_all(datasets: Batches[Dataset[Layout]], spec: Specification) -> NoRe
     raise Unsupported("No row carries any information, so there is nothing to fit.")
 
 
-def _check_response(spec: Specification, census: DataSummary) -> None:
+def check_response(spec: Specification, census: DataSummary) -> None:
     _ = census.n_obs
     if spec.dispersion == "pearson" and census.single_trials:
         raise Unsupported(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,7 +22,7 @@ from weightkinds.layouts import Layout
 from weightkinds.records.base import Records, product
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation import Dataset, Report
-from weightkinds.validation.dataset import take, unpack
+from weightkinds.validation.dataset import take, trusted, unpack
 from weightkinds.validation.report import invalid_rows
 
 Item = TypeVar("Item")
@@ -61,6 +61,7 @@ class ModelRows:
     data: Dataset[Layout]
     positions: Array | None
     dropped: int
+    separated: int = 0
 
     @classmethod
     def select(
@@ -86,6 +87,13 @@ class ModelRows:
             demand = f"{quote(name)} must be above 0 in the {spec.family.name} family"
             raise rows.invalid(BadRows("positive", [name], demand, low))
         return rows
+
+    def subset(self, marks: Array, spec: Specification) -> "ModelRows":
+        """The marked rows, under a specification that may have other sampling weights."""
+        # Compressed rows have a frequency that the specification's layout lacks.
+        layout = self.data.layout if spec.layout == self.spec.layout else spec.layout
+        data = trusted(self.frame.take(np.flatnonzero(marks)), layout)
+        return replace(self, spec=spec, data=data, positions=np.flatnonzero(self.in_source(marks)))
 
     def __len__(self) -> int:
         return len(self.data)
