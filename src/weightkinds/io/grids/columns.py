@@ -44,7 +44,9 @@ class Column:
         return f"{quote(self.first[shape][0])} on {self.first[shape][1]}"
 
     def plain(self, cells: Cells) -> Any:
-        return cells.plain(self.type, few=self.is_key and self.spellings.compares(self.type))
+        cell_type = self.type
+        few = self.is_key(cell_type) and self.spellings.compares(cell_type)
+        return cells.plain(cell_type, few)
 
     def fits(self, cells: Cells) -> bool:
         """Whether these cells show nothing new."""
@@ -153,14 +155,13 @@ class Column:
             f"pass {option('decimal', '.')} or {option('decimal', ',')}",
         )
 
-    @property
-    def is_key(self) -> bool:
+    def is_key(self, cell_type: CellType) -> bool:
         """Whether it holds numbers that the user has not declared as such."""
-        return self.type.kind in ("integer", "float") and not self._numbers
+        return cell_type.kind in ("integer", "float") and not self._numbers
 
-    def watch(self, cells: Cells, tails: Tails, where: Where) -> None:
+    def watch(self, cells: Cells, cell_type: CellType, tails: Tails, where: Where) -> None:
         """Refuse a second spelling of a number."""
-        if pair := self.spellings.clash(cells, self.type, tails):
+        if pair := self.spellings.clash(cells, cell_type, tails):
             row = min(cells.by_row(mask(pc.equal(cells.values, pair[1]))))
             raise self._doubt(
                 f"has {quote(pair[0])} and, on {where(row)}, {quote(pair[1])}, which as numbers "

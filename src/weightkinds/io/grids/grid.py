@@ -4,8 +4,9 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ from weightkinds.io.source import (
     require_same_columns,
 )
 
+_Types = dict[str, CellType]
 _Findings = tuple[dict[str, Tails], Sums | None]  # What a first pass checks across the blocks.
 
 
@@ -96,48 +98,53 @@ class GridSource(Source):
         self._needed = {name: self._columns[name] for name in wanted.needed(first.names)}
         self._unasked = first.unnamed - {*wanted.names, *declared}
         self.dropped: Counter[str] = Counter()
-        self._started = self._settled = False
+        self._started = self._settled = self._types_changed = False
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        restart_at: int | None = None
+        def process(each: tuple[Grid, _Types]) -> tuple[Grid, _Types, Result, _Findings]:
+            grid, types = each
+            block = self._block(grid, types)
+            findings = ({}, None) if self._settled else self._findings(grid, types, block.frame)
+            return grid, types, work(block), findings
 
-        def process(grid: Grid) -> tuple[Result, _Findings]:
-            block = self._block(grid)
-            return work(block), ({}, None) if self._settled else self._findings(grid, block.frame)
-
-        def attempt(parse: Callable[[], Grid]) -> tuple[Grid, tuple[Result, _Findings] | None]:
-            grid = self._screened(parse())
-            fits = all(column.fits(grid.columns[name]) for name, column in self._needed.items())
-            # The types may be changing meanwhile. If they are not, the error comes again below.
-            with suppress(Exception):
-                return grid, process(grid) if fits and restart_at is None else None
-            return grid, None
-
+        self._types_changed = False
         self.dropped.clear()
         for column in self._needed.values():
             column.spellings.forget()
         sums: dict[GridFile, Sums] = defaultdict(Sums)
-        pieces = self.passes.enter_context(closing(self._pieces()))
-        for place, (grid, outcome) in enumerate(in_parallel(attempt, pieces)):
-            if self._learn(grid, self._needed) and restart_at is None:
-                # Learning from as much again keeps the time linear, however many types change.
-                restart_at = 2 * place
-            if restart_at is None:
-                result, (tails, its_sums) = outcome or process(grid)
-                for name, each in tails.items():
-                    self._needed[name].watch(grid.columns[name], each, grid.where)
-                if its_sums:
-                    sums[grid.file].add(its_sums)
-                self.dropped.update(grid.totals)
-                yield result
-            elif place >= restart_at:
-                break
+        for grid, types, result, (tails, its_sums) in in_parallel(process, self._typed_grids()):
+            for name, each in tails.items():
+                self._needed[name].watch(grid.columns[name], types[name], each, grid.where)
+            if its_sums:
+                sums[grid.file].add(its_sums)
+            self.dropped.update(grid.totals)
+            yield result
         spellings = (column.spellings for column in self._needed.values())
-        if restart_at is not None or any(each.skipped and each.mixed for each in spellings):
+        if self._types_changed or any(each.skipped and each.mixed for each in spellings):
             raise Restart
         for total in sums.values():
             total.refuse_a_total()
         self._settled = True
+
+    def _typed_grids(self) -> Iterator[tuple[Grid, _Types]]:
+        """Each grid with the types of its columns, up to the first grid that changes a type."""
+        pieces = self.passes.enter_context(closing(self._pieces()))
+        grids = in_parallel(self._parsed, pieces)
+        for position, grid in enumerate(grids):
+            if self._learn(grid, self._needed):
+                self._types_changed = True
+                # Learning from as many grids again keeps the total time linear in the file's
+                # length, however many types change.
+                for later in islice(grids, position):
+                    self._learn(later, self._needed)
+                return
+            yield grid, {name: column.type for name, column in self._needed.items()}
+
+    def _parsed(self, parse: Callable[[], Grid]) -> Grid:
+        grid = self._screened(parse())
+        for name, column in self._needed.items():
+            column.fits(grid.columns[name])  # The cells cache this work, so do it on a thread.
+        return grid
 
     def announce(self) -> None:
         if self.dropped:
@@ -153,9 +160,12 @@ class GridSource(Source):
                     self._started = True
                 yield parse
 
-    def _findings(self, grid: Grid, frame: pd.DataFrame) -> _Findings:
-        keys = {name: column for name, column in self._needed.items() if column.is_key}
-        tails = {name: c.spellings.tails(grid.columns[name], c.type) for name, c in keys.items()}
+    def _findings(self, grid: Grid, types: _Types, frame: pd.DataFrame) -> _Findings:
+        tails = {
+            name: column.spellings.tails(grid.columns[name], types[name])
+            for name, column in self._needed.items()
+            if column.is_key(types[name])
+        }
         if self._options.get("keep_totals") or not len(grid.lines):
             return tails, None
         last = [c.raw[-1].as_py() or "" for n, c in grid.columns.items() if n not in self._unasked]
@@ -196,11 +206,11 @@ class GridSource(Source):
         columns = {name: cells.filter(kept) for name, cells in grid.columns.items()}
         return replace(grid, columns=columns, lines=grid.lines[kept], totals=list(totals.values()))
 
-    def _block(self, grid: Grid) -> Block:
+    def _block(self, grid: Grid, types: _Types) -> Block:
         columns = {
-            name: grid.columns[name].read(column.type)
-            for name, column in self._needed.items()
-            if name not in self._unasked or self._is_data(name, column.type)
+            name: grid.columns[name].read(cell_type)
+            for name, cell_type in types.items()
+            if name not in self._unasked or self._is_data(name, cell_type)
         }
         # Files that are read together may differ in the order of their columns.
         typed = grid.typed if len(self.files) == 1 else None
