@@ -696,3 +696,13 @@ def test_a_wrong_encoding_is_named_and_not_suggested_again(save):
     with pytest.raises(wk.UnreadableFile, match="it is not CP1252") as caught:
         wk.read_table(save("g,y\nLiège,3\n".encode("mac_roman")), encoding="cp1252")
     assert "encoding=" not in str(caught.value)
+
+
+@pytest.mark.parametrize("pair", [("North", "north"), ("ÉCOLE", "École")])
+@pytest.mark.parametrize("between", [0, 5000])
+def test_labels_that_differ_only_in_case_are_kept_and_mentioned(save, recwarn, pair, between):
+    path = save(f"g,y\n{pair[0]},1\n" + f"{'p' * 200},1\n" * between + f"{pair[1]},1\n")
+    assert wk.read_table(path, text=["g"]).g.iloc[[0, -1]].tolist() == list(pair)
+    assert not recwarn
+    with pytest.warns(UserWarning, match='"g" has both "{}" and "{}"'.format(*pair)):
+        assert wk.read(path, wk.Count("y")).frame.g.iloc[[0, -1]].tolist() == list(pair)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from weightkinds.display import quote
@@ -13,6 +14,9 @@ from weightkinds.io.grids.cells import Cells, CellType, Where, mask
 from weightkinds.io.grids.spellings import Spellings, Tails
 from weightkinds.io.options import ReadOptions, option
 from weightkinds.io.source import Wanted, fold
+
+# Past this many distinct labels a column holds identifiers or free text, not a factor's levels.
+_MOST_LABELS_COMPARED = 10_000
 
 
 class Column:
@@ -36,6 +40,9 @@ class Column:
         self._cells: Counter[str] = Counter()
         self._distinct: Counter[str] = Counter()
         self.spellings = Spellings()
+        # Whoever names a column in `text=` wants its labels exactly as they are.
+        self._compares_case = fold(name) not in map(fold, options.get("text", ()))
+        self._labels = pa.array([], pa.string())
 
     def __contains__(self, shape: str) -> bool:
         return shape in self.first
@@ -168,6 +175,23 @@ class Column:
                 "would be one value",
                 f"pass {option('numbers', [self.name])} if they are the same, or {self._as_text}",
             )
+
+    def collect_labels(self, cells: Cells) -> None:
+        """Remember the distinct labels of a block of text, for `labels_alike`."""
+        if self._compares_case and len(cells.values) <= _MOST_LABELS_COMPARED:
+            self._labels = pc.unique(pa.concat_arrays([self._labels, cells.values.drop_null()]))
+        if max(len(self._labels), len(cells.values)) > _MOST_LABELS_COMPARED:
+            self._compares_case, self._labels = False, pa.array([], pa.string())
+
+    def labels_alike(self) -> tuple[str, str] | None:
+        """Two labels that differ only in case, if there are any."""
+        folded = pc.utf8_lower(self._labels)
+        if len(folded.unique()) < len(folded):
+            first_spelling: dict[str, str] = {}
+            for key, label in zip(folded.to_pylist(), self._labels.to_pylist(), strict=True):
+                if first_spelling.setdefault(key, label) != label:
+                    return first_spelling[key], label
+        return None
 
     @property
     def _as_text(self) -> str:

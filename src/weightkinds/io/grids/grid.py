@@ -20,7 +20,7 @@ from weightkinds.io.grids.cells import Cells, CellType, mask
 from weightkinds.io.grids.columns import Column
 from weightkinds.io.grids.spellings import Tails
 from weightkinds.io.grids.totals import Sums, labelled_totals
-from weightkinds.io.options import ReadOptions
+from weightkinds.io.options import ReadOptions, option
 from weightkinds.io.source import (
     Block,
     Restart,
@@ -115,6 +115,9 @@ class GridSource(Source):
         for grid, types, result, (tails, its_sums) in in_parallel(process, self._typed_grids()):
             for name, each in tails.items():
                 self._needed[name].watch(grid.columns[name], types[name], each, grid.where)
+            for name, cell_type in types.items():
+                if cell_type.kind == "text" and not self._settled:
+                    self._needed[name].collect_labels(grid.columns[name])
             if its_sums:
                 sums[grid.file].add(its_sums)
             self.dropped.update(grid.totals)
@@ -150,6 +153,14 @@ class GridSource(Source):
         if self.dropped:
             rows, labels = counted(self.dropped.total(), "row"), listing(self.dropped)
             warnings.warn(f"Left out {rows} of totals, labelled {labels}.", stacklevel=5)
+        for name, column in self._needed.items():
+            if pair := column.labels_alike():
+                warnings.warn(
+                    f"The column {quote(name)} has both {quote(pair[0])} and {quote(pair[1])}, "
+                    "which are read as two labels.\nHint: correct the file if they are one, or "
+                    f"pass {option('text', [name])} if they differ.",
+                    stacklevel=5,
+                )
 
     def _pieces(self) -> Generator[Callable[[], Grid]]:
         for place, file in enumerate(self.files):
