@@ -396,3 +396,24 @@ def test_a_partition_column_does_not_depend_on_which_files_match(tmp_path, other
     for some in (tmp_path / "*=1/*/*.parquet", tmp_path / "year=1/k=8/*", tmp_path / "*=1", [file]):
         pd.testing.assert_frame_equal(wk.read_table(some), whole.head(1))
     assert list(wk.read_table(file)) == ["y"]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv", "t.xlsx"])
+def test_each_of_several_responses_is_read_by_its_own_layout(tmp_path, name):
+    responses = {
+        "share": wk.Proportion("p", trials="n"),
+        "answer": wk.Categorical("a", levels=["None", "All"]),
+    }
+    layout = wk.Rows(responses, frequency="f")
+    data = table(layout, p=np.float32([1 / 3, 1]), n=3, a=["None", "All"], f=[2, 5])
+    wk.write(data, tmp_path / name)
+    back = wk.read(tmp_path / name, None if name == "t.parquet" else layout)
+    assert (back.layout, list(back.layout.responses)) == (layout, ["share", "answer"])
+    assert back.frame.a.tolist() == ["None", "All"]
+    assert wk.aggregate(back, by=[]).frame.equals(wk.aggregate(data, by=[]).frame)
+
+
+def test_a_percent_sign_follows_the_layout_of_its_own_response(tmp_path):
+    (path := tmp_path / "t.csv").write_text("p,q,n\n25%,50%,4\n")
+    shares = {name: wk.Proportion(name, trials="n", percent=name == "p") for name in "pq"}
+    assert wk.read(path, wk.Rows(shares)).frame.iloc[0].tolist() == [25, 0.5, 4]

@@ -57,6 +57,21 @@ class Wanted:
     def numbers(self) -> Sequence[str]:
         return [*self.checked, *(self.layout.number_columns if self.layout else ())]
 
+    @property
+    def responses(self) -> list[Layout]:
+        """The layout of each response. `Rows` may have none, or several."""
+        return list(self.layout.response_layouts().values()) if self.layout else []
+
+    @property
+    def percentages(self) -> list[str]:
+        """The columns whose numbers are on the scale of 0 to 100."""
+        return [each.response for each in self.responses if each.in_percent]
+
+    def outcomes(self, column: str) -> list[str]:
+        """The labels that the layout declares for a column."""
+        layouts = [each for each in self.responses if column in each.text_columns]
+        return [str(outcome) for each in layouts for outcome in each.outcomes]
+
     def found_in(self, cells: Sequence[str]) -> int:
         return len(set(map(fold, self.names)).intersection(map(fold, cells)))
 

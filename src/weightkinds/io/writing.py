@@ -183,7 +183,11 @@ class Sink:
         frame, layout = data.frame, data.layout
         if not all(str(name).strip() for name in frame):
             raise Unsupported("A column has no name, and would be read back as a row index.")
-        for name in () if "outcome" in layout.roles else layout.response_columns:
+        responses = data.layout.response_layouts().values()
+        numbers = [
+            n for each in responses if "outcome" not in each.roles for n in each.response_columns
+        ]
+        for name in numbers:
             if frame[name].dtype in ("float16", "float32"):
                 frame[name] = layout.encode(unpack(data)[1])[name]
         return frame

@@ -31,7 +31,7 @@ class Column:
             layout and name in layout.columns and layout.role(name).domain == "count"
         )
         self._numbers = self._checked or fold(name) in map(fold, options.get("numbers", ()))
-        self._percent = 0 if layout and layout.in_percent and name == layout.response else -2
+        self._percent = 0 if name in wanted.percentages else -2
         self._decimal = options.get("decimal")
         labels = [*options.get("text", ()), *wanted.text, *(layout.text_columns if layout else ())]
         self.type = CellType("text" if fold(name) in map(fold, labels) else "blank")

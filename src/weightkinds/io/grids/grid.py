@@ -82,6 +82,7 @@ class GridSource(Source):
 
     def __init__(self, files: Sequence[GridFile], wanted: Wanted, options: ReadOptions) -> None:
         super().__init__(wanted.layout)
+        self._wanted = wanted
         self.files, self._options, first = files, options, files[0]
         for file in files if len(files) > 1 else ():
             file.cited = f" of {quote(file.path)}"
@@ -209,7 +210,7 @@ class GridSource(Source):
         for cells in grid.columns.values():
             if blank.any():
                 blank &= mask(pc.equal(pc.utf8_trim_whitespace(cells.raw), ""))
-        totals = labelled_totals(worded, self.layout, self._options, grid.where)
+        totals = labelled_totals(worded, self._wanted, self._options, grid.where)
         if not totals and not blank.any():
             return grid
         kept = ~blank

@@ -15,6 +15,7 @@ from weightkinds.errors import UnreadableFile
 from weightkinds.io.grids.cells import Cells, Where, mask
 from weightkinds.io.grids.header import is_number
 from weightkinds.io.options import ReadOptions, option
+from weightkinds.io.source import Wanted
 from weightkinds.layouts import Layout
 
 _TOTAL = "(sub[- ]?)?tota(ls?|le|li|lt|al|ux)"
@@ -31,7 +32,7 @@ _BEYOND_CHANCE = 500
 
 
 def labelled_totals(
-    columns: dict[str, Cells], layout: Layout | None, options: ReadOptions, where: Where
+    columns: dict[str, Cells], wanted: Wanted, options: ReadOptions, where: Where
 ) -> dict[int, str]:
     """The rows to leave out, with their labels. A total that the user has not settled raises."""
     totals: dict[int, str] = {}
@@ -40,8 +41,8 @@ def labelled_totals(
         if not (found := cells.matching(f"{_CERTAIN}|{_POSSIBLE}")).any():
             continue
         found &= ~cells.matching("^all other")
-        if layout and name in layout.text_columns:  # A declared outcome is data.
-            found &= ~mask(pc.is_in(cells.values, pa.array(map(str, layout.outcomes), pa.string())))
+        # A declared outcome is data.
+        found &= ~mask(pc.is_in(cells.values, pa.array(wanted.outcomes(name), pa.string())))
         # "North total" is certain where "North" is a label too.
         rest = pc.replace_substring_regex(cells.values, rf"(?i)^{_TOTAL} | \(?{_TOTAL}[):]?$", "")
         certain = cells.matching(_CERTAIN) | mask(pc.is_in(rest, cells.values))
@@ -85,7 +86,8 @@ class Sums:
         if layout and layout.frequency:
             names = [layout.frequency]
         elif layout and (counts := [n for n in layout.columns if layout.role(n).domain == "count"]):
-            names = [name for name in counts if name != layout.roles.get("outcome")]
+            outcomes = [each.roles.get("outcome") for each in layout.response_layouts().values()]
+            names = [name for name in counts if name not in outcomes]
         columns = {n: frame[n] for n in names if n in frame and frame[n].dtype.kind in "if"}
         with np.errstate(all="ignore"):
             sums = {name: float(column.sum()) for name, column in columns.items()}

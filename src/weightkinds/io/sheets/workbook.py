@@ -64,9 +64,9 @@ class SheetFile(GridFile):
         lines = lines[lines > header[0]]
         backwards = (list(map(_as_text, values[line - 1])) for line in lines[::-1])
         self._lines = lines[: len(lines) - count_notes(backwards, extent(header[1]))]
-        if wanted.layout and wanted.layout.in_percent and wanted.layout.response in names:
+        for column in set(wanted.percentages).intersection(names):
             with reading(path, "a workbook"):
-                book.show_percentages(name, values, names.index(wanted.layout.response))
+                book.show_percentages(name, values, names.index(column))
         rows = [values[line - 1] for line in self._lines]
         columns = dict(zip(names, list(zip(*rows, strict=True)) or [()] * len(names), strict=True))
         kinds = {n: {type(cell) for cell in column if cell != ""} for n, column in columns.items()}
