@@ -5,6 +5,7 @@ from weightkinds.conversion.concatenation import concat
 from weightkinds.conversion.converting import convert, expand
 from weightkinds.conversion.equivalence import Equivalence, equivalent
 from weightkinds.conversion.splitting import folds, split
+from weightkinds.conversion.stacking import stack
 
 __all__ = [
     "Equivalence",
@@ -16,4 +17,5 @@ __all__ = [
     "expand",
     "folds",
     "split",
+    "stack",
 ]

@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import Any, cast, overload
 
 import numpy as np
-import pandas as pd
 
-from weightkinds.blocks import CACHED_ROWS, in_parallel
-from weightkinds.conversion.assembly import assemble, refuse_sampling
-from weightkinds.conversion.grouping.groups import Groups, group
+from weightkinds.conversion.assembly import assemble, refuse_sampling, take_rows
+from weightkinds.conversion.grouping.groups import group
 from weightkinds.conversion.lazy import AnyTable, LazyTable
 from weightkinds.conversion.lazy import Names as Names
 from weightkinds.display import quote, suggestion
@@ -61,7 +59,7 @@ def aggregate(data: AnyTable[Layout], by: Names = None) -> Dataset[Layout]:
     target = data.layout.aggregated(keys)
     frame, records = unpack(present(data))
     groups = group(frame, keys)
-    columns = _first_values(frame, keys, groups)
+    columns = take_rows(frame, keys, groups.first)
     kept = {*keys, *data.layout.columns}
     order = [name for name in frame.columns.tolist() if name in kept]
     return trusted(assemble(columns | target.encode(records.pooled(groups)), order), target)
@@ -91,16 +89,9 @@ def compress(data: AnyTable[L], by: Names = None) -> Dataset[L]:
     keys = [name for name in names if name != frequency]
     exact_total(len(frame), records.frequency, what="copies")
     groups = group(frame, keys)
-    columns = _first_values(frame, keys, groups)
+    columns = take_rows(frame, keys, groups.first)
     columns[frequency] = groups.sum(records.frequency).astype(np.int64)
     return trusted(assemble(columns, names), replace(data.layout, frequency=frequency))
-
-
-def _first_values(frame: pd.DataFrame, keys: list[Any], groups: Groups) -> dict[Any, Any]:
-    """Each group's keys. Picking rows releases the interpreter's lock, so many go on threads."""
-    each = in_parallel if len(groups) > CACHED_ROWS else map
-    picked = each(lambda array: array.take(groups.first), [frame[name].array for name in keys])
-    return dict(zip(keys, picked, strict=True))
 
 
 def present(data: Dataset[L]) -> Dataset[L]:

@@ -7,15 +7,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import BLOCK_ROWS, empty, in_parallel
+from weightkinds.blocks import BLOCK_ROWS, CACHED_ROWS, Array, empty, in_parallel
 from weightkinds.layouts import Layout
 from weightkinds.records.base import refuse
 
 
-def assemble(columns: Mapping[Any, Any], order: Sequence[Any]) -> pd.DataFrame:
-    """A frame with the columns that `order` names in that order, and then the new ones."""
+def assemble(
+    columns: Mapping[Any, Any], order: Sequence[Any], rows: int | None = None
+) -> pd.DataFrame:
+    """A frame with the columns that `order` names in that order, and then the new ones.
+
+    `rows` is needed only if there may be no column.
+    """
+    if not columns:
+        return pd.DataFrame(index=pd.RangeIndex(rows or 0), columns=pd.Index([], dtype="str"))
+    known = set(order)
     names = [name for name in order if name in columns]
-    names += [name for name in columns if name not in order]
+    names += [name for name in columns if name not in known]
     # Saying the type stops pandas from turning objects into text or dates.
     series = {
         place: pd.Series(array, dtype=object, copy=False) if _holds_objects(array) else array
@@ -24,6 +32,14 @@ def assemble(columns: Mapping[Any, Any], order: Sequence[Any]) -> pd.DataFrame:
     frame = pd.DataFrame(series, copy=False)
     frame.columns = pd.Index(names, tupleize_cols=False)
     return frame
+
+
+def take_rows(frame: pd.DataFrame, names: Sequence[Any], rows: Array) -> dict[Any, Any]:
+    """The values of these columns at these positions, as an array for each name."""
+    # Taking rows releases the interpreter's lock, so threads help if there are many.
+    each = in_parallel if len(rows) > CACHED_ROWS else map
+    taken = each(lambda array: array.take(rows), [frame[name].array for name in names])
+    return dict(zip(names, taken, strict=True))
 
 
 def _holds_objects(array: Any) -> bool:

@@ -12,6 +12,7 @@ from weightkinds.display import kind_of, listing, quote
 from weightkinds.errors import InexactConversion, InvalidLayout, WeightKindsError
 from weightkinds.layouts import Layout
 from weightkinds.layouts.outcome_matching import require_same_outcomes
+from weightkinds.layouts.rows import paired_responses
 from weightkinds.records.base import refuse
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset, validate
@@ -67,7 +68,7 @@ def concat(datasets: Iterable[Dataset[L]]) -> Dataset[L]:
         except ValueError as error:
             raise _unlike(columns[0], "no one type holds all of its values", _RETYPE) from error
     # Some rules span rows, and the layout chooses how its columns are stored.
-    return validate(assemble(stacked, list(stacked)), layout, copy=False)
+    return validate(assemble(stacked, list(stacked), sum(map(len, frames))), layout, copy=False)
 
 
 def _require_same_covariates(first: Dataset[Layout], other: Dataset[Layout], place: int) -> None:
@@ -85,7 +86,8 @@ def _in_layout(data: Dataset[Layout], layout: Layout) -> Dataset[Layout]:
     if data.layout == layout:
         return data
     converted = convert(data, layout)
-    require_same_outcomes(layout, data.layout)
+    for ours, theirs in paired_responses(layout, data.layout).values():
+        require_same_outcomes(ours, theirs)
     return converted
 
 

@@ -11,8 +11,8 @@ from weightkinds.conversion.assembly import assemble, refuse_sampling
 from weightkinds.conversion.lazy import Lazy, LazyTable
 from weightkinds.conversion.repeating import Runs, bytes_needed, gather, require_room
 from weightkinds.display import quote
-from weightkinds.errors import InvalidLayout
-from weightkinds.layouts import Bernoulli, Categorical, Layout
+from weightkinds.errors import InvalidOption
+from weightkinds.layouts import Bernoulli, Categorical, Layout, Rows
 from weightkinds.layouts.categories import OutcomesLayout
 from weightkinds.layouts.trials import TrialsLayout
 from weightkinds.records.base import exact_total, or_ones, refuse
@@ -80,11 +80,13 @@ class Conversion(Generic[L]):
     """A conversion that is known to be exact, whose rows can be made whole or in pieces."""
 
     def __init__(self, data: Dataset[Layout], target: L, id: str | None = None) -> None:
-        self._frame, self._records = unpack(data)
+        require_dataset(data)
         require_layout(target)
+        data = in_form_of(target, data)
+        self._frame, self._records = unpack(data)
         records = target.adopt(data.layout, self._records)
         carried = {new: self._frame[old].array for new, old in target.carried(data.layout).items()}
-        _require_free_names(data, target, id)
+        require_free_names(data, target, id, "id")
         self._target, self._id = target, id
         pieces, kept = target.split(records)
         self._per_row = len(pieces) // len(self._records) if len(pieces) else 1
@@ -124,7 +126,7 @@ class Conversion(Generic[L]):
         columns = gather(self._runs, rows, self._roles, self._covariates, self._per_row)
         if self._id:
             columns[self._id] = first_id + self._ids(rows)
-        return trusted(assemble(columns, self._frame.columns.tolist()), self._target)
+        return trusted(assemble(columns, self._frame.columns.tolist(), len(rows)), self._target)
 
     def _ids(self, rows: range) -> Array:
         """A piece's rows are shared evenly, and in order, among the copies of its source row."""
@@ -138,11 +140,36 @@ class Conversion(Generic[L]):
         return np.asarray(Runs.of(copies).bounds[sources] + within)
 
 
-def _require_free_names(data: Dataset[Layout], target: Layout, id: str | None) -> None:
-    if id is not None and not (isinstance(id, str) and id and id not in target.columns):
-        raise InvalidLayout(f"id= must be the name of a new column, not {quote(id)}.")
-    for name in (*target.columns, id):
-        if name is not None and name in data.covariates:
+def in_form_of(target: Layout, data: Dataset[Layout]) -> Dataset[Layout]:
+    """The same data, declared as `Rows` if the target is, and else with an ordinary layout.
+
+    `Rows` with one response say the same as that response's layout.
+    """
+    source = data.layout
+    if isinstance(source, Rows) == isinstance(target, Rows):
+        return data
+    ours, theirs = target.response_layouts(), source.response_layouts()
+    if len(ours) != len(theirs):
+        fate = "lost" if len(theirs) > len(ours) else "invented"
+        raise refuse(
+            f"convert {source!r} to {target!r}",
+            f"a response would be {fate}",
+            "choose or declare a response with data.response(...), or reshape several with stack",
+        )
+    (name,), (response,) = ours.keys(), theirs.values()
+    layout = Rows.of_one(name, response) if isinstance(target, Rows) else response
+    return trusted(data.frame, layout)
+
+
+def require_free_names(
+    data: Dataset[Layout], target: Layout, new: str | None, argument: str
+) -> None:
+    """Refuse to overwrite a covariate with a target's column, or the `new` one of an `argument`."""
+    if new is not None and not (isinstance(new, str) and new and new not in target.columns):
+        raise InvalidOption(f"{argument}= must be the name of a new column, not {quote(new)}.")
+    covariates = set(data.covariates)
+    for name in (*target.columns, new):
+        if name is not None and name in covariates:
             raise refuse(
                 f"name a new column {quote(name)}",
                 "the covariate of that name would be lost",

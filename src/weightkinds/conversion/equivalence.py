@@ -10,21 +10,21 @@ import pandas as pd
 
 from weightkinds.blocks import CACHED_ROWS, Array, over_blocks
 from weightkinds.conversion.aggregation import Names, chosen_covariates
-from weightkinds.conversion.agreement import conditions, same_records
 from weightkinds.conversion.assembly import concatenate
 from weightkinds.conversion.grouping.groups import Groups, group
-from weightkinds.display import Readable, counted, listing, text_table
+from weightkinds.display import Readable, counted, listing, quote, text_table
 from weightkinds.errors import InexactConversion, Unsupported
 from weightkinds.expressions.level_order import level_order
 from weightkinds.expressions.values import holds_labels
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.outcome_matching import is_reordered
-from weightkinds.records.base import Records, product
+from weightkinds.layouts.rows import paired_responses
+from weightkinds.records.base import Records, or_ones, product
 from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names
-from weightkinds.validation.dataset import unpack
+from weightkinds.validation.dataset import trusted, unpack
 
 _OF_THE_KERNEL = ("coef", "information", "se at a fixed dispersion", "log_kernel")
 _OF_THE_CONSTANT = ("log_likelihood", "aic")
@@ -98,9 +98,58 @@ def equivalent(a: Dataset[Layout], b: Dataset[Layout], *, on: Names = None) -> E
     >>> bool(verdict), round(verdict.log_likelihood_shift, 4)
     (True, 167.5203)
     """
-    first, second = unpack(a)[1], unpack(b)[1]
-    if first.sampling is not None or second.sampling is not None:
+    if unpack(a)[1].sampling is not None or unpack(b)[1].sampling is not None:
         raise Unsupported("Data with sampling weights have no likelihood to compare.")
+    try:
+        responses = paired_responses(a.layout, b.layout)
+    except InexactConversion:
+        return Equivalence(False, "their responses differ. To compare one, use data.response(...)")
+    names = as_names([*a.covariates, *b.covariates] if on is None else on)
+    if not responses:
+        return _compare(a, b, names)
+    verdicts = {}
+    for name, (ours, theirs) in responses.items():
+        verdicts[name] = _compare(_with_response(a, ours), _with_response(b, theirs), names)
+    return _combined(verdicts)
+
+
+def _with_response(data: Dataset[Layout], layout: Layout) -> Dataset[Layout]:
+    """The data of one of the responses. Unlike `Dataset.response`, it may hold no record."""
+    if layout is data.layout:
+        return data
+    return trusted(data.frame[[*data.covariates, *layout.columns]], layout)
+
+
+def _combined(verdicts: dict[str, Equivalence]) -> Equivalence:
+    """Several responses are equivalent if each one is."""
+    each = list(verdicts.values())
+    if len(each) == 1:
+        return each[0]
+    same_records = all(verdict.same_records for verdict in each)
+    for name, verdict in verdicts.items():
+        if not verdict:
+            reason = f"for {quote(name)}, {verdict.reason}"
+            return replace(verdict, reason=reason, same_records=same_records)
+    reasons = {verdict.reason for verdict in each}
+    if len(reasons) == 1:
+        reason = f"for each response, {each[0].reason}"
+    else:
+        reason = "; ".join(f"for {quote(name)}, {v.reason}" for name, v in verdicts.items())
+    shifts = [v.log_likelihood_shift for v in each if v.log_likelihood_shift is not None]
+    changed = tuple(dict.fromkeys(name for verdict in each for name in verdict.changed))
+    return Equivalence(
+        True,
+        reason,
+        sum(shifts) if len(shifts) == len(each) else None,
+        same=tuple(name for name in each[0].same if name not in changed),
+        changed=changed,
+        same_records=same_records,
+    )
+
+
+def _compare(a: Dataset[Layout], b: Dataset[Layout], names: list[Any]) -> Equivalence:
+    """The verdict on two datasets that have one response, or none."""
+    first, second = unpack(a)[1], unpack(b)[1]
     try:
         adopted = a.layout.adopt(b.layout, second)
     except InexactConversion:
@@ -109,7 +158,6 @@ def equivalent(a: Dataset[Layout], b: Dataset[Layout], *, on: Names = None) -> E
         return Equivalence(False, f"one holds {first.noun} and the other {second.noun}")
     if first.known_dispersion != adopted.known_dispersion:
         return Equivalence(False, "the variances are known in one, and not in the other")
-    names = as_names([*a.covariates, *b.covariates] if on is None else on)
     chosen_covariates(a, [name for name in names if name not in b.covariates])
     if lone := [name for name in names if (name in a.covariates) != (name in b.covariates)]:
         return Equivalence(
@@ -140,22 +188,30 @@ class _Comparison:
 
     def verdict(self) -> Equivalence:
         a, b = self.records
+        if not (len(a) and len(b)):
+            # One response among several may have no trials or exposure in any row.
+            return (
+                _same("neither has a record")
+                if len(a) == len(b)
+                else Equivalence(False, "only one side has records")
+            )
         found = [a.sufficient(self.groups[0]), b.sufficient(self.groups[1])]
         by_pattern = self._align([each.by_pattern for each in found])
         if (differs := _differing(by_pattern)).any():
             return self._failure(differs, by_pattern, "the sufficient statistics differ")
-        terms = conditions(a, b, self.groups, found)
+        terms = a.agreement(b, self.groups, found)
         if terms.obstacle:
             return Equivalence(False, terms.obstacle)
+        if terms.if_weights_differ and not self._same_weights():
+            return Equivalence(False, terms.if_weights_differ)
         in_total = self._align(terms.in_total)
         totals = {name: both.sum(axis=-1, keepdims=True) for name, both in in_total.items()}
         if _differing(totals).any():
             why = "the means agree, but the values are spread otherwise"
             return self._failure(_differing(in_total), in_total, why)
         scope = terms.scope and f", for {terms.scope}"
-        if same_records(a, b, self.codes, not _differing(in_total).any()):
-            reason = f"both hold the same records{scope}"
-            return Equivalence(True, reason, 0.0, same=_EVERYTHING, changed=(), same_records=True)
+        if not _differing(in_total).any() and self._same_records():
+            return _same(f"both hold the same records{scope}")
         shift = float(_log_constant(a) - _log_constant(b) + terms.shift)
         same = _OF_THE_KERNEL + (_OF_THE_CONSTANT if shift == 0 else ())
         changed = (*(name for name in _EVERYTHING if name not in same), *a.pooling_changes)
@@ -166,6 +222,24 @@ class _Comparison:
             same=same,
             changed=changed if self._learn_alike() else (*changed, _LEARNT),
         )
+
+    def _same_weights(self) -> bool:
+        return self._same_multiset([[or_ones(side.weight, len(side))] for side in self.records])
+
+    def _same_records(self) -> bool:
+        """Whether each pattern holds the same records on both sides, in any order."""
+        a, b = self.records
+        sides = zip(self.codes, a.identifying_columns(b), strict=True)
+        return self._same_multiset([[patterns, *columns] for patterns, columns in sides])
+
+    def _same_multiset(self, columns: Sequence[Sequence[Array]]) -> bool:
+        """Whether each combination of values has as many copies on one side as on the other."""
+        first, second = (or_ones(side.copies, len(side)) for side in self.records)
+        if first.sum() != second.sum():
+            return False
+        stacked = dict(enumerate(np.concatenate(pair) for pair in zip(*columns, strict=True)))
+        groups = group(pd.DataFrame(stacked, copy=False), list(stacked))
+        return not groups.sum(np.concatenate([first, -second])).any()
 
     def _learn_alike(self) -> bool:
         """Whether each pattern has as many expanded rows on both sides. Transforms count those."""
@@ -194,6 +268,10 @@ class _Comparison:
                 table[fresh_name(f"{name}_{side}", list(table))] = values
         where = f"{len(table):,} of {counted(len(self.patterns), 'pattern')}"
         return Equivalence(False, f"{why} in {where}", differences=table)
+
+
+def _same(reason: str) -> Equivalence:
+    return Equivalence(True, reason, 0.0, same=_EVERYTHING, changed=(), same_records=True)
 
 
 def _in_pattern_order(codes: Array, patterns: int) -> Groups:

@@ -26,6 +26,7 @@ class Amount(ExposureLayout):
     """
 
     kind = "amount"
+    one_unit_per_row = True
     record_type = Amounts
     what = "amounts"
 

@@ -56,6 +56,7 @@ class Count(EventsLayout):
     """
 
     kind = "count"
+    one_unit_per_row = True
 
     count: Annotated[
         str,

@@ -69,6 +69,8 @@ class Layout(Declaration, ABC):
 
     kind: ClassVar[str]
     record_type: ClassVar[type[Records]]
+    # Whether a row that has only its response is one trial, one value or one unit of exposure.
+    one_unit_per_row: ClassVar[bool] = False
 
     frequency: Frequency = None
 

@@ -86,6 +86,7 @@ class Measurement(ValuesLayout):
     """
 
     kind = "measurement"
+    one_unit_per_row = True
 
     value: Annotated[str, Role("Column with one measured value.", "real")]
     _: KW_ONLY

@@ -7,16 +7,17 @@ from functools import reduce
 from operator import and_
 from typing import Annotated, Any, Self, TypeVar, overload
 
+import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
-from weightkinds.display import cell, quote, suggestion
-from weightkinds.errors import InvalidLayout
+from weightkinds.display import cell, listing, quote, suggestion
+from weightkinds.errors import InexactConversion, InvalidLayout
 from weightkinds.layouts.declaration import ColumnUse, Setting, brief
 from weightkinds.layouts.layout import Layout, fresh_name
 from weightkinds.layouts.survey import Sampling
-from weightkinds.records import Label, Records, RowRecords
+from weightkinds.records import Label, Records, RowRecords, or_ones, refuse
 from weightkinds.records.rows import needs_one_response
 from weightkinds.rules.numbers import Numbers
 from weightkinds.rules.rule import Rule
@@ -100,6 +101,14 @@ class Rows(Layout):
                     "holds their trials or exposure."
                 )
 
+    @classmethod
+    def of_one(cls, name: str, layout: Layout) -> Self:
+        """Rows whose only response is this layout, and whose weight is the layout's."""
+        sampling = getattr(layout, "sampling", None)
+        no_weight = dict.fromkeys(["sampling"] if sampling else ["frequency"])
+        response = replace(layout, **no_weight)
+        return cls({name: response}, frequency=layout.frequency, sampling=sampling)
+
     # Choosing a response
 
     @overload
@@ -156,6 +165,10 @@ class Rows(Layout):
     def _weighted(self) -> dict[str, Layout]:
         return {name: self.response_layout(each) for name, each in self.responses.items()}
 
+    @cached_property
+    def _weights_only(self) -> Self:
+        return replace(self, responses={})
+
     # The columns
 
     @cached_property
@@ -190,9 +203,8 @@ class Rows(Layout):
         return tuple(name for each in self.responses.values() for name in each.text_columns)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        weights = replace(self, responses={})
         responses = {name: each.renamed(names) for name, each in self.responses.items()}
-        return replace(Layout.renamed(weights, names), responses=responses)
+        return replace(Layout.renamed(self._weights_only, names), responses=responses)
 
     # The rules
 
@@ -259,20 +271,101 @@ class Rows(Layout):
     def encode(self, records: Any) -> dict[str, Any]:
         columns: dict[str, Any] = {}
         for name, layout in self.responses.items():
-            for column, values in layout.encode(records.responses[name]).items():
-                if self._users[column][0] == name:
-                    columns[column] = values
-        weights = replace(self, responses={})
-        return columns | Layout.encode(weights, records)
+            columns |= self._written_by(name, layout.encode(records.responses[name]))
+        return columns | Layout.encode(self._weights_only, records)
+
+    def _written_by(self, name: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of the columns that this response writes. A shared one is its first user's."""
+        first_users = {column: users[0] for column, users in self._users.items()}
+        return {key: values for key, values in columns.items() if first_users.get(key) == name}
+
+    # Conversions. Each response converts by its own rules.
+
+    def adopt(self, source: Layout, records: Records) -> RowRecords:
+        assert isinstance(records, RowRecords)
+        responses = {
+            name: ours.adopt(theirs, records.responses[name])
+            for name, (ours, theirs) in paired_responses(self, source).items()
+        }
+        self._require_shared_values(responses)
+        return replace(records, responses=responses)
+
+    def _require_shared_values(self, responses: Mapping[str, Records]) -> None:
+        """Refuse to write the trials of two responses into one column, unless they are equal."""
+        shared = {column: names for column, names in self._users.items() if len(names) > 1}
+        sharing = dict.fromkeys(name for names in shared.values() for name in names)
+        written = {name: self.responses[name].encode(responses[name]) for name in sharing}
+        for column, (first, *others) in shared.items():
+            for other in others:
+                if not pd.Series(written[first][column]).eq(written[other][column]).all():
+                    raise refuse(
+                        f"let {quote(first)} and {quote(other)} share the column {quote(column)}",
+                        "their values differ, so those of one would be lost",
+                        "give each response a column of its own",
+                    )
+
+    def carried(self, source: Layout) -> dict[str, str]:
+        assert isinstance(source, Rows)
+        carried = Layout.carried(self._weights_only, source._weights_only)
+        for name, (ours, theirs) in paired_responses(self, source).items():
+            carried |= self._written_by(name, ours.carried(theirs))
+        return carried
+
+    def split(self, records: RowRecords) -> tuple[Records, Array | None]:
+        if len(self.responses) == 1:
+            ((name, layout),) = self._weighted.items()
+            pieces, kept = layout.split(records.responses[name])
+            weights = {"frequency": pieces.frequency, "sampling": pieces.sampling}
+            return RowRecords(rows=len(pieces), responses={name: pieces}, **weights), kept
+        responses = {name: self._unsplit(name, each) for name, each in records.responses.items()}
+        return replace(records, responses=responses), None
+
+    def _unsplit(self, name: str, records: Records) -> Records:
+        """One of several responses, in the form that its layout needs. No row may be split."""
+        pieces, _ = self.responses[name].split(replace(records, frequency=None))
+        if len(pieces) == len(records):
+            return records
+        if (or_ones(records.size, len(records)) != 1).any():
+            raise _joint_outcomes_unknown()
+        # Every group is a single trial, so exactly one of its pieces has a copy.
+        single = pieces.take(np.flatnonzero(or_ones(pieces.frequency, len(pieces))))
+        return replace(single, frequency=records.frequency)
+
+    def expanded(self, taken: Collection[Any]) -> "Rows":
+        if len(self.responses) == 1:
+            return Rows({name: each.expanded(taken) for name, each in self._weighted.items()})
+        if not self.frequency and any(x.expanded(taken) != x for x in self.responses.values()):
+            raise _joint_outcomes_unknown()
+        return replace(self, frequency=None)
 
     def aggregated(self, taken: Collection[Any]) -> "Rows":
         if not self.responses:
             return replace(self, frequency=self.frequency or fresh_name("frequency", taken))
-        used, pooled = {*taken, *self.columns}, {}
+        pooled = {}
         for name, layout in self.responses.items():
-            pooled[name] = layout.aggregated(used - set(layout.columns))
-            used.update(pooled[name].columns)
-        return Rows(pooled)
+            of_others = [column for column, users in self._users.items() if users != [name]]
+            pooled[name] = layout.aggregated({*taken, *of_others})
+        return Rows(self._without_clashes(pooled, taken))
+
+    def _without_clashes(
+        self, pooled: Mapping[str, Layout], taken: Collection[Any]
+    ) -> dict[str, Layout]:
+        """If responses want one name for different new columns, prefix it with their names."""
+        wanted_by = defaultdict(list)
+        for name, layout in pooled.items():
+            for column in layout.columns:
+                if column not in self.responses[name].columns:
+                    wanted_by[column].append(name)
+        used = {*taken, *self.columns, *wanted_by}
+        result = dict(pooled)
+        for column, names in wanted_by.items():
+            can_share = all(_counts_rows(self.responses[n], pooled[n], column) for n in names)
+            if len(names) > 1 and not can_share:
+                for name in names:
+                    new = fresh_name(f"{name}_{column}", used)
+                    used.add(new)
+                    result[name] = result[name].renamed({column: new})
+        return result
 
     # Words, and storage
 
@@ -309,6 +402,35 @@ class Rows(Layout):
             return super().from_arguments(arguments)
         responses = {name: _stored_response(name, each) for name, each in stored.items()}
         return super().from_arguments({**arguments, "responses": responses})
+
+
+def paired_responses(first: Layout, second: Layout) -> dict[str, tuple[Layout, Layout]]:
+    """The layouts that two tables have for each response. Two `Rows` must use the same names."""
+    ours, theirs = first.response_layouts(), second.response_layouts()
+    both_named = isinstance(first, Rows) and isinstance(second, Rows)
+    if not both_named and len(ours) == len(theirs):
+        theirs = dict(zip(ours, theirs.values(), strict=True))
+    if ours.keys() != theirs.keys():
+        raise refuse(
+            f"match the responses {listing(theirs)} with {listing(ours)}",
+            "a response would be lost or invented",
+            "give both layouts the same responses, or choose one with data.response(...)",
+        )
+    return {name: (ours[name], theirs[name]) for name in ours}
+
+
+def _counts_rows(layout: Layout, pooled: Layout, column: str) -> bool:
+    """Whether a column that `aggregate` adds just counts the rows, as the trials of a Bernoulli."""
+    is_count = pooled.role(column).adds_up and column not in pooled.response_columns
+    return is_count and layout.one_unit_per_row and len(layout.columns) == 1
+
+
+def _joint_outcomes_unknown() -> InexactConversion:
+    return refuse(
+        "split the trials of several responses",
+        "the table does not say which outcomes occurred together, so that would be invented",
+        "choose one response first, with data.response(...)",
+    )
 
 
 def _stored_response(name: str, arguments: object) -> Layout:

@@ -90,6 +90,7 @@ class Bernoulli(TrialsLayout):
     """
 
     kind = "bernoulli"
+    one_unit_per_row = True
 
     outcome: Annotated[str, Role("Column with the outcome of one trial.", "count")]
     _: KW_ONLY

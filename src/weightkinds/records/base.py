@@ -4,6 +4,7 @@ A field that is None stands for a column of ones.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import reduce
 from math import prod
@@ -13,7 +14,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.errors import InexactConversion, TooLarge
-from weightkinds.records.sufficient import Grouping, Sufficient
+from weightkinds.records.sufficient import Agreement, Grouping, Sufficient
 from weightkinds.rules.numbers import LARGEST_COUNT
 
 
@@ -145,6 +146,19 @@ class Records(ABC):
 
         Import SciPy inside it, because checking a table should not wait for SciPy.
         """
+
+    def agreement(
+        self, other: Self, groups: Sequence[Grouping], found: Sequence[Sufficient]
+    ) -> Agreement:
+        """What else two tables must share, given each one's groups and sufficient statistics."""
+        return Agreement([each.in_total for each in found])
+
+    def identifying_columns(self, other: Self) -> list[list[Array]]:
+        """For these records and the other's, columns that are equal where two records are."""
+        return [
+            [or_ones(side.weight, len(side)), *side.amount.reshape(len(side), -1).T]
+            for side in (self, other)
+        ]
 
     def over_records(self, values: Any) -> float:
         """The sum of something that each copy of a row has."""

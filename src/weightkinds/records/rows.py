@@ -1,6 +1,6 @@
 """The records of rows that have no response, or several."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -69,7 +69,8 @@ class RowRecords(Records):
         return replace(super().take(rows), rows=count, responses=responses)
 
     def pooled(self, groups: Grouping) -> Self:
-        responses = {name: each.pooled(groups) for name, each in self.responses.items()}
+        shared = _SharedSums(groups, self.responses.values())
+        responses = {name: each.pooled(shared) for name, each in self.responses.items()}
         # With no response, the frequency is all that there is to add up.
         frequency = None if responses else self.counted(groups, None, "copies")
         return type(self)(rows=len(groups.first), responses=responses, frequency=frequency)
@@ -79,8 +80,31 @@ class RowRecords(Records):
             raise needs_one_response("A likelihood", self.responses)
         return Sufficient({"copies": Statistic(self.counted(groups, None, "copies"))})
 
+    def identifying_columns(self, other: Self) -> list[list[Array]]:
+        """Rows with no response differ only in their covariates."""
+        return [[], []]
+
     def log_constant(self) -> float:
         return sum((each.log_constant() for each in self.responses.values()), 0.0)
+
+
+class _SharedSums:
+    """A grouping that sums a column only once, even if several responses have it."""
+
+    def __init__(self, groups: Grouping, responses: Iterable[Records]) -> None:
+        self.first = groups.first
+        self.moments = groups.moments
+        self._groups = groups
+        self._columns = {id(column) for each in responses for column in each.arrays().values()}
+        self._sums: dict[int, Array] = {}
+
+    def sum(self, values: Array | None) -> Array:
+        key = id(values)
+        if key not in self._columns:
+            return self._groups.sum(values)
+        if key not in self._sums:
+            self._sums[key] = self._groups.sum(values)
+        return self._sums[key]
 
 
 def needs_one_response(what: str, responses: Mapping[str, object]) -> Unsupported:

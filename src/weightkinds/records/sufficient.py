@@ -1,5 +1,6 @@
 """Sufficient statistics: all that a likelihood takes from the rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -21,6 +22,25 @@ class Sufficient:
 
     by_pattern: dict[str, Statistic]
     in_total: dict[str, Statistic] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """What two tables must share to be equivalent, once each pattern's statistics agree.
+
+    Attributes:
+        in_total: Each table's statistics whose totals must agree, if there are any.
+        shift: The first log-likelihood minus the second, apart from their constants.
+        scope: The models for which the verdict holds, if it does not hold for all.
+        obstacle: Why the tables are not equivalent, whatever their totals are.
+        if_weights_differ: The obstacle if the tables do not have the same weights, in any order.
+    """
+
+    in_total: Sequence[dict[str, Statistic]] = ()
+    shift: float = 0.0
+    scope: str = ""
+    obstacle: str = ""
+    if_weights_differ: str = ""
 
 
 class Grouping(Protocol):

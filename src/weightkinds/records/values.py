@@ -1,5 +1,6 @@
 """Measured values, one at a time or summarised."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,8 +9,11 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.errors import InexactConversion
 from weightkinds.records.base import Records, finite, or_ones, product, refuse
-from weightkinds.records.sufficient import Grouping, Statistic, Sufficient, summed
+from weightkinds.records.sufficient import Agreement, Grouping, Statistic, Sufficient, summed
 from weightkinds.rules.numbers import EPSILON
+
+# A standard error, squared, gives its variance only to the last one or two binary digits.
+_VARIANCE_ROUNDING = 1e-15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,6 +102,36 @@ class Values(Records):
             "squares": Statistic(squares, squares_error + weight * mean_error**2),
         }
         return Sufficient(by_pattern, in_total)
+
+    def agreement(
+        self, other: Self, groups: Sequence[Grouping], found: Sequence[Sufficient]
+    ) -> Agreement:
+        totals = [each.in_total for each in found]
+        if self.known_dispersion:
+            first, second = (each["squares"].value.sum() for each in totals)
+            return Agreement(shift=(second - first) / 2)
+        positive = [bool(side.mean.min() > 0) for side in (self, other)]
+        if self.n is not None or other.n is not None or not any(positive):
+            return Agreement(totals, scope="Gaussian models")
+        if not all(positive):
+            return Agreement(obstacle="a gamma model fits only the side with positive values")
+        sides = zip(totals, (self, other), groups, strict=True)
+        return Agreement(
+            [total | side.beyond_gaussian(within) for total, side, within in sides],
+            if_weights_differ="the precisions differ, and so do gamma likelihoods",
+        )
+
+    def identifying_columns(self, other: Self) -> list[list[Array]]:
+        weights = [or_ones(side.weight, len(side)) for side in (self, other)]
+        if self.n is not None or other.n is not None:
+            # The values behind a summary are known only through their sufficient statistics.
+            return [[each] for each in weights]
+        if self.known_dispersion:
+            # Replace the weights by ranks, in which two that differ only by rounding are tied.
+            distinct, places = np.unique(np.concatenate(weights), return_inverse=True)
+            is_new = np.diff(distinct, prepend=0) > _VARIANCE_ROUNDING * distinct
+            weights = np.split(np.cumsum(is_new)[places], [len(self)])
+        return [[weights[0], self.mean], [weights[1], other.mean]]
 
     def beyond_gaussian(self, groups: Grouping) -> dict[str, Statistic]:
         """What the gamma and inverse Gaussian likelihoods need besides, for positive values."""
