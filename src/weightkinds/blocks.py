@@ -61,23 +61,11 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
 
 def serially(work: Callable[[Item], Result], item: Item) -> Result:
     """Keep `work` on this thread, because a scheduler is already using the other cores."""
-    _keep_scratch_space()
     before, _this_thread.pooled = getattr(_this_thread, "pooled", False), True
     try:
         return work(item)
     finally:
         _this_thread.pooled = before
-
-
-def _keep_scratch_space() -> None:
-    """Dask has the C library return the free top of a worker's heap to the system at once.
-
-    Every temporary array then costs page faults, which take longer than the arithmetic. So this
-    thread keeps one small array high in its heap, and reuses the 48 MB of free space below that.
-    """
-    if "MALLOC_TRIM_THRESHOLD_" in os.environ and not hasattr(_this_thread, "lid"):
-        arrays = [np.empty(1 << 16, np.uint8) for _ in range(768)]
-        _this_thread.lid = arrays[-1]
 
 
 def over_blocks(
