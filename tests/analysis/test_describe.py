@@ -18,7 +18,7 @@ SURVEYS = {
     "weights": wk.Survey("pw"),
     "strata": wk.Survey("pw", strata="stratum", population="people"),
     "clusters": wk.Survey("pw", strata="stratum", cluster="site", population="sites"),
-    "replicates": wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], method="brr"),
+    "replicates": wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], scale=1 / 12),
 }
 
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Annotated, Literal, TypeAlias, get_args
+from typing import Annotated, Literal, TypeAlias, cast, get_args
 
+import numpy as np
+
+from weightkinds.blocks import Array
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidLayout, InvalidOption
 from weightkinds.layouts.declaration import (
@@ -14,12 +17,12 @@ from weightkinds.layouts.declaration import (
     listed,
     positive_number,
 )
+from weightkinds.layouts.replicate_rules import Vote, replicate_rules
 from weightkinds.rules.rule import MISSING, Rule
 
 ReplicateMethod: TypeAlias = Literal["jk1", "brr", "sdr", "bootstrap"]
 Lonely: TypeAlias = Literal["adjust", "average"]
 
-DECLARATION_RULES = frozenset({"replicates-are-weights", "replicates-match-method"})
 
 _WEIGHT = Role(
     "Column of survey weights.",
@@ -167,8 +170,35 @@ class Survey(Declaration):
         return float(self.scale or 1)
 
     def rules(self) -> list[Rule]:
-        """The rules that the replicate weights are what the design says they are."""
-        return []
+        """The rules that the replicate weights are what the design says they are.
+
+        Returns:
+            Rules on the whole table. There are none without replicate weights.
+
+        >>> [rule.code for rule in wk.Survey("pw", replicates=list("abcd"), method="brr").rules()]
+        ['replicates-are-weights', 'replicates-match-method']
+        """
+        if not self.replicates:
+            return []
+        # A method that is given with a scale is only a label.
+        method = self.method if self.scale is None else None
+        return replicate_rules(self.weight, tuple(self.replicates), method)
+
+    def votes(self, columns: Sequence[Array]) -> Array:
+        """Judge one block of a table by each of the `rules`.
+
+        Args:
+            columns: The block's numbers in each of the `weights`.
+
+        Returns:
+            A number for each rule. The table breaks a rule if its blocks' numbers add up to more
+            than 0.
+
+        >>> survey = wk.Survey("pw", replicates=["a", "b"], scale=1)
+        >>> survey.votes([np.array([900]), np.array([0.5]), np.array([1.5])]).tolist()
+        [1.0]
+        """
+        return np.array([cast("Vote", rule.breaks).count(*columns) for rule in self.rules()])
 
     def relaxed(self, rule: Rule) -> Rule:
         """A layout's rule, made to allow a missing value outside the subpopulation."""

@@ -30,8 +30,8 @@ from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.inference.sandwich import ONE_CLUSTER, Recipe, Spread, score_totals, squared
 from weightkinds.glm.model.batch import Batch
-from weightkinds.glm.model.keyed_sums import Keyed
-from weightkinds.glm.model.preparing import Prepared
+from weightkinds.glm.model.keyed_sums import KeyedSums
+from weightkinds.glm.model.preparing import ModelData
 from weightkinds.glm.model.specification import Specification, distinct
 from weightkinds.layouts import Survey
 from weightkinds.layouts.survey import LONELY_TREATMENTS
@@ -57,7 +57,7 @@ class DesignTotals:
         joint: Whether covariances are wanted, and not only variances.
     """
 
-    by_unit: Keyed
+    by_unit: KeyedSums
     row_squares: Any = None
     joint: bool = False
 
@@ -75,21 +75,21 @@ class StratifiedDesign:
         Unsupported: A stratum has one unit, and the survey does not say how to treat it.
     """
 
-    def __init__(self, survey: Survey, drawn: Keyed) -> None:
+    def __init__(self, survey: Survey, drawn: KeyedSums) -> None:
         self._survey = survey
         self._stratum_keys = distinct(survey.strata)
         self.keys = distinct(survey.strata, survey.cluster)
         if survey.cluster:
             labelled = drawn.keys[survey.cluster].notna().to_numpy()
-            drawn = Keyed(drawn.keys[labelled], drawn.sums[labelled].clip(max=1))
+            drawn = KeyedSums(drawn.keys[labelled], drawn.sums[labelled].clip(max=1))
         self._strata = drawn.by(self._stratum_keys)
         self._drawn, self._used = self._strata.sums.T
         self._in_use = self._used > 0
         unsampled_share = 1 - self._drawn / self._populations(drawn)
         self._lonely = (self._drawn == 1) & (unsampled_share > 0)
         self._require_variation()
-        self._factors = unsampled_share * self._drawn / np.maximum(self._drawn - 1, 1)
-        self.has_census = not self._factors[self._in_use].all()
+        self.stratum_factors = unsampled_share * self._drawn / np.maximum(self._drawn - 1, 1)
+        self.has_census = not self.stratum_factors[self._in_use].all()
 
     @property
     def df(self) -> int:
@@ -117,14 +117,14 @@ class StratifiedDesign:
 
     def factors(self, frame: pd.DataFrame) -> Array:
         """(1 − G/N) × G/(G − 1), for each row's stratum."""
-        return np.asarray(self._factors[self.strata_of(frame)])
+        return np.asarray(self.stratum_factors[self.strata_of(frame)])
 
     def totals(self, frame: pd.DataFrame, influence: Any, joint: bool = False) -> DesignTotals:
         """Sum a batch's weighted influence values, a dense or sparse matrix with a row per row."""
         units = group(frame, self.keys)
         entries = (np.ones(len(frame)), (units.codes, np.arange(len(frame))))
         sums = sparse.csr_array(entries, (len(units), len(frame))) @ influence
-        by_unit = Keyed(frame[self.keys].take(units.first), sums)
+        by_unit = KeyedSums(frame[self.keys].take(units.first), sums)
         if self._survey.cluster:
             return DesignTotals(by_unit, None, joint)
         factors = units.spread(self.factors(by_unit.keys))
@@ -133,7 +133,7 @@ class StratifiedDesign:
     @staticmethod
     def merge(parts: Sequence[DesignTotals]) -> DesignTotals:
         """The totals of several batches."""
-        by_unit = Keyed.merge([part.by_unit for part in parts])
+        by_unit = KeyedSums.merge([part.by_unit for part in parts])
         return DesignTotals(by_unit, add([part.row_squares for part in parts]), parts[0].joint)
 
     def variance(
@@ -154,7 +154,7 @@ class StratifiedDesign:
         strata = totals.by_unit.by(self._stratum_keys)
         places = self.strata_of(strata.keys)
         # Σ (t − t̄)² = Σ t² − (Σ t)² / G, which is 0 for a stratum with one unit.
-        variance = unit_squares - square(strata.sums, (self._factors / self._drawn)[places])
+        variance = unit_squares - square(strata.sums, (self.stratum_factors / self._drawn)[places])
         if not self._lonely[self._in_use].any():
             return variance
         in_use = self._in_use.astype(float) if in_use is None else in_use
@@ -172,9 +172,9 @@ class StratifiedDesign:
         distances = _dense(sums[lonely]) - grand_mean
         if in_use.ndim == 2:
             distances *= _dense(in_use[:, places[lonely]]).T
-        return square(sparse.csr_array(distances), self._factors[places[lonely]])
+        return square(sparse.csr_array(distances), self.stratum_factors[places[lonely]])
 
-    def _populations(self, drawn: Keyed) -> Any:
+    def _populations(self, drawn: KeyedSums) -> Any:
         """How many units each stratum has in the population."""
         population = self._survey.population
         if population is None:
@@ -257,12 +257,11 @@ class ReplicateDesign:
     rank: int | None = None
 
     @classmethod
-    def of(cls, survey: Survey, prepared: Prepared) -> Self:
-        """The design of a fit's rows. Their rank costs one pass."""
-        if survey.df:
-            return cls(survey)
-        products = prepared.batches.fold(partial(_cross_products, survey.replicates), add)
-        return cls(survey, replicate_rank(products))
+    def of(cls, survey: Survey, prepared: ModelData) -> Self:
+        """The design of a fit's rows. One pass checks the declaration and finds the rank."""
+        votes, products = prepared.batches.fold(partial(_inspect_replicates, survey), add)
+        require_declaration(survey, votes)
+        return cls(survey, None if survey.df else replicate_rank(products))
 
     @property
     def df(self) -> int:
@@ -303,12 +302,12 @@ class ReplicateDesign:
 SurveyDesign: TypeAlias = StratifiedDesign | ReplicateDesign
 
 
-def design_of(prepared: Prepared) -> SurveyDesign:
+def design_of(prepared: ModelData) -> SurveyDesign:
     """The design of the rows of a survey's fit."""
     survey = _survey_of(prepared.spec)
     if survey.replicates:
         return ReplicateDesign.of(survey, prepared)
-    return StratifiedDesign(survey, prepared.census.drawn)
+    return StratifiedDesign(survey, prepared.data_summary.drawn)
 
 
 def _survey_of(spec: Specification) -> Survey:
@@ -329,9 +328,29 @@ def replicate_rank(products: Array) -> int:
     return int(np.count_nonzero(eigenvalues > _RANK_TOLERANCE))
 
 
-def _cross_products(replicates: Sequence[str], batch: Batch) -> Array:
-    weights = batch.rows.frame[list(replicates)].to_numpy(float)
-    return np.asarray(weights.T @ weights)
+def declaration_votes(survey: Survey, frame: pd.DataFrame) -> Array:
+    """Some rows' votes on each of the survey's rules for replicate weights."""
+    return survey.votes([frame[name].to_numpy() for name in survey.weights])
+
+
+def require_declaration(survey: Survey, votes: Array) -> None:
+    """Refuse wrongly declared replicate weights. Stored data open without this check."""
+    for rule, vote in zip(survey.rules(), votes, strict=True):
+        if vote > 0:
+            raise InvalidLayout(
+                f"The standard errors would be wrong, because the replicate weights break the "
+                f"rule {quote(rule.code)}: {rule.demand}.\nHint: {rule.hint} Then validate "
+                "data.frame again."
+            )
+
+
+def _inspect_replicates(survey: Survey, batch: Batch) -> tuple[Array, Array | None]:
+    """A batch's votes, and the cross-products of its replicate weights if their rank is needed."""
+    frame, products = batch.rows.frame, None
+    if not survey.df:
+        weights = frame[list(survey.replicates)].to_numpy(float)
+        products = weights.T @ weights
+    return declaration_votes(survey, frame), products
 
 
 def _square(joint: bool) -> Square:
@@ -353,7 +372,7 @@ def _dense(matrix: Any) -> Array:
 class WithinStrata(Recipe):
     """The meat of a survey's sandwich covariance: the design's variance of the total score."""
 
-    def __init__(self, spec: Specification, drawn: Keyed) -> None:
+    def __init__(self, spec: Specification, drawn: KeyedSums) -> None:
         self._clustered = spec.cluster is not None
         self._design = StratifiedDesign(_survey_of(spec), drawn)
 
@@ -362,7 +381,7 @@ class WithinStrata(Recipe):
         if self._clustered:
             return DesignTotals(by_unit, joint=True)
         rows = residuals.rows
-        score = rows.each.counted(residuals.score)
+        score = rows.record_response.counted(residuals.score)
         squares = self._design.factors(rows.frame) * score[:, None] * score
         return DesignTotals(by_unit, residuals.stack.gram(rows.pool(squares)), joint=True)
 
@@ -379,4 +398,6 @@ class WithinStrata(Recipe):
         """The information in the strata that were not sampled completely."""
         rows = residuals.rows
         shares = np.where(self._design.factors(rows.frame) > 0, 1, _CENSUS_SHARE)
-        return residuals.stack.gram(rows.pool(shares * rows.each.counted(residuals.information)))
+        return residuals.stack.gram(
+            rows.pool(shares * rows.record_response.counted(residuals.information))
+        )
