@@ -1,7 +1,14 @@
-"""A survey's covariance from replicate weights: the spread of the fits with each of them."""
+"""A fit's covariance from replicate weights: V = Σᵣ cᵣ (βᵣ − β)(βᵣ − β)′.
+
+βᵣ is the fit under replicate r. All the replicates take Newton steps from β together, so that they
+share each pass over the rows. A replicate that does not converge that way is fitted on its own,
+with a line search.
+
+Reference: Wolter (2007), Introduction to Variance Estimation, 2nd edition, chapters 3 to 5.
+"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,9 +18,9 @@ from weightkinds.blocks import Array, serial_blas
 from weightkinds.display import quote
 from weightkinds.engines.batches import add
 from weightkinds.errors import NotEstimable, TooLarge
-from weightkinds.glm.design.basis import Basis
-from weightkinds.glm.design.structured import dense
-from weightkinds.glm.fitting.boundary import has_edge
+from weightkinds.glm.design.structured import to_dense
+from weightkinds.glm.fitting.boundary import has_boundary
+from weightkinds.glm.fitting.newton import is_accepted
 from weightkinds.glm.fitting.refitting import refit
 from weightkinds.glm.fitting.solving import Answer
 from weightkinds.glm.inference.sandwich import Spread
@@ -22,28 +29,17 @@ from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.model import Model
 from weightkinds.layouts import Survey
 
-_SHARED_STEPS, _MOST_COEFFICIENTS = 40, 2000
-_UNDETERMINED = 1e-9  # The share of the full sample's information that counts as none.
-
-
-class _Refit(NamedTuple):
-    """A replicate's answer, in the working basis.
-
-    Attributes:
-        shift: How far it lies from the full sample's.
-        lost: The directions that it does not determine, as when it has no row of some level.
-    """
-
-    shift: Array
-    lost: Array
-
-
-class _Progress(NamedTuple):
-    """How far a replicate has gone, the kernel before its latest step, and that step's length."""
-
-    shift: Array
-    kernel: float = -np.inf
-    length: float = 0.0
+_MOST_SHARED_STEPS = 40
+_MOST_COEFFICIENTS = 2000
+# A direction with less than this share of the largest eigenvalue has no information.
+_NO_INFORMATION = 1e-9
+# A replicate has converged when the error that is left is below this share of its shift.
+_SHIFT_TOLERANCE = 1e-8
+# A relative gain in the log-likelihood that is no more than its rounding error.
+_NO_GAIN = 1e-14
+# The variance given to an undetermined direction, over the largest real one. It is enough to
+# outweigh that, and too little to magnify rounding error into a variance.
+_UNDETERMINED_VARIANCE = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,23 +49,42 @@ class ReplicateSpread(Spread):
     shifts: Array
 
 
+class _Refit(NamedTuple):
+    """A replicate's answer, in the working basis.
+
+    Attributes:
+        shift: Its coefficients minus the full sample's.
+        undetermined: The directions that it does not determine, as when it lacks some level.
+    """
+
+    shift: Array
+    undetermined: Array
+
+
+class _Progress(NamedTuple):
+    """A replicate's shift, its log-likelihood before the last step, and that step's length."""
+
+    shift: Array
+    kernel: float = -np.inf
+    step_length: float = 0.0
+
+
 def replicated(survey: Survey, answer: Answer) -> ReplicateSpread:
-    """The replicates that plain steps from the full answer do not settle are fitted one by one."""
+    """The covariance of the working coefficients."""
     point = answer.point
     if len(point.coef) > _MOST_COEFFICIENTS:
         raise TooLarge(
             f"Replicate weights refit all {len(point.coef):,} coefficients many times. The limit "
             f"is {_MOST_COEFFICIENTS:,}."
         )
-    root, settled = point.factor.square_root, _together(survey.replicates, answer)
-    refits = [settled.get(name) or _alone(name, answer, root) for name in survey.replicates]
-    shifts = np.array([each.shift for each in refits])
-    lost, undetermined = np.hstack([each.lost for each in refits]), None
-    if lost.size:
-        # Enough to swamp any real variance, and too little to magnify rounding error into one.
-        vast = 1e6 * (np.linalg.solve(root, shifts.T) ** 2).sum(axis=0).max()
-        undetermined = vast * lost @ lost.T
     design = ReplicateDesign.of(survey, answer.prepared)
+    root, converged = point.factor.square_root, _fit_together(survey.replicates, answer)
+    refits = [converged.get(name) or _fit_alone(name, answer, root) for name in survey.replicates]
+    shifts = np.array([each.shift for each in refits])
+    directions, undetermined = np.hstack([each.undetermined for each in refits]), None
+    if directions.size:
+        largest = (np.linalg.solve(root, shifts.T) ** 2).sum(axis=0).max()
+        undetermined = _UNDETERMINED_VARIANCE * largest * directions @ directions.T
     return ReplicateSpread(
         design.variance_of_changes(shifts, joint=True),
         design.description,
@@ -79,79 +94,96 @@ def replicated(survey: Survey, answer: Answer) -> ReplicateSpread:
     )
 
 
-def _alone(replicate: str, answer: Answer, root: Array) -> _Refit:
+def _fit_alone(replicate: str, answer: Answer, root: Array) -> _Refit:
     point = answer.point
+    # Under negative weights only the maximum near the full sample's has a meaning.
+    negative = answer.prepared.batches.fold(partial(_has_negative, replicate), any)
     try:
-        coef, likelihood = refit(answer.prepared, replicate)
+        coef, likelihood = refit(answer.prepared, replicate, point.coef if negative else None)
     except NotEstimable as error:
         message = f"The replicate {quote(replicate)} cannot be fitted. {error}"
         raise NotEstimable(message, error.terms, error.rows) from None
     information = likelihood.batches.fold(
         partial(_information, point.model, point.working_coef), add
     )
-    lost = _directions(root, information)[1]
-    return _Refit(point.model.change.to_working(coef) - point.working_coef, root @ lost)
+    _, undetermined = _split_directions(root, information)
+    shift = point.model.coef_basis.to_working(coef) - point.working_coef
+    return _Refit(shift, root @ undetermined)
 
 
-def _together(replicates: Sequence[str], answer: Answer) -> dict[str, _Refit]:
-    """Newton's steps for all in one pass each. On a concave kernel, to settle is to be at the top.
+def _fit_together(replicates: Sequence[str], answer: Answer) -> dict[str, _Refit]:
+    """The replicates that full Newton steps bring to their maximum.
 
-    They are taken on the scale on which the full sample's information is the identity.
+    That needs a concave log-likelihood, where the only stationary point is the maximum. The steps
+    are taken on the scale on which the full sample's information is the identity.
     """
-    point, prepared, tuned = answer.point, answer.prepared, answer.tuned
-    rank, settled = len(point.coef), dict[str, _Refit]()
-    at_limit = tuned is not None and tuned.joint.family != prepared.spec.family
+    point, prepared, joint = answer.point, answer.prepared, answer.tuned
+    rank = len(point.coef)
+    converged: dict[str, _Refit] = {}
+    at_limit = joint is not None and joint.joint.family != prepared.spec.family
     if at_limit or not point.model.family.concave(point.model.link):
-        return settled
-    # Beside an edge or a free parameter, a flat direction need not be one that no row decides.
-    may_lose = tuned is None and not has_edge(point.model)
-    if tuned is not None:
-        joint = np.append(point.coef, tuned.top[rank:])
-        point = prepared.likelihood.under(tuned.joint).evaluate(joint, observed=True)
+        return converged
+    # Near a boundary, or with an extra parameter, a flat direction can still be determined.
+    flat_is_undetermined = joint is None and not has_boundary(point.model)
+    if joint is not None:
+        coef = np.append(point.coef, joint.joint_coef[rank:])
+        point = prepared.likelihood.with_family(joint.joint).evaluate(coef, observed=True)
     root = point.factor.square_root
-    going = dict.fromkeys(replicates, _Progress(np.zeros(len(root))))
-    for _ in range(_SHARED_STEPS):
-        if not going:
+    running = dict.fromkeys(replicates, _Progress(np.zeros(len(root))))
+    for _ in range(_MOST_SHARED_STEPS):
+        if not running:
             break
-        trials = {name: point.working_coef + root @ each.shift for name, each in going.items()}
+        trials = {name: point.working_coef + root @ each.shift for name, each in running.items()}
         sums = prepared.batches.fold(partial(_sums, point.model, trials), add)
         for name, (kernel, score, information) in zip(trials, sums, strict=True):
-            before = going.pop(name)
-            finite = np.isfinite(kernel + score.sum() + information.diagonal().sum())
-            if not (finite and kernel >= before.kernel - 1e-12 * abs(before.kernel)):
+            before = running.pop(name)
+            finite = np.isfinite(score.sum() + information.diagonal().sum())
+            if not (finite and is_accepted(kernel, before.kernel)):
                 continue
-            known, lost = _directions(root, information)
-            if not known.size or (lost.size and not may_lose):
+            inverse_root, flat = _split_directions(root, information)
+            if not inverse_root.size or (flat.size and not flat_is_undetermined):
                 continue
-            step = known @ (score @ root @ known)
-            shift, length = before.shift + step, float(np.linalg.norm(step))
-            # What is left after this step is at most about as much smaller again.
-            near = length**2 <= 1e-8 * np.linalg.norm(before.shift) * before.length
-            # Steps that neither shrink nor raise the kernel are rounding error.
-            stalled = length >= before.length and kernel - before.kernel <= 1e-14 * abs(kernel)
-            if near or stalled:
-                settled[name] = _Refit(root[:rank] @ shift, root[:rank] @ lost)
+            step = inverse_root @ (score @ root @ inverse_root)
+            after = _Progress(before.shift + step, kernel, float(np.linalg.norm(step)))
+            if _has_converged(before, after):
+                converged[name] = _Refit(root[:rank] @ after.shift, root[:rank] @ flat)
             else:
-                going[name] = _Progress(shift, kernel, length)
-    return settled
+                running[name] = after
+    return converged
 
 
-def _directions(root: Array, information: Any) -> tuple[Array, Array]:
-    """On the scale of `root`: a root of the inverse where there is information, and the rest."""
+def _has_converged(before: _Progress, after: _Progress) -> bool:
+    # The next step would shrink at least as this one did, to step² / previous step.
+    tolerance = _SHIFT_TOLERANCE * np.linalg.norm(before.shift)
+    if after.step_length**2 <= tolerance * before.step_length:
+        return True
+    # Steps that neither shrink nor raise the log-likelihood are rounding error.
+    no_gain = after.kernel - before.kernel <= _NO_GAIN * abs(after.kernel)
+    return no_gain and after.step_length >= before.step_length
+
+
+def _split_directions(root: Array, information: Any) -> tuple[Array, Array]:
+    """On the scale of `root`: a square root of the pseudo-inverse, and the flat directions."""
     with serial_blas(root.size):
-        sizes, directions = np.linalg.eigh(root.T @ dense(information) @ root)
-    known = sizes > _UNDETERMINED * abs(sizes.max())
-    return directions[:, known] / np.sqrt(sizes[known]), directions[:, ~known]
+        eigenvalues, directions = np.linalg.eigh(root.T @ to_dense(information) @ root)
+    informed = eigenvalues > _NO_INFORMATION * abs(eigenvalues.max())
+    return directions[:, informed] / np.sqrt(eigenvalues[informed]), directions[:, ~informed]
 
 
-def _information(model: Model, working: Array, patterns: Patterns) -> Any:
+def _has_negative(replicate: str, batch: Batch) -> bool:
+    return bool((batch.rows.frame[replicate] < 0).any())
+
+
+def _information(model: Model, working_coef: Array, patterns: Patterns) -> Any:
     with np.errstate(all="ignore"):
-        return model.sums(patterns, working)[2]
+        return model.sums(patterns, working_coef)[2]
 
 
 def _sums(model: Model, trials: Mapping[str, Array], batch: Batch) -> list[Any]:
+    """A batch's log-likelihood, score and information, for each replicate at its coefficients."""
+
     def sums(replicate: str, coef: Array) -> Any:
-        patterns = _reweighted(batch, replicate)
+        patterns = batch.with_sampling_weights(batch.rows.frame[replicate].to_numpy(float))
         if model.link.bounds != model.family.bounds or model.sign:
             # The link can give an impossible mean, which a row of no weight is free to have.
             patterns = patterns.take(np.flatnonzero(patterns.response.total_weight))
@@ -159,16 +191,3 @@ def _sums(model: Model, trials: Mapping[str, Array], batch: Batch) -> list[Any]:
 
     with np.errstate(all="ignore"):
         return [sums(name, coef) for name, coef in trials.items()]
-
-
-def _reweighted(batch: Batch, replicate: str) -> Patterns:
-    rows = batch.rows
-    weights = rows.frame[replicate].to_numpy(float)
-    response = rows.response_of(replace(rows.records, sampling=weights))
-    if rows.groups is not None:
-        # A pattern with no weight has no mean of its own, and any will do.
-        empty = response.weight == 0
-        response.y[empty] = batch.response.y[empty]
-        if response.rest is not None:
-            response.rest[empty] = 1 - response.y[empty]
-    return Patterns(batch.working, response, batch.offset, Basis())
