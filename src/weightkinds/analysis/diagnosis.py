@@ -14,7 +14,7 @@ from weightkinds.errors import InvalidData, InvalidModel, NotEstimable, TooLarge
 from weightkinds.glm.formula.parsing import named_columns
 from weightkinds.glm.results import Fit, fit
 from weightkinds.layouts import Bernoulli, Binomial, Count, Layout, Measurement, Proportion
-from weightkinds.records import Label, Values
+from weightkinds.records import Label
 from weightkinds.validation import check, validate
 from weightkinds.validation.dataset import trusted
 from weightkinds.validation.frames import Frame, to_pandas
@@ -79,7 +79,15 @@ class Diagnosis(Readable):
     questions: dict[str, str]
 
     def to_dict(self) -> dict[str, Any]:
-        """The diagnosis as plain values."""
+        """The diagnosis as values that JSON can hold.
+
+        Returns:
+            The `readings` and the `questions`.
+
+        >>> frame = pd.DataFrame({"y": [1, 0], "w": [3, 2]})
+        >>> wk.diagnose(frame, response="y", weight="w").to_dict()["readings"][1]["declaration"]
+        'wk.Bernoulli("y", frequency="w")'
+        """
         readings = [
             vars(each) | {"layout": each.layout.to_dict(), "declaration": each.declaration}
             for each in self.readings
@@ -87,7 +95,15 @@ class Diagnosis(Readable):
         return {"readings": readings, "questions": self.questions}
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each reading."""
+        """The readings as a table.
+
+        Returns:
+            A frame with a row for each reading.
+
+        >>> frame = pd.DataFrame({"y": [1, 0], "w": [3, 2]})
+        >>> wk.diagnose(frame, response="y", weight="w").to_frame()["name"].head(2).tolist()
+        ['ignored', 'frequency']
+        """
         return pd.DataFrame(self.to_dict()["readings"]).drop(columns="layout")
 
     def __str__(self) -> str:
@@ -99,11 +115,15 @@ class Diagnosis(Readable):
     def _table(self) -> tuple[list[str], list[list[Any]]]:
         rows: list[list[Any]] = []
         for number, each in enumerate(self.readings, 1):
-            label = f"{number}. {each.name}" + " (ruled out)" * bool(each.ruled_out)
-            start, end = [label, each.link], [each.mean, each.n_obs, each.dispersion, each.df_resid]
+            label = f"{number}. {each.name}"
+            if each.ruled_out:
+                label += " (ruled out)"
+            left = [label, each.link]
+            right = [each.mean, each.n_obs, each.dispersion, each.df_resid]
             for term, coef in (each.coef or {}).items():
-                rows.append([*start, term, coef, (each.se or {}).get(term), *end])
-                start, end = [""] * 2, [None] * 4
+                rows.append([*left, term, coef, (each.se or {}).get(term), *right])
+                # Only a reading's first row shows what all its terms share.
+                left, right = ["", ""], [None, None, None, None]
         header = ["reading", "link", "term", "coef", "se", "mean", "records", "dispersion", "df"]
         return header, rows
 
@@ -112,7 +132,7 @@ class Diagnosis(Readable):
         for number, each in enumerate(self.readings, 1):
             lines.append(f"{number}. {each.name}: {each.declaration}")
             if each.ruled_out:
-                claim = "; the table shows what it would claim" * bool(each.se)
+                claim = "; the table shows what it would claim" if each.se else ""
                 lines.append(f"   ruled out by {', '.join(map(quote, each.ruled_out))}{claim}")
             elif each.note:
                 lines.append(fill(each.note, 100, initial_indent="   ", subsequent_indent="   "))
@@ -142,6 +162,13 @@ def diagnose(
         event: The label of a success, if the response has two labels.
         nonevent: The label of a failure.
 
+    Returns:
+        The fit under each reading, the rules that exclude some, and the questions that decide.
+
+    Raises:
+        InvalidData: The weight is not a number, or the data break a rule under every reading.
+        InvalidModel: The formula is wrong under every reading.
+
     >>> frame = pd.DataFrame({"y": [1, 0], "w": [3, 2]})
     >>> readings = wk.diagnose(frame, response="y", weight="w").readings
     >>> {each.name: each.mean for each in readings if each.link == "logit"}
@@ -161,7 +188,7 @@ def diagnose(
         except (InvalidModel, InvalidData) as fault:
             faults.append(fault)
             readings.append(Reading(name, layout, note=str(fault).partition("\n")[0]))
-    # A fault that no reading escapes, such as a misspelt column, is the caller's to mend.
+    # An error under every reading, such as a misspelt column, is the caller's to fix.
     if not any(each.coef for each in readings):
         if faults:
             raise faults[0]
@@ -181,8 +208,10 @@ def _layouts(frame: pd.DataFrame, outcome: Bernoulli, w: str) -> Iterator[tuple[
     given = frame.dropna(subset=[y]) if y in frame else frame
     if outcome.event is None and not check(given, outcome) and check(given, Measurement(y)):
         values = validate(given, Measurement(y)).frame[y]
-        kinds = [outcome] * bool(values.between(0, 1).all()) + [Measurement(y)]
-        kinds += [Count(y)] * check(given, Count(y)).ok
+        kinds = [outcome] if values.between(0, 1).all() else []
+        kinds.append(Measurement(y))
+        if check(given, Count(y)).ok:
+            kinds.append(Count(y))
     yield from (("ignored", kind) for kind in kinds)
     yield from (("frequency", replace(kind, frequency=w)) for kind in kinds)
     yield "precision", Measurement(y, precision=w)
@@ -206,10 +235,11 @@ def _read(
             return reading
         # A share read as one trial is the commonest mistake, so show what it would claim.
         data = trusted(frame, layout)
-    continuous = layout.record_type is Values
-    takes_it = name != "sampling" and (continuous or dispersion != "ml")
+    # A survey takes no rule for the dispersion, and only measurements can estimate it by "ml".
+    if name == "sampling" or (dispersion == "ml" and not isinstance(layout, Measurement)):
+        dispersion = "auto"
     try:
-        return _with_fit(reading, fit(data, terms, dispersion=dispersion if takes_it else "auto"))
+        return _with_fit(reading, fit(data, terms, dispersion=dispersion))
     except (NotEstimable, Unsupported, TooLarge) as error:
         return replace(reading, note=str(error).partition("\n")[0])
 
