@@ -5,25 +5,29 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from weightkinds.analysis.units import Used
+from weightkinds.analysis.units import UsedRows
 from weightkinds.blocks import Array
 from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import printable
 from weightkinds.extras import require
-from weightkinds.records import Outcomes, Trials
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+# Predictions that agree to this share differ only by the order of their arithmetic.
+_TIE_TOLERANCE = 1e-14
+# A rank exactly on the edge of a bin goes to the upper bin, however the weights were rounded.
+_EDGE_TOLERANCE = 1e-9
+
 
 def ranks(values: Array, weight: Array) -> Array:
-    """The share of the weight below each value, with half of that which ties with it.
+    """Weighted mid-ranks: the share of the weight below each value, plus half of its ties'.
 
     Equal rows can get predictions that differ in their last digits, and those are ties too.
     """
     order = np.argsort(values)
     ordered = values[order]
-    runs = np.append(0, np.cumsum(np.diff(ordered) > 1e-14 * np.abs(ordered[1:])))
+    runs = np.append(0, np.cumsum(np.diff(ordered) > _TIE_TOLERANCE * np.abs(ordered[1:])))
     tied = np.bincount(runs, weight[order])
     through = tied.cumsum()
     result = np.empty(len(values))
@@ -32,19 +36,18 @@ def ranks(values: Array, weight: Array) -> Array:
 
 
 def table(
-    used: Used, outcome: int, mean: Array, ranked: Array, bins: int, labels: dict[str, Any]
+    used: UsedRows, outcome: int, mean: Array, ranked: Array, bins: int, labels: dict[str, Any]
 ) -> pd.DataFrame:
     """Bins of about equal weight. Ties stay together, so there can be fewer than were asked for."""
-    places = np.minimum(ranked * bins + 1e-9, bins - 1).astype(np.int32)
+    places = np.minimum(ranked * bins + _EDGE_TOLERANCE, bins - 1).astype(np.int32)
     groups = group(pd.DataFrame({0: places}, copy=False), [0])
     units, records = used.units(groups), used.records
-    if isinstance(records, Outcomes):
-        line = units.outcome(records, records.count_of(outcome))
-    elif isinstance(records, Trials):
-        line = units.outcome(records, records.successes)
+    if used.outcomes:
+        counts = records.amount if used.is_binary else records.count_of(outcome)
+        line = units.share(units.with_outcome(records, counts))
     else:
         scatter = None if records.scatter is None else groups.sum(records.scatter)
-        line = units.numbers(records.on_mean_scale().astype(float), scatter)
+        line = units.mean(records.on_mean_scale().astype(float), scatter)
     columns = {"bin": places[groups.first]} | units.sizes
     columns |= {"expected": groups.moments(mean, units.weight)[1], "actual": line["mean"]}
     found = pd.DataFrame(labels | columns | {"se": line["se"], "note": line["note"]})

@@ -1,6 +1,14 @@
-"""`evaluate`: how well some predictions match a dataset."""
+"""`evaluate`: how well some predictions match a dataset.
+
+It gives the mean deviance, actual over expected, and the Gini index of the ordered Lorenz curve:
+2 × cov(response, rank of the prediction) / mean response.
+
+Reference: Frees, Meyers and Cummings (2011), "Summarizing insurance scores using a Gini index",
+Journal of the American Statistical Association 106.
+"""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -10,10 +18,10 @@ from scipy.special import xlogy
 
 from weightkinds.analysis import calibration
 from weightkinds.analysis.predictions import predicted
-from weightkinds.analysis.units import Line, Used
+from weightkinds.analysis.units import Line, UsedRows
 from weightkinds.blocks import Array
 from weightkinds.display import cell, kind_of, quote
-from weightkinds.errors import InvalidModel
+from weightkinds.errors import InvalidModel, InvalidOption
 from weightkinds.families import Family, Response
 from weightkinds.families.registry import choose
 from weightkinds.glm.inference.tables import Table
@@ -22,9 +30,14 @@ from weightkinds.layouts import Layout
 from weightkinds.records import Records
 from weightkinds.records.base import or_ones
 from weightkinds.validation import Dataset
+from weightkinds.validation.dataset import unpack
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_BINS = 1000
+# "bin", "nbins" and "n_bins" are this similar to "bins", and "baseline" is not.
+_SIMILARITY_OF_A_TYPO = 0.75
 
 
 class Scores(Table):
@@ -46,7 +59,17 @@ class Scores(Table):
     _quantity: str
 
     def plot(self) -> "Figure":  # type: ignore[override]
-        """Draw the calibration: actual against expected, with two errors each way."""
+        """Draw the calibration: actual against expected, with two standard errors each way.
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            Unsupported: The extra `plot` is not installed.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.evaluate(data, wk.fit(data, "dose")).plot().savefig(folder / "calibration.png")
+        """
         return calibration.plot(self.calibration, self._quantity)
 
 
@@ -61,33 +84,48 @@ def evaluate(
     """The mean `deviance`, `actual_over_expected` and `gini` of each model, and its calibration.
 
     Args:
-        data: The rows to predict. Those that carry nothing need no prediction.
+        data: The rows to predict. Those with a weight of 0 need no prediction.
         *fits: Fits or loaded models, each of which is named by its formula.
         family: Whose deviance scores all the models. By default it is the one that the fitted
             models share, or else the layout's. Trials are always scored one at a time.
         bins: The most bins in a model's calibration.
         **models: Under any names: fits, loaded models, or each row's predicted probability, rate
-            or mean. One number predicts every row.
+            or mean. One number predicts every row. Predictions for the rows of
+            `data.to_sklearn()` are accepted too.
+
+    Returns:
+        A table with a row for each model, or for each model and outcome. Its `calibration` is a
+        second table.
+
+    Raises:
+        InvalidOption: `bins` is out of range, or an option is misspelt.
+        InvalidModel: A model is of another response, or the family does not suit the data.
+        InvalidLayout: Some predictions cannot be matched to the rows.
+        InvalidData: A prediction is impossible, such as a probability above 1.
+        Unsupported: The data have no single response, or a model does not predict means.
 
     >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
     >>> scores = wk.evaluate(data, logit=wk.fit(data, "dose"), coin=0.5)
     >>> scores["deviance"].round(3).to_dict()
     {'logit': 0.774, 'coin': 1.386}
     """
-    used = Used.of(data)
+    frame, all_records = unpack(data)
+    data.layout.require_response("evaluate")
+    used = UsedRows.of(data.layout, frame, all_records)
+    _refuse_misspelt_options(models)
     models = _named(fits, models)
-    if not (isinstance(bins, Integral) and 1 <= bins <= 1000):
-        raise InvalidModel(f"bins= must be a whole number from 1 to 1,000, not {cell(bins)}.")
+    if not (isinstance(bins, Integral) and 1 <= bins <= _MOST_BINS):
+        raise InvalidOption(
+            f"bins= must be a whole number from 1 to {_MOST_BINS:,}, not {cell(bins)}."
+        )
     records, layout = used.records, used.layout
     family = _family(used, family, models)
-    if family.positive:
-        demand = f"{quote(layout.response)} must be above 0 in the {family.name} family"
-        demand += "".join(f" at {name} {value:g}" for name, value in family.parameters.items())
-        used.require(records.amount > 0, "positive", demand, {layout.response: records.amount})
+    _require_possible_responses(used, family)
     weight = or_ones(records.units, len(records)).astype(float)
     actuals = np.atleast_2d(records.on_mean_scale().T).astype(float)
     sizes = {name: values[0] for name, values in used.units().sizes.items()}
-    story, lines, tables = _story(records, family), [], []
+    note = _deviance_note(records, family)
+    lines, tables = [], []
     with np.errstate(all="ignore"):
         best = [_best_lift(records, actual, weight) for actual in actuals]
         for name, model in models.items():
@@ -95,17 +133,37 @@ def evaluate(
             deviance = _mean_deviance(records, family, means)
             for place, (actual, mean) in enumerate(zip(actuals, means, strict=True)):
                 labels = {"model": name}
-                labels |= {"outcome": family.outcomes[place]} if family.outcomes else {}
+                if family.outcomes:
+                    labels["outcome"] = family.outcomes[place]
                 ranks = calibration.ranks(mean, weight)
-                line = _scores(actual, mean, weight, ranks, best[place], story)
+                line = _scores(actual, mean, weight, ranks, best[place], note)
                 lines.append(labels | sizes | {"deviance": deviance} | line)
                 tables.append(calibration.table(used, place, mean, ranks, bins, labels))
-    scores = Scores.of(pd.DataFrame(lines).set_index("model"), notes=[story])
-    scores.calibration = Table.of(
-        pd.concat(tables, ignore_index=True), label_columns=len(labels) + 1
-    )
+    scores = Scores.of(pd.DataFrame(lines).set_index("model"), notes=[note])
+    label_columns = 3 if family.outcomes else 2
+    scores.calibration = Table.of(pd.concat(tables, ignore_index=True), label_columns=label_columns)
     scores._quantity = f"{records.predicted[0]} of {layout.response}"
     return scores
+
+
+def _refuse_misspelt_options(models: dict[str, Any]) -> None:
+    """Any keyword names a model. One that looks like an option, and has its type, is a typo."""
+    for name, value in models.items():
+        option = "bins" if isinstance(value, Integral) else "family"
+        similar = get_close_matches(name.lower(), [option], cutoff=_SIMILARITY_OF_A_TYPO)
+        if similar and isinstance(value, Integral | str | Family):
+            raise InvalidOption(
+                f"evaluate has no option {quote(name)}.\nHint: did you mean {option}=? If this "
+                "is a model, give it another name."
+            )
+
+
+def _require_possible_responses(used: UsedRows, family: Family) -> None:
+    if family.positive:
+        name, amount = used.layout.response, used.records.amount
+        demand = f"{quote(name)} must be above 0 in the {family.name} family"
+        demand += "".join(f" at {key} {value:g}" for key, value in family.parameters.items())
+        used.require(amount > 0, "positive", demand, {name: amount})
 
 
 def _named(fits: Sequence[object], models: dict[str, Any]) -> dict[str, Any]:
@@ -127,8 +185,8 @@ def _named(fits: Sequence[object], models: dict[str, Any]) -> dict[str, Any]:
     return named | models
 
 
-def _family(used: Used, asked: str | Family | None, models: dict[str, Any]) -> Family:
-    """One for all the models, because the deviances of two families cannot be compared."""
+def _family(used: UsedRows, asked: str | Family | None, models: dict[str, Any]) -> Family:
+    """One family for all the models, because the deviances of two families cannot be compared."""
     records, owner = used.records, f"a {type(used.layout).__name__}"
     default = choose(None, records, owner).provisional()
     if asked is None:
@@ -146,7 +204,7 @@ def _family(used: Used, asked: str | Family | None, models: dict[str, Any]) -> F
     return family
 
 
-def _story(records: Records, family: Family) -> str:
+def _deviance_note(records: Records, family: Family) -> str:
     if records.outcome_counts is not None:
         return "The deviance is that of single trials: twice the log loss."
     given = "".join(f", with {name} {value:.4g}" for name, value in family.parameters.items())
@@ -174,7 +232,7 @@ def _lift(actual: Array, weight: Array, ranks: Array) -> float:
 
 
 def _best_lift(records: Records, actual: Array, weight: Array) -> float:
-    """That of predicting every trial or record exactly."""
+    """The lift of predicting every trial or record exactly."""
     if records.scatter is not None and records.scatter.any():
         return np.nan
     if records.size is not None and records.outcome_counts is not None:
@@ -184,10 +242,10 @@ def _best_lift(records: Records, actual: Array, weight: Array) -> float:
 
 
 def _scores(
-    actual: Array, mean: Array, weight: Array, ranks: Array, best: float, story: str
+    actual: Array, mean: Array, weight: Array, ranks: Array, best: float, deviance_note: str
 ) -> Line:
     seen, expected = (np.average(each, weights=weight) for each in (actual, mean))
-    lift, notes = _lift(actual, weight, ranks), [story]
+    lift, notes = _lift(actual, weight, ranks), [deviance_note]
     ratio, gini = seen / expected, lift / seen
     if actual.min() < 0 or expected < 0:
         ratio = gini = np.nan

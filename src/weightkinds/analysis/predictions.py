@@ -1,30 +1,37 @@
 """Predicted means from a model or a vector, checked and lined up with a dataset's rows."""
 
+from collections.abc import Sized
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from weightkinds.analysis.units import Used
+from weightkinds.analysis.units import UsedRows
 from weightkinds.blocks import Array
 from weightkinds.display import listing, quote
-from weightkinds.errors import InvalidModel
+from weightkinds.errors import InvalidLayout, InvalidModel
 from weightkinds.expressions.values import as_numbers
 from weightkinds.families import Family
 from weightkinds.glm.results import Estimate
 from weightkinds.layouts import Layout
-from weightkinds.records import Trials
 from weightkinds.validation.columns import as_column
 from weightkinds.validation.frames import to_pandas
+from weightkinds.validation.sklearn_rows import weighted_rows
+
+# Probabilities in single precision add up to 1, and repeat for equal rows, about this exactly.
+_TOLERANCE = 1e-5
 
 
-def predicted(used: Used, name: str, model: Any, family: Family) -> Array:
+def predicted(used: UsedRows, name: str, model: Any, family: Family) -> Array:
     """A row of means for each outcome, or a single row, with a column for each used row."""
     subject = f"The prediction {quote(name)}"
     given = _of_model(used, name, model) if isinstance(model, Estimate) else model
-    columns = _by_outcome(given, family.outcomes, subject) if family.outcomes else [given]
-    means = np.array([_aligned(used, column, subject) for column in columns])
+    if family.outcomes:
+        columns = _by_outcome(given, family.outcomes, subject)
+    else:
+        columns = [_of_event(given) if used.is_binary else given]
+    means = np.array([_aligned(used, column, subject, given is model) for column in columns])
     low, high = family.bounds
     good = family.allows(means)
     demand = "a finite number"
@@ -33,7 +40,7 @@ def predicted(used: Used, name: str, model: Any, family: Family) -> Array:
     elif low > -np.inf:
         demand += f" above {low:g}" if family.positive else f", {low:g} or more"
     if family.outcomes:
-        good &= np.abs(means.sum(axis=0) - 1) < 1e-5
+        good &= np.abs(means.sum(axis=0) - 1) < _TOLERANCE
         demand += ", and add up to 1 over the outcomes"
     shown = dict(zip(family.outcomes or [name], means, strict=True))
     demand = f"the prediction {quote(name)} must be {demand}"
@@ -41,7 +48,7 @@ def predicted(used: Used, name: str, model: Any, family: Family) -> Array:
     return means
 
 
-def _of_model(used: Used, name: str, model: Estimate) -> Any:
+def _of_model(used: UsedRows, name: str, model: Estimate) -> Any:
     _require_same_response(name, model, used.layout)
     if used.marks.all():
         return model.predict(used.frame)
@@ -62,15 +69,16 @@ def _require_same_response(name: str, model: Estimate, ours: Layout) -> None:
         )
     labelled = ours.labelled and its.labelled and not model.model.family.outcomes
     other_event = labelled and its.outcomes[-1] != ours.outcomes[-1]
-    if other_event or (its.record_type is Trials and its.outcomes == ours.outcomes[::-1]):
+    binary = bool(its.outcomes) and not model.model.family.outcomes
+    swapped = binary and its.outcomes == ours.outcomes[::-1]
+    if other_event or swapped:
         raise InvalidModel(
             f"The model {quote(name)} predicts {quote(its.outcomes[-1])}, but the data's event is "
             f"{quote(ours.outcomes[-1])}."
         )
     if ("exposure" in its.roles) != ("exposure" in ours.roles):
-        has, lacks = ("the model", "the data")
-        if "exposure" in ours.roles:
-            has, lacks = lacks, has
+        has = "the data" if "exposure" in ours.roles else "the model"
+        lacks = "the model" if "exposure" in ours.roles else "the data"
         raise InvalidModel(
             f"The means of {quote(name)} may be in another unit than the data's: there is an "
             f"exposure in {has}, but none in {lacks}.\nHint: declare it for both. If a row is one "
@@ -91,11 +99,65 @@ def _by_outcome(given: Any, outcomes: tuple[Any, ...], subject: str) -> list[Any
     raise InvalidModel(f"{subject} needs a column for each outcome: {listing(outcomes)}.")
 
 
-def _aligned(used: Used, given: Any, subject: str) -> Array:
-    """One value for each row; or for each used row, as `fit.predict()` gives; or one for all."""
+def _of_event(given: Any) -> Any:
+    """scikit-learn's `predict_proba` has a column for the failures, and then one for the event."""
+    is_pair = isinstance(given, np.ndarray) and given.shape[1:] == (2,) and given.dtype.kind == "f"
+    if is_pair and (np.abs(given.sum(axis=1) - 1) < _TOLERANCE).all():
+        return given[:, 1]
+    return given
+
+
+def _aligned(used: UsedRows, given: Any, subject: str, from_user: bool) -> Array:
+    """One value for each used row.
+
+    The user may give one for all, or one for each row of the frame, of `fit.predict()` or of
+    `to_sklearn()`.
+    """
     if isinstance(given, Real):
         return np.full(len(used.records), float(given))
     index = used.frame.index
-    if pd.api.types.is_list_like(given) and len(given) == len(used.records):
+    length = len(given) if isinstance(given, Sized) and not isinstance(given, str) else None
+    if length == len(used.records):
         index = used.pick(index)
-    return np.asarray(as_numbers(used.pick(as_column(given, index, subject)).rename(subject)))
+    elif from_user and length and used.outcomes and used.records.size is not None:
+        found = _from_sklearn_rows(used, given, subject)
+        if found is not None:
+            return found
+    return _numbers(used.pick(as_column(given, index, subject)), subject)
+
+
+def _from_sklearn_rows(used: UsedRows, given: Any, subject: str) -> Array | None:
+    """`to_sklearn()` has a row for each outcome of a row of trials. None if these are not those."""
+    sources = weighted_rows(used.records)[0]
+    index = used.pick(used.frame.index).take(sources)
+    could_be_whole = len(given) == len(used.frame)
+    if len(given) != len(sources):
+        return None
+    if isinstance(given, pd.Series) and given.index.equals(used.frame.index):
+        return None
+    if isinstance(given, pd.Series) and not given.index.equals(index):
+        if could_be_whole or not given.index.equals(pd.RangeIndex(len(given))):
+            return None
+        given = given.to_numpy()
+    values = _numbers(as_column(given, index, subject), subject)
+    found = values[np.searchsorted(sources, np.arange(len(used.records)))]
+    consistent = np.allclose(values, found[sources], rtol=_TOLERANCE, atol=0, equal_nan=True)
+    if could_be_whole and not consistent:
+        return None
+    if not consistent:
+        raise InvalidLayout(
+            f"{subject} has a value for each row of to_sklearn(), but gives the outcomes of one "
+            "row different values. Cross-validation on those rows does that, and leaks the "
+            "response.\nHint: make the folds with wk.split, and predict each fold's rows."
+        )
+    labelled = isinstance(given, pd.Series)
+    if could_be_whole and not labelled and not np.array_equal(found, used.pick(values)):
+        raise InvalidLayout(
+            f"{subject} could be for the dataset's rows or for those of to_sklearn(), because "
+            f"both are {len(values):,}.\nHint: pass a Series with the index of data.frame or of X."
+        )
+    return found
+
+
+def _numbers(column: "pd.Series[Any]", subject: str) -> Array:
+    return np.asarray(as_numbers(column.rename(subject)))

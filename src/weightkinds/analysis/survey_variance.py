@@ -1,5 +1,11 @@
-"""A survey's errors for the means of its subpopulations."""
+"""A survey's variances for the totals, means and shares of its subpopulations.
 
+These classes only add up the rows, in few passes. The variance of those sums is the one that fits
+use, in `weightkinds.glm.inference.surveys`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,66 +13,275 @@ import pandas as pd
 from scipy import sparse
 
 from weightkinds.blocks import Array
+from weightkinds.caching import cached_property
 from weightkinds.conversion.grouping.groups import Groups, group
 from weightkinds.errors import Unsupported
-from weightkinds.glm.inference.surveys import DesignTotals, StratifiedDesign
-from weightkinds.glm.model.keyed_sums import Keyed
+from weightkinds.glm.inference.surveys import (
+    DesignTotals,
+    ReplicateDesign,
+    StratifiedDesign,
+    declaration_votes,
+    replicate_rank,
+    require_declaration,
+)
+from weightkinds.glm.model.keyed_sums import KeyedSums
 from weightkinds.glm.model.specification import distinct
 from weightkinds.layouts import Survey
 
+# So many rows nearly always show that replicate weights have full rank, and save reading the rest.
+_ROWS_FOR_RANK = 2000
+# In any method, a replicate's weights add up to the population within much less than this factor.
+_REPLICATE_SIZE_FACTOR = 10
 
-class Design:
-    """The `used` rows of a survey's frame, in groups. The others still count as drawn."""
+
+class GroupVariance(ABC):
+    """The design-based variances of an estimate in each group.
+
+    Every argument has a value for each used row, already multiplied by its survey weight.
+
+    Attributes:
+        assumption: The note that says where the standard errors come from.
+        why_blank: The note for a variance that is NaN.
+    """
+
+    assumption = ""
+    why_blank = ""
+
+    @abstractmethod
+    def of_totals(self, values: Array, weight: Array) -> Array:
+        """The variance of each group's sum of `values`. Rows with no `weight` are outside."""
+
+    @abstractmethod
+    def of_means(self, deviations: Array, weight: Array) -> Array:
+        """The variance of each group's mean, given weight × (value − mean)."""
+
+    @abstractmethod
+    def of_shares(self, cells: Array, size: int, weight: Array) -> Iterator[Array]:
+        """For each group, the covariance matrix of the shares of its `size` cells.
+
+        Cell k of group g has the number g × size + k.
+        """
+
+    @abstractmethod
+    def df(self, weight: Array) -> Array:
+        """The design's degrees of freedom in each group's rows that have any `weight`."""
+
+    def is_census(self, weight: Array) -> Array | bool:
+        """Marks the groups that lie wholly in strata that were sampled completely."""
+        return False
+
+
+def group_variance(
+    survey: Survey, frame: pd.DataFrame, used: Array, groups: Groups
+) -> GroupVariance:
+    """The variances for `groups` of the `used` rows. The frame's other rows count as drawn."""
+    if survey.replicates:
+        require_declaration(survey, declaration_votes(survey, frame))
+        return _Replicated(survey, frame, used, groups)
+    try:
+        return _Linearised(survey, frame, used, groups)
+    except Unsupported as reason:
+        return _Unavailable(len(groups), str(reason))
+
+
+class _Linearised(GroupVariance):
+    why_blank = "A mean has no standard error if all of its rows are in one cluster."
 
     def __init__(self, survey: Survey, frame: pd.DataFrame, used: Array, groups: Groups) -> None:
         self._survey, self._groups = survey, groups
-        self._frame = frame[list(survey.columns)][used]
-        self._refusal = ""
-        if survey.replicates:
-            self.reason = "A mean has no error if some replicate leaves out all of its rows."
-            return
-        self.reason = "A mean has no error if all of its rows are in one cluster."
+        # A "unit" here is a cluster, or without clusters a whole stratum.
         keys = distinct(survey.strata, survey.cluster, survey.population)
-        drawn = Keyed.of(frame, keys, [None, used])
-        try:
-            self._strata = StratifiedDesign(survey, drawn)
-        except Unsupported as error:
-            self.reason = self._refusal = str(error)
-            return
-        self._factors = self._strata.factors(self._frame)
-        units = group(self._frame, self._strata.keys)
-        self._keys = self._frame[self._strata.keys].take(units.first)
-        self._cells = group(pd.DataFrame({0: units.codes, 1: groups.codes}, copy=False), [0, 1])
-        self._places = units.codes[self._cells.first], groups.codes[self._cells.first]
+        units, all_used = group(frame, keys), bool(used.all())
+        rows = units.sum(None)
+        counts = np.column_stack([rows, rows if all_used else units.sum(used)])
+        self._unit_keys = frame[keys].take(units.first)
+        self._design = StratifiedDesign(survey, KeyedSums(self._unit_keys, counts))
+        self._strata = self._design.strata_of(self._unit_keys)
+        self._unit_factors = self._design.stratum_factors[self._strata]
+        self._units, self._used = units, slice(None) if all_used else used
+        self.assumption = f"Standard errors are {self._design.description}."
 
-    def errors(self, gaps: Array, weight: Array) -> Array:
-        """The error of each group's mean, from its rows' weight × (value − mean). See `reason`."""
-        if self._refusal:
-            return np.full(len(self._groups), np.nan)
-        variance = self._replicated if self._survey.replicates else self._linearised
-        return np.asarray(np.sqrt(variance(gaps, weight).clip(0)))
+        # A "part" is the rows of one group in one unit.
+        if all_used and len(groups) == 1:
+            self._parts, self._unit_of_part = units, np.arange(len(units))
+        else:
+            pairs = pd.DataFrame({0: self._unit_codes, 1: groups.codes}, copy=False)
+            self._parts = group(pairs, [0, 1])
+            self._unit_of_part = self._unit_codes[self._parts.first]
+        self._group_of_part = groups.codes[self._parts.first]
 
-    def _replicated(self, gaps: Array, weight: Array) -> Array:
-        full = self._frame[self._survey.weight].to_numpy(float)
-        gaps, weight, squares = gaps / full, weight / full, np.zeros(len(self._groups))
-        for name in self._survey.replicates:
-            other = self._frame[name].to_numpy(float)
-            squares += (self._groups.sum(other * gaps) / self._groups.sum(other * weight)) ** 2
-        return self._survey.variance_scale * squares
-
-    def _linearised(self, gaps: Array, weight: Array) -> Array:
-        groups, shape = self._groups, (len(self._keys), len(self._groups))
-        totals = Keyed(self._keys, sparse.csr_array((self._cells.sum(gaps), self._places), shape))
-        own = None if self._survey.cluster else groups.sum(self._factors * gaps**2)
-        variance = self._strata.variance(DesignTotals(totals, own)) / groups.sum(weight) ** 2
+    def of_totals(self, values: Array, weight: Array) -> Array:
+        by_unit = KeyedSums(self._unit_keys, self._by_unit(self._parts.sum(values)))
+        row_squares = None
         if not self._survey.cluster:
-            return np.asarray(variance)
-        # One cluster's gaps add up to 0, which is an error only if its stratum was taken whole.
-        clusters = np.bincount(self._places[1], self._cells.sum(weight) > 0)
-        return np.where(
-            (clusters == 1) & (groups.sum(self._factors * weight) > 0), np.nan, variance
-        )
+            row_squares = self._by_group(self._part_factors * self._parts.sum(values**2))
+        in_use = self._strata_in_use(self._parts.sum(weight)) if self._survey.lonely else None
+        variance = self._design.variance(DesignTotals(by_unit, row_squares), in_use=in_use)
+        return np.asarray(variance.clip(0))
+
+    def of_means(self, deviations: Array, weight: Array) -> Array:
+        part_weights = self._parts.sum(weight)
+        variance = self.of_totals(deviations, weight) / self._by_group(part_weights) ** 2
+        return np.where(self._in_one_cluster(part_weights), np.nan, variance)
+
+    def of_shares(self, cells: Array, size: int, weight: Array) -> Iterator[Array]:
+        pieces = group(pd.DataFrame({0: self._unit_codes, 1: cells}, copy=False), [0, 1])
+        units, columns = self._unit_codes[pieces.first], cells[pieces.first]
+        shape = (len(self._units), len(self._groups) * size)
+        totals = sparse.csc_array((pieces.sum(weight), (units, columns)), shape)
+        squares = None
+        if not self._survey.cluster:
+            terms = self._unit_factors[units] * pieces.sum(weight**2)
+            squares = np.bincount(columns, terms, shape[1]).reshape(-1, size)
+        part_weights = self._parts.sum(weight)
+        in_one_cluster = self._in_one_cluster(part_weights)
+        in_use = self._strata_in_use(part_weights)
+        for place in range(len(self._groups)):
+            by_unit = sparse.csr_array(totals[:, place * size : (place + 1) * size])
+            row_squares = None if squares is None else np.diag(squares[place])
+            covariance = self._design.variance(
+                DesignTotals(KeyedSums(self._unit_keys, by_unit), row_squares, joint=True),
+                in_use=in_use[[place]].toarray()[0],
+            )
+            # The delta method, from the cells' totals T to their shares T / ΣT.
+            sums = by_unit.sum(axis=0)
+            shares, with_total = sums / sums.sum(), covariance.sum(axis=1)
+            covariance = covariance - np.outer(shares, with_total) - np.outer(with_total, shares)
+            covariance += with_total.sum() * np.outer(shares, shares)
+            yield covariance / (np.nan if in_one_cluster[place] else sums.sum() ** 2)
+
+    def df(self, weight: Array) -> Array:
+        if self._survey.df:
+            return np.full(len(self._groups), self._survey.df)
+        rows = self._parts.sum(weight > 0)
+        units = self._by_group(rows > 0 if self._survey.cluster else rows)
+        return np.asarray(units - self._strata_in_use(rows).sum(axis=1))
+
+    def is_census(self, weight: Array) -> Array | bool:
+        return self._design.has_census and self._in_census(self._parts.sum(weight))
+
+    @cached_property
+    def _unit_codes(self) -> Array:
+        return self._units.codes[self._used]
+
+    @property
+    def _part_factors(self) -> Array:
+        return np.asarray(self._unit_factors[self._unit_of_part])
+
+    def _by_group(self, part_values: Array) -> Array:
+        return np.bincount(self._group_of_part, part_values, len(self._groups))
+
+    def _by_unit(self, part_values: Array) -> Any:
+        places = (self._unit_of_part, self._group_of_part)
+        return sparse.csr_array((part_values, places), (len(self._units), len(self._groups)))
+
+    def _strata_in_use(self, part_weights: Array) -> Any:
+        """A sparse matrix of groups by strata, with 1 where the group has any weight."""
+        places = (self._group_of_part, self._strata[self._unit_of_part])
+        shape = (len(self._groups), len(self._design.stratum_factors))
+        return (sparse.csr_array((part_weights, places), shape) > 0).astype(float)
+
+    def _in_census(self, part_weights: Array) -> Array:
+        return np.asarray(self._by_group(self._part_factors * part_weights) == 0)
+
+    def _in_one_cluster(self, part_weights: Array) -> Array:
+        """One cluster's deviations add up to 0, which is a true variance only in a census."""
+        if not self._survey.cluster:
+            return np.zeros(len(self._groups), bool)
+        return np.asarray((self._by_group(part_weights > 0) == 1) & ~self._in_census(part_weights))
 
 
-def _squares(totals: Any, factors: Array) -> Array:
-    return np.asarray(factors @ totals.power(2))
+class _Replicated(GroupVariance):
+    why_blank = "A mean has no standard error if some replicate leaves out all of its rows."
+
+    def __init__(self, survey: Survey, frame: pd.DataFrame, used: Array, groups: Groups) -> None:
+        self._survey, self._frame, self._groups = survey, frame, groups
+        self._used = slice(None) if used.all() else np.flatnonzero(used)
+        self._design = ReplicateDesign(survey)
+        self._full = self._column(survey.weight)
+        self._known_df: dict[bytes, Array] = {}
+        self.assumption = f"Standard errors are {self._design.description}."
+
+    def of_totals(self, values: Array, weight: Array) -> Array:
+        self._require_same_size()
+        each, sums = values / self._full, self._groups.sum
+        changes = [sums((other - self._full) * each) for other in self._replicates()]
+        return self._design.variance_of_changes(np.array(changes))
+
+    def of_means(self, deviations: Array, weight: Array) -> Array:
+        deviations, weight, sums = deviations / self._full, weight / self._full, self._groups.sum
+        changes = [sums(other * deviations) / sums(other * weight) for other in self._replicates()]
+        variance = self._design.variance_of_changes(np.array(changes))
+        return np.where(np.isfinite(variance), variance, np.nan)
+
+    def of_shares(self, cells: Array, size: int, weight: Array) -> Iterator[Array]:
+        each, length = weight / self._full, len(self._groups) * size
+
+        def shares(weights: Array) -> Array:
+            totals = np.bincount(cells, weights * each, length).reshape(-1, size)
+            return np.asarray(totals / totals.sum(axis=1, keepdims=True))
+
+        changes = np.array([shares(other) for other in self._replicates()]) - shares(self._full)
+        for place in range(len(self._groups)):
+            yield self._design.variance_of_changes(changes[:, place], joint=True)
+
+    def df(self, weight: Array) -> Array:
+        if self._survey.df:
+            return np.full(len(self._groups), self._survey.df)
+        # Most variables have the same rows, so they share the search for the ranks.
+        key = np.packbits(weight > 0).tobytes()
+        if key not in self._known_df:
+            self._known_df[key] = np.maximum(self._ranks(np.flatnonzero(weight > 0)) - 1, 0)
+        return self._known_df[key]
+
+    def _ranks(self, rows: Array) -> Array:
+        codes = self._groups.codes[rows]
+        positions = np.arange(len(self._frame))[self._used][rows[np.argsort(codes, kind="stable")]]
+        ends = np.bincount(codes, minlength=len(self._groups)).cumsum()
+        columns = [self._frame[name].to_numpy() for name in self._survey.replicates]
+
+        def rank(chosen: Array) -> int:
+            weights = np.array([column[chosen] for column in columns], float)
+            return replicate_rank(weights @ weights.T)
+
+        ranks = []
+        for members in np.split(positions, ends[:-1]):
+            step = len(members) // _ROWS_FOR_RANK + 1
+            found = rank(members[::step])
+            ranks.append(found if step == 1 or found == len(columns) else rank(members))
+        return np.array(ranks)
+
+    def _require_same_size(self) -> None:
+        """A mean ignores the scale of a replicate's weights, but a total does not."""
+        ratio = np.mean([other.sum() for other in self._replicates()]) / self._full.sum()
+        if ratio > 0 and not 1 / _REPLICATE_SIZE_FACTOR < ratio < _REPLICATE_SIZE_FACTOR:
+            raise Unsupported(
+                f"The replicate weights add up to {ratio:.3g} times the survey weights, so they "
+                "give no standard error for a total.\nHint: if one of the two was rescaled, "
+                "rescale the other too."
+            )
+
+    def _column(self, name: str) -> Array:
+        return np.asarray(self._frame[name].to_numpy()[self._used], float)
+
+    def _replicates(self) -> Iterator[Array]:
+        return map(self._column, self._survey.replicates)
+
+
+class _Unavailable(GroupVariance):
+    """A design that gives no variances. The estimates themselves are still shown."""
+
+    def __init__(self, groups: int, reason: str) -> None:
+        self._blank, self.why_blank = np.full(groups, np.nan), reason
+
+    def of_totals(self, values: Array, weight: Array) -> Array:
+        return self._blank
+
+    def of_means(self, deviations: Array, weight: Array) -> Array:
+        return self._blank
+
+    def of_shares(self, cells: Array, size: int, weight: Array) -> Iterator[Array]:
+        return (np.broadcast_to(np.nan, (size, size)) for _ in self._blank)
+
+    def df(self, weight: Array) -> Array:
+        return self._blank

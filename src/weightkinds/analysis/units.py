@@ -1,37 +1,50 @@
-"""The units that rows stand for, and their means, spreads and errors in groups."""
+"""The units that rows stand for, and their means, spreads and standard errors in groups.
 
+A mean is Σ w x / Σ w over the units. Outside a survey, its variance is that of a ratio of totals
+over n independent records, n/(n − 1) × Σ w² (x − mean)² / (Σ w)², which is sd² / n if every w is 1.
+
+Reference: Cochran (1977), Sampling Techniques, 3rd edition, chapter 6.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from weightkinds.analysis.quartiles import quartiles
-from weightkinds.analysis.survey_variance import Design
+from weightkinds.analysis.distribution import Distribution
+from weightkinds.analysis.intervals import Intervals
+from weightkinds.analysis.survey_variance import GroupVariance, group_variance
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.conversion.grouping.groups import Groups, group
 from weightkinds.layouts import Layout
-from weightkinds.records import Amounts, Events, Records
+from weightkinds.records import Records
 from weightkinds.records.base import exact_total, or_ones, product
 from weightkinds.rules.violation import BadRows
-from weightkinds.validation import Dataset
-from weightkinds.validation.dataset import unpack
 from weightkinds.validation.report import invalid_rows
 
 # One line of a table: for each of its columns, a value for each group or one for them all.
 Line: TypeAlias = dict[str, Any]
 
 
-def noting(notes: Any, where: Any, note: str) -> Array:
-    """The notes, with one more line where it applies."""
+def add_note(notes: Any, where: Any, note: str) -> Array:
+    """Each group's notes, with one more line where it applies."""
     notes = np.asarray(notes, object)
     return np.where(where, np.where(notes == "", note, notes + f"\n{note}"), notes)
 
 
 @dataclass(frozen=True)
-class Used:
-    """A dataset's whole `frame`, the `marks` on the rows that carry anything, and their records."""
+class UsedRows:
+    """The rows of a dataset that have any weight.
+
+    Attributes:
+        layout: What the rows mean.
+        frame: The whole table. A survey's design needs the other rows too.
+        marks: Marks the used rows of the frame.
+        records: The records of the used rows.
+    """
 
     layout: Layout
     frame: pd.DataFrame
@@ -39,10 +52,9 @@ class Used:
     records: Records
 
     @classmethod
-    def of(cls, data: Dataset[Layout]) -> Self:
-        frame, records = unpack(data)
+    def of(cls, layout: Layout, frame: pd.DataFrame, records: Records) -> Self:
         marks = records.informative()
-        return cls(data.layout, frame, marks, records if marks.all() else records.take(marks))
+        return cls(layout, frame, marks, records if marks.all() else records.take(marks))
 
     def pick(self, rows: Any) -> Any:
         """The used rows of an array, a column or a frame."""
@@ -56,104 +68,203 @@ class Used:
             values = pd.DataFrame(shown).take(self.marks.cumsum() - 1).set_axis(self.frame.index)
             raise invalid_rows(values, self.layout, [BadRows(rule, list(shown), demand, marks)])
 
-    @property
+    @cached_property
     def exposure(self) -> Array | None:
-        return self.records.weight if isinstance(self.records, Events | Amounts) else None
+        """The units of one record, if they are not just a count of its trials or values."""
+        per_copy = replace(self.records, frequency=None, sampling=None).units
+        size = self.records.size
+        if per_copy is None or size is None:
+            return per_copy
+        return None if per_copy is size or np.array_equal(per_copy, size) else per_copy / size
+
+    @property
+    def outcomes(self) -> int:
+        """How many outcomes a trial can have; 0 if the records are not trials."""
+        counts = self.records.take(slice(1)).outcome_counts
+        return 0 if counts is None else counts.shape[1]
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether the response is one count of successes, and not a count for each outcome."""
+        return self.outcomes == 2 and self.records.take(slice(1)).amount.ndim == 1
+
+    @property
+    def has_precision(self) -> bool:
+        """Whether the records have a weight that is not a number of units."""
+        per_copy = replace(self.records, frequency=None, sampling=None).units
+        return self.records.weight is not None and per_copy is None
 
     def units(self, groups: Groups | None = None) -> "Units":
-        """By default, all in one group."""
+        """The units of these groups of the used rows. By default all are in one group."""
         records, survey = self.records, self.layout.survey
-        groups = group(self.pick(self.frame[[]]), []) if groups is None else groups
+        if groups is None:
+            groups = group(self.pick(self.frame[[]]), [])
         exact_total(len(records), records.frequency, records.size, what="records")
         count = product(records.frequency, records.size)
-        # Only the ratios of survey weights matter, and their squares must not overflow.
-        sampling = None if records.sampling is None else records.sampling / records.sampling.max()
-        return Units(
-            groups,
-            None if count is None else count.astype(float, copy=False),
-            product(self.exposure, sampling),
-            Design(survey, self.frame, self.marks, groups) if survey else None,
-        )
+        if count is not None:
+            count = count.astype(float, copy=False)
+        if survey is None or records.sampling is None or not len(records):
+            return Units(groups, count, self.exposure)
+        # The squares of the weights must not overflow. Dividing by a power of 2 is exact.
+        scale = float(np.ldexp(1.0, np.frexp(records.sampling.max())[1] - 1))
+        sampling = np.divide(records.sampling, scale, dtype=float)
+        variance = group_variance(survey, self.frame, self.marks, groups)
+        return Units(groups, count, product(self.exposure, sampling), variance, sampling, scale)
 
 
 @dataclass(frozen=True)
 class Units:
-    """Each row is `count` records or trials, and `each` of them has this part in an average.
+    """Weighted rows in groups. An array that is None stands for ones.
 
-    That part is its exposure times its survey weight. None stands for ones.
+    Attributes:
+        groups: The rows' groups.
+        count: How many records or trials each row is.
+        record_weight: The weight of one of those: its exposure times its survey weight.
+        survey: The variances of a survey's design.
+        sampling: The survey weights, divided by `scale`, as they are in every other weight.
+        scale: What turns a sum of weights into a total of the population.
     """
 
     groups: Groups
     count: Array | None
-    each: Array | None
-    design: Design | None = None
+    record_weight: Array | None
+    survey: GroupVariance | None = None
+    sampling: Array | None = None
+    scale: float = 1.0
 
     @cached_property
     def weight(self) -> Array | None:
-        return product(self.count, self.each)
+        """The weight of each whole row."""
+        return product(self.count, self.record_weight)
+
+    @property
+    def full_weight(self) -> Array:
+        """The same, with ones written out."""
+        return or_ones(self.weight, len(self.groups.codes))
 
     @cached_property
-    def sums(self) -> Array:
-        """Each group's count, its weight, and the sum of the squares of its units' weights."""
-        n = self.groups.sum(self.count)
-        if self.each is None:
-            return np.array([n, n, n])
-        squares = product(self.weight, self.each)
-        return np.array([n, self.groups.sum(self.weight), self.groups.sum(squares)])
+    def n(self) -> Array:
+        """Each group's number of records or trials."""
+        return self.groups.sum(self.count)
 
     @cached_property
+    def total(self) -> Array:
+        """Each group's weight."""
+        return self.n if self.record_weight is None else self.groups.sum(self.weight)
+
+    @cached_property
+    def squared_weights(self) -> Array:
+        """Each group's sum of the squares of its records' weights."""
+        if self.record_weight is None:
+            return self.n
+        return self.groups.sum(product(self.weight, self.record_weight))
+
+    @property
     def sizes(self) -> Line:
-        return self._sizes(self.sums)
+        """The columns `n` and, if there is one, `exposure`."""
+        return self._sizes(self.n, self.total)
 
     def among(self, marks: Array) -> Self:
+        """The units of the marked rows alone."""
         return replace(self, count=product(self.count, marks))
 
-    def numbers(self, values: Array, scatter: Array | None = None) -> Line:
+    def with_outcome(self, records: Records, counts: Array) -> "Part":
+        """The trials that had an outcome, which one copy of each row had `counts` times."""
+        part = replace(self, count=product(records.frequency, counts))
+        return Part(part.n, part.total, part.squared_weights, lambda: part.full_weight)
+
+    def mean(self, values: Array, scatter: Array | None = None, deff: bool = False) -> Line:
         """The mean, se and sd. `scatter` is each group's sum of squares within its rows."""
         _, mean, squares = self.groups.moments(values, self.weight)
         if scatter is not None:
             squares = squares + scatter
-        if self.each is None:
-            return self.sizes | self._spread(mean, squares, squares)
-        gaps = values - self.groups.spread(mean)
-        if self.design:
-            return self.sizes | self._spread(mean, squares, gaps=gaps * self.weight)
-        noise = self.groups.sum(product(self.count, (self.each * gaps) ** 2))
-        return self.sizes | self._spread(mean, squares, noise)
+        line = self.sizes | self._mean_and_sd(mean, squares)
+        if self.record_weight is None:
+            return line | self._independent_se(squares)
+        deviations = values - self.groups.spread(mean)
+        if self.survey:
+            return line | self.design_se(deviations * self.full_weight, deff)
+        weighted = product(self.count, (self.record_weight * deviations) ** 2)
+        return line | self._independent_se(self.groups.sum(weighted))
 
-    def quartiles(self, values: Array) -> Line:
-        total = self.sums[1]
-        found = quartiles(values, self.groups, self.weight, total, counted=self.each is None)
-        return dict(zip(("q1", "median", "q3"), np.where(total > 0, found, np.nan), strict=True))
+    def share(self, part: "Part", deff: bool = False) -> Line:
+        """The share of the units that are in a part, with its se and sd."""
+        # The same weights, added in another order, must still make a share of exactly 1.
+        inside = np.where(part.n == self.n, self.total, part.total)
+        share, rest = inside / self.total, (self.total - inside).clip(0) / self.total
+        line = self._sizes(part.n, inside) | self._mean_and_sd(share, inside * rest)
+        if self.survey:
+            deviations = part.row_weights() - self.groups.spread(share) * self.full_weight
+            return line | self.design_se(deviations, deff)
+        others = (self.squared_weights - part.squared_weights).clip(0)
+        return line | self._independent_se(part.squared_weights * rest**2 + others * share**2)
 
-    def share(self, sums: Array, count: Array | None) -> Line:
-        """The share of the units that have these `sums`. A survey needs each row's `count` too."""
-        (_, weight, squares), (_, total, all_squares) = sums, self.sums
-        mean, rest = weight / total, (total - weight).clip(0) / total
-        if self.design:
-            gaps = product(count, self.each) - self.groups.spread(mean) * self.weight
-            return self._sizes(sums) | self._spread(mean, weight * rest, gaps=gaps)
-        noise = squares * rest**2 + (all_squares - squares).clip(0) * mean**2
-        return self._sizes(sums) | self._spread(mean, weight * rest, noise)
+    def design_se(self, deviations: Array, deff: bool = False) -> Line:
+        """A survey's standard error of a mean, from each row's weight × (value − mean).
 
-    def outcome(self, records: Records, counts: Array) -> Line:
-        """The share of the trials that had an outcome, so many times in one copy of each row."""
-        part = replace(self, count=product(records.frequency, counts))
-        return self.share(part.sums, part.count)
+        The design effect divides the variance by that of a simple random sample of n rows, drawn
+        with replacement.
+        """
+        assert self.survey is not None
+        variance = self.survey.of_means(deviations, self.full_weight)
+        variance = np.where(self.n > 1, variance, np.nan)
+        note = add_note(self._size_note, np.isnan(variance) & (self.n > 1), self.survey.why_blank)
+        line = {"se": np.sqrt(variance), "note": note}
+        if deff:
+            population = self.groups.sum(product(self.count, self.sampling))
+            squares = self.groups.sum(deviations**2 / self.sampling)
+            simple = squares * population / self.total**2 / (self.n - 1)
+            line["deff"] = np.where(simple > 0, variance / simple, np.nan)
+        return line
 
-    def _sizes(self, sums: Array) -> Line:
-        exposed = self.each is not None and not self.design
-        return {"n": sums[0].astype(np.int64)} | ({"exposure": sums[1]} if exposed else {})
+    def distribution(self, values: Array) -> Distribution:
+        return Distribution(values, self.groups, self.weight, self.total)
 
-    def _spread(self, mean: Array, squares: Array, noise: Any = None, gaps: Any = None) -> Line:
-        """`squares` is Σ w (x − mean)² over the units, and `noise` is Σ w² (x − mean)²."""
-        n, total, _ = self.sums
-        unbiased = np.where(n > 1, n / (n - 1), np.nan)
-        note = noting("", n < 2, "Fewer than two records show no spread and no error.")
-        if self.design:
-            errors = self.design.errors(gaps, or_ones(self.weight, len(gaps)))
-            se = np.where(n > 1, errors, np.nan)
-            note = noting(note, np.isnan(se) & (n > 1), self.design.reason)
-        else:
-            se = np.sqrt(noise * unbiased) / total
-        return {"mean": mean, "se": se, "sd": np.sqrt(squares / total * unbiased), "note": note}
+    def quantiles(self, distribution: Distribution, shares: Array) -> Array:
+        """A row for each share, with a column for each group."""
+        if self.record_weight is None:
+            return distribution.interpolated(shares[:, None])
+        return distribution.least_reaching(shares[:, None])
+
+    def intervals(self, level: float) -> Intervals:
+        df, effective_n = self.n - 1, self.total**2 / self.squared_weights
+        if self.survey:
+            df = self.survey.df(self.full_weight)
+            effective_n = np.where(self.survey.is_census(self.full_weight), np.inf, effective_n)
+        return Intervals(level, df, self.n, effective_n, counted=self.record_weight is None)
+
+    def _sizes(self, n: Array, total: Array) -> Line:
+        if self.record_weight is None or self.survey:
+            return {"n": n.astype(np.int64)}
+        return {"n": n.astype(np.int64), "exposure": total}
+
+    @property
+    def _bessel(self) -> Array:
+        """n / (n − 1), which makes a variance unbiased."""
+        return np.where(self.n > 1, self.n / (self.n - 1), np.nan)
+
+    @property
+    def _size_note(self) -> Array:
+        return add_note("", self.n < 2, "A spread or a standard error needs at least two records.")
+
+    def _mean_and_sd(self, mean: Array, squares: Array) -> Line:
+        return {"mean": mean, "sd": np.sqrt(squares / self.total * self._bessel)}
+
+    def _independent_se(self, squares: Array) -> Line:
+        """`squares` is Σ w² (x − mean)² over the records."""
+        return {"se": np.sqrt(squares * self._bessel) / self.total, "note": self._size_note}
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some of the units of each group: those with one level or outcome.
+
+    Attributes:
+        n: As in `Units`, and so are `total` and `squared_weights`.
+        row_weights: Finds how much of each row's weight is in the part. Only a survey asks.
+    """
+
+    n: Array
+    total: Array
+    squared_weights: Array
+    row_weights: Callable[[], Array]
