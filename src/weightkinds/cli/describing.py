@@ -1,5 +1,7 @@
 """The command that describes a table."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,7 +11,9 @@ from weightkinds.cli.root import AsJson, Input, app, text_flag
 from weightkinds.cli.terminal import exit_statuses, show
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from weightkinds.glm.inference.tables import Table
+    from weightkinds.layouts import Layout
+    from weightkinds.validation import Dataset
 
 
 @app.command(cls=ReadsDataset)
@@ -22,32 +26,83 @@ def describe(
     by: Annotated[
         list[str] | None, text_flag("COLUMN", "Divide the rows by this column. Can be repeated.")
     ] = None,
+    level: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="Give confidence intervals, such as 0.95."),
+    ] = None,
+    totals: Annotated[
+        bool, typer.Option("--totals", help="Give the total of each --variable.")
+    ] = False,
+    quantile: Annotated[
+        list[float] | None,
+        typer.Option(metavar="P", help="Give this quantile of each --variable. Can be repeated."),
+    ] = None,
+    crosstab: Annotated[
+        bool, typer.Option("--crosstab", help="Count by two --variable, and test independence.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Give the mean, error, spread and quartiles of each column, as its weights mean them.
+    """Give weighted means, standard errors, totals, quantiles or a crosstab.
 
     \b
     Examples:
       weightkinds describe beetles.csv --successes killed --trials n
       weightkinds describe people.csv --layout survey.toml --variable income --by region --json
+      weightkinds describe people.csv --sampling pw --variable income --quantile 0.5
+      weightkinds describe people.csv --sampling pw --variable sex --variable vote --crosstab
     """
     with exit_statuses(as_json):
-        from weightkinds.analysis import describe
         from weightkinds.cli.jobs import source_of
         from weightkinds.io.reading import layout_of
         from weightkinds.validation import validate
 
+        tabulate = _tabulation(variable or [], by, level, totals, quantile or [], crosstab)
         named = [*(variable or []), *(by or [])]
         with (
             source_of(context, file, named, only=bool(variable)) as source,
             source.whole().cited() as frame,
         ):
             data = validate(frame, layout_of(source))
-            table = describe(data, variable or None, by=by)
-    show(as_json, lambda: {"layout": data.layout.to_dict(), "rows": _rows(table)}, table.text())
+            table = tabulate(data)
+    show(as_json, lambda: _document(data, table), table.text())
 
 
-def _rows(table: "pd.DataFrame") -> Any:
-    """JSON has no NaN and no infinity."""
-    known = table.notna() & ~table.isin([float("inf"), -float("inf")])
-    return table.astype(object).where(known, None).to_dict("records")
+def _tabulation(
+    variables: list[str],
+    by: list[str] | None,
+    level: float | None,
+    totals: bool,
+    shares: list[float],
+    crosstab: bool,
+) -> Callable[["Dataset[Layout]"], "Table"]:
+    """The function that the flags ask for. Wrong flags are refused before the file is read."""
+    from weightkinds import analysis
+    from weightkinds.errors import InvalidOption
+
+    flags = {"--totals": totals, "--quantile": shares, "--crosstab": crosstab}
+    chosen = [flag for flag, given in flags.items() if given]
+    if not chosen:
+        return partial(analysis.describe, columns=variables or None, by=by, level=level)
+    if len(chosen) > 1:
+        raise InvalidOption(f"{chosen[0]} and {chosen[1]} make different tables. Give one of them.")
+    if crosstab:
+        if len(variables) != 2:
+            raise InvalidOption("--crosstab needs --variable twice: the rows, then the columns.")
+        if level is not None:
+            raise InvalidOption("A crosstab has no intervals, so it takes no --level.")
+        return partial(analysis.crosstab, rows=variables[0], columns=variables[1], by=by)
+    if not variables:
+        raise InvalidOption(f"{chosen[0]} needs at least one --variable.")
+    level = 0.95 if level is None else level
+    if totals:
+        return partial(analysis.totals, columns=variables, by=by, level=level)
+    return partial(analysis.quantiles, columns=variables, at=shares, by=by, level=level)
+
+
+def _document(data: "Dataset[Layout]", table: "Table") -> dict[str, Any]:
+    from weightkinds.analysis import Crosstab
+
+    document = {"layout": data.layout.to_dict()} | table.plain()
+    if isinstance(table, Crosstab):
+        document["tests"] = table.tests.plain()["rows"]
+    return document
