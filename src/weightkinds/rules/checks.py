@@ -91,6 +91,9 @@ class RuleCheck(Check):
 
             read = [i for i, name in enumerate(rows.collect_schema()) if name in self.reads]
             return result._replace(failure_cases=rows.select(pl.nth(read)))
+        if isinstance(rows, pd.Series) and isinstance(rows.dtype, pd.ArrowDtype):
+            # Pandera joins the cases of all columns, and Arrow refuses to round a long integer.
+            return result._replace(failure_cases=rows.astype(object))
         if not isinstance(rows, pd.DataFrame):
             return result
         # Pandera's own list would have every column, and fails if the rows' labels repeat.
