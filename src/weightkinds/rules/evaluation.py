@@ -16,7 +16,7 @@ import pandas as pd
 from weightkinds.blocks import Array, fill, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.rules.numbers import Numbers
-from weightkinds.rules.rule import MISSING, Rule
+from weightkinds.rules.rule import MISSING, Rule, is_fractional
 from weightkinds.rules.violation import Finding, Violation, absent_column_hint, rows_violation
 
 ReadNumbers: TypeAlias = Callable[["pd.Series[Any]"], Numbers]
@@ -205,14 +205,14 @@ def sampled_violation(
 
 
 def _deciding_extremes(rule: Rule, dtype: np.dtype[Any]) -> list[str] | None:
-    """Which of a column's "min" and "max" decide whether it passes a rule.
+    """Which of a column's "min" and "max" decide whether it lies in a rule's interval.
 
-    The list is empty if every value must be tested. The result is None if no value of this type
-    can break the rule. An extreme is not needed if the type's own limit on that side passes.
+    The list is empty if the rule has no interval. The result is None if no value of this type can
+    break the rule. An extreme is not needed if the type's own limit on that side passes.
     """
-    is_integer = dtype.kind in "iu"
-    if rule.interval is None or (rule.interval == "integer" and not is_integer):
+    if rule.interval is None:
         return []
+    is_integer = dtype.kind in "iu"
     limits = [np.iinfo(dtype).min, np.iinfo(dtype).max] if is_integer else [-np.inf, np.inf]
     lowest_breaks, highest_breaks = rule.breaks(np.array(limits, float))
     extremes = []
@@ -233,13 +233,40 @@ class _Block:
         self._extremes: dict[tuple[str, str], Any] = {}
 
     def breaks(self, rule: Rule, extremes: list[str]) -> bool:
-        values = [self._extreme(rule.columns[0], which) for which in extremes]
-        if values and not isnan(values[0]):
-            return bool(rule.breaks(np.array(values)).any())
+        """Whether any row breaks the rule, given the extremes that decide it."""
+        if extremes:
+            name = rule.columns[0]
+            if self._passes_from_zero(rule, name):
+                return False
+            values = [self._extreme(name, which) for which in extremes]
+            if not isnan(values[0]):
+                if rule.breaks(np.array(values)).any():
+                    return True
+                return rule.interval == "integer" and self._has_fractions(name)
         return bool(rule.breaks(*(self._columns[name] for name in rule.columns)).any())
+
+    def _passes_from_zero(self, rule: Rule, name: str) -> bool:
+        """Bound integers on both sides in one pass, which is enough for counts and outcomes.
+
+        Read as unsigned, a negative integer is larger than any other. So if the unsigned maximum
+        is not such a value, all values lie between 0 and that maximum.
+        """
+        dtype = self._columns[name].dtype
+        if dtype.kind != "i" or not dtype.isnative:
+            return False
+        largest = self._extreme(name, "unsigned max")
+        if largest > np.iinfo(dtype).max:
+            return False
+        return not rule.breaks(np.array([0, largest], dtype)).any()
+
+    def _has_fractions(self, name: str) -> bool:
+        values = self._columns[name]
+        return values.dtype.kind == "f" and bool(is_fractional(values).any())
 
     def _extreme(self, name: str, which: str) -> Any:
         if (name, which) not in self._extremes:
             values = self._columns[name]
+            if which == "unsigned max":
+                values = values.view(f"u{values.itemsize}")
             self._extremes[name, which] = values.min() if which == "min" else values.max()
         return self._extremes[name, which]

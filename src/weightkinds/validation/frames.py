@@ -98,7 +98,7 @@ class Table:
         """
         if not isinstance(self.source, pd.DataFrame | pa.Table) and self.rows is None:
             types = [self.source.get_column(name).dtype for name in names if name in self.names]
-            if types and all(dtype.is_numeric() for dtype in types):
+            if types and all(dtype.is_numeric() or dtype.to_python() is bool for dtype in types):
                 with converting("The table", "pandas"):
                     return polars_columns(self.source, names)
         return index_as_columns(self.to_pandas(names))
