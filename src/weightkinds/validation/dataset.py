@@ -14,7 +14,7 @@ from weightkinds.extras import require
 from weightkinds.layouts import Layout, Rows, Violation
 from weightkinds.records.base import Records
 from weightkinds.rules.rule import HAS_RECORDS
-from weightkinds.rules.violation import BadRows
+from weightkinds.rules.violation import BadRows, cell_values
 from weightkinds.validation.arrow import to_arrow
 from weightkinds.validation.columns import assigned, selected
 from weightkinds.validation.frames import Frame
@@ -226,11 +226,15 @@ class Dataset(Generic[L_co]):
         return f"{title}\n{dropped_text(self._dropped, self._layout)}" if self._dropped else title
 
     def _head(self) -> tuple[list[Any], list[list[str]]]:
-        head = self._frame.head(_ROWS_SHOWN).itertuples(index=False, name=None)
-        rows = [[f"{v:.10g}" if isinstance(v, float) else str(v) for v in row] for row in head]
+        columns = [cell_values(column) for _, column in self._frame.head(_ROWS_SHOWN).items()]
+        rows = [[_cell_text(value) for value in row] for row in zip(*columns, strict=True)]
         if len(self) > _ROWS_SHOWN:
             rows.append(["..."] * len(self._frame.columns))
         return list(self._frame.columns), rows
+
+
+def _cell_text(value: object) -> str:
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
 def trusted(frame: pd.DataFrame, layout: L, dropped: int = 0) -> Dataset[L]:

@@ -7,7 +7,10 @@ from weightkinds.records.base import Records, or_ones, product
 
 
 def weighted_rows(records: Records) -> tuple[Array, Array, Array]:
-    """Each new row's source, response and weight. Their likelihood has the records' maximum."""
+    """For each new row: the position of its record, its response and its weight.
+
+    The weighted likelihood of these rows has its maximum where the records' likelihood does.
+    """
     rows = np.flatnonzero(records.informative())
     used = records.take(rows)
     counts = used.outcome_counts
