@@ -78,7 +78,7 @@ class _SharedBlock(NumpyBlock):  # type: ignore[misc]
 
     def __reduce__(self) -> Any:
         """Memory that came from Arrow is read-only already, so a copy of it is pickled."""
-        values = np.require(self.values, requirements="WRITEABLE")
+        values = np.require(self.values, requirements=["WRITEABLE"])
         return NumpyBlock(values, self.mgr_locs, self.ndim).__reduce__()
 
 
