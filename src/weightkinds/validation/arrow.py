@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from weightkinds.display import printable, quote
 from weightkinds.errors import Unsupported
 
-ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
+ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError, NotImplementedError)
 # Where Polars keeps the levels of an Enum, in memory and in Parquet.
 _ENUM_LEVELS = b"_PL_ENUM_VALUES2"
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
@@ -82,11 +82,35 @@ def _arrow_dtype(arrow_type: pa.DataType) -> pd.ArrowDtype | None:
 
 
 def _decoded(table: pa.Table) -> pa.Table:
-    """Undo run-end encoding, which is a way of storing a column and not a type of value."""
+    """Undo run-end encoding and views. They are ways to store values that Arrow cannot `take`."""
     for index, field in enumerate(table.schema):
         if pa.types.is_run_end_encoded(field.type):
             table = table.set_column(index, field.name, pc.run_end_decode(table.column(index)))
+        elif (plain := _without_views(field)).type != field.type:
+            table = table.set_column(index, plain, table.column(index).cast(plain.type))
     return table
+
+
+def _without_views(field: pa.Field) -> pa.Field:
+    arrow_type = field.type
+    if pa.types.is_string_view(arrow_type):
+        arrow_type = pa.large_string()
+    elif pa.types.is_binary_view(arrow_type):
+        arrow_type = pa.large_binary()
+    elif pa.types.is_struct(arrow_type):
+        arrow_type = pa.struct([_without_views(each) for each in arrow_type])
+    elif pa.types.is_map(arrow_type):
+        key, item = _without_views(arrow_type.key_field), _without_views(arrow_type.item_field)
+        arrow_type = pa.map_(key, item, arrow_type.keys_sorted)
+    elif pa.types.is_list(arrow_type):
+        arrow_type = pa.list_(_without_views(arrow_type.value_field))
+    elif pa.types.is_large_list(arrow_type):
+        arrow_type = pa.large_list(_without_views(arrow_type.value_field))
+    elif pa.types.is_fixed_size_list(arrow_type):
+        arrow_type = pa.list_(_without_views(arrow_type.value_field), arrow_type.list_size)
+    else:
+        return field
+    return field.with_type(arrow_type)
 
 
 def _without_stale_metadata(table: pa.Table) -> pa.Table:
@@ -117,6 +141,8 @@ def _without_stale_metadata(table: pa.Table) -> pa.Table:
 
 def _describes(column: dict[str, Any], arrow_type: pa.DataType) -> bool:
     """Whether pandas' record of a column fits the column's Arrow type."""
+    if stays_in_arrow(arrow_type):
+        return False  # The record adds nothing, and pandas cannot parse many such names.
     if column["pandas_type"] == "categorical":
         return bool(pa.types.is_dictionary(arrow_type))
     if column["pandas_type"] == "datetimetz" and "[pyarrow]" not in column["numpy_type"]:
