@@ -243,7 +243,8 @@ class _Checker:
 
         violations = [violation for violation, _ in findings]
         masks = [mask for _, mask in findings]
-        report = Report.of(layout, n_rows, violations, masks, dropped, self.columns)
+        votes = None if self.new_data else _replicate_votes(evaluator, layout)
+        report = Report.of(layout, n_rows, violations, masks, dropped, self.columns, votes)
         return _Examined(report, evaluator, parsed)
 
     def _evaluator(self, columns: Any) -> RuleEvaluator:
@@ -261,6 +262,13 @@ def _repeated_names(names: list[Any], layout: Layout, n_rows: int) -> list[Findi
         return []
     demand = f"no column's name may be repeated, as is {listing(covariates)}"
     return [(Violation("distinct-names", (), demand), np.ones(n_rows, bool))]
+
+
+def _replicate_votes(evaluator: RuleEvaluator, layout: Layout) -> Array | None:
+    survey = layout.survey
+    if not (survey and survey.replicates and all(map(evaluator.has_column, survey.weights))):
+        return None
+    return survey.votes([evaluator.numbers(name).values for name in survey.weights])
 
 
 def _rows_outside_survey(evaluator: RuleEvaluator, layout: Layout) -> Array:

@@ -46,6 +46,8 @@ class Report(Readable):
     n_dropped: int = 0
     # The user's schema, which `set_aside` and `rejects` run again.
     _columns: "Columns | None" = field(default=None, compare=False)
+    # For blocks of a survey, the sum of `Survey.votes`: the evidence against its replicate weights.
+    _votes: Array | None = field(default=None, compare=False)
 
     @classmethod
     def of(
@@ -56,6 +58,7 @@ class Report(Readable):
         masks: Sequence[Array],
         dropped: Array | None = None,
         columns: "Columns | None" = None,
+        votes: Array | None = None,
     ) -> Self:
         """Make the report on one block of rows.
 
@@ -66,6 +69,7 @@ class Report(Readable):
             masks: For each violation, the mask of its rows.
             dropped: The mask of the rows that `missing="drop"` set aside.
             columns: The user's schema, if one was checked.
+            votes: For a block of a survey, its `Survey.votes`.
 
         Returns:
             The report.
@@ -75,7 +79,8 @@ class Report(Readable):
         if dropped is not None:
             by_rule.append((MISSING, dropped))
             n_dropped = int(np.count_nonzero(dropped))
-        return cls(layout, tuple(violations), (RowMarks.of(rows, by_rule),), n_dropped, columns)
+        blocks = (RowMarks.of(rows, by_rule),)
+        return cls(layout, tuple(violations), blocks, n_dropped, columns, votes)
 
     @classmethod
     def from_counts(
@@ -129,8 +134,10 @@ class Report(Readable):
         for key in sorted(merged, key=lambda key: order.get(key, len(rules))):
             each = merged[key]
             violations.append(replace(each, n_rows=n_rows) if each.is_about_rows else each)
+        votes = [report._votes for report in reports if report._votes is not None]
         return replace(
             first,
+            _votes=np.sum(votes, axis=0) if votes else None,
             violations=tuple(violations),
             _blocks=tuple(block for report in reports for block in report._blocks),
             n_dropped=sum(report.n_dropped for report in reports),
@@ -143,7 +150,23 @@ class Report(Readable):
             A report with the same counts and sample values, as from `from_counts`.
         """
         violations = [replace(each, rows=()) for each in self.violations]
-        return self.from_counts(self.layout, self.n_rows, violations, self.n_broken, self.n_dropped)
+        blocks = (RowMarks(self.n_rows, self.n_broken, None),)
+        return replace(self, violations=tuple(violations), _blocks=blocks)
+
+    def with_replicate_rules(self) -> Self:
+        """Apply the rules on a survey's replicate weights, which no block can decide alone.
+
+        Returns:
+            This merged report on all the blocks, with the violations of those rules.
+        """
+        if self.layout.survey is None or self._votes is None:
+            return self
+        violations = list(self.violations)
+        for rule, votes in zip(self.layout.survey.rules(), self._votes, strict=True):
+            if votes > 0:
+                hint = f"Hint: {rule.hint}"
+                violations.append(Violation(rule.code, rule.columns, rule.demand, hint=hint))
+        return replace(self, violations=tuple(violations), _votes=None)
 
     @property
     def ok(self) -> bool:
