@@ -1,6 +1,7 @@
 """Tables of other libraries, on the way in and on the way out; and who owns the memory."""
 
 import gc
+import pickle
 from contextlib import suppress
 from datetime import date
 
@@ -136,3 +137,21 @@ def test_dates_and_times_come_through():
     days = pl.from_pandas(frame).select("y", pl.col("at").dt.date())
     assert wk.validate(days, COUNTS).to_polars().equals(days.select("y", "at"))
     assert wk.check(days, COUNTS, columns={"at": Column(date, nullable=True)})
+
+
+@pytest.mark.parametrize("name", COVARIATES)
+def test_a_frame_can_be_edited_after_pickling(name):
+    data = wk.validate(pd.DataFrame({"x": COVARIATES[name], "y": [1, 2, 3]}), COUNTS)
+    for frame in (data.frame, data.frame.assign(z=1), data.frame[:2], data.frame["x"]):
+        loaded = pickle.loads(pickle.dumps(frame, protocol=5))
+        value = data.frame["x"][1]
+        first = (0, 0) if loaded.ndim == 2 else 0
+        loaded.iloc[first] = value
+        assert loaded.iloc[first] == value
+
+
+def test_a_frame_on_arrows_memory_can_be_edited_after_pickling():
+    data = wk.validate(pa.table({"x": [0.5, 1.5], "y": [1, 2]}), COUNTS, copy=False)
+    loaded = pickle.loads(pickle.dumps(data.frame, protocol=5))
+    loaded.loc[0, "x"] = 9
+    assert loaded["x"].tolist() == [9, 1.5]

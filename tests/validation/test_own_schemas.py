@@ -264,3 +264,42 @@ def test_a_column_that_the_schema_calls_text_is_read_as_typed(api, coerce, cli):
     assert wk.read("t.csv", COUNTS, columns=schema).frame.code.tolist() == ["1.10", "1.1"]
     assert cli("check t.csv --count y --columns s.yaml").exit_code == 0
     assert '"1.10"' in cli("convert t.csv - --count y --columns s.yaml --to aggregated").stdout
+
+
+INDEXES = {
+    "repeated": pd.Index(list("ppqqq"), name="shop"),
+    "two levels": pd.MultiIndex.from_arrays([list("ppqqq"), range(5)], names=["shop", "day"]),
+}
+
+
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_a_columns_checks_see_the_real_index(index):
+    frame = FRAME.set_axis(index)
+    rising = pa.Check(lambda x: x.groupby(level="shop").diff().fillna(1) > 0, name="rising")
+    assert found(frame, {"price": pa.Column(float, rising, nullable=True)}) == {"rising": (4,)}
+    few = pa.Check(lambda x: x.groupby(level="shop").size() < 3, name="few")
+    assert list(found(frame, {"id": pa.Column(int, few)})) == ["few"]
+
+
+@pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+def test_parsers_give_what_they_give_in_pandera(index):
+    frame = FRAME.set_axis(index)
+    total = pa.Parser(lambda ids: ids.groupby(level="shop").transform("sum"))
+    upper = pa.Parser(lambda f: f.assign(code=f.index.get_level_values("shop").str.upper()))
+    schema = pa.DataFrameSchema({"id": pa.Column(int, parsers=total)}, parsers=upper)
+    result = wk.validate(frame, COUNTS, columns=schema).frame
+    assert (result["id"].tolist(), result["code"].tolist()) == ([3, 3, 9, 9, 9], list("PPQQQ"))
+    assert result["shop"].tolist() == list("ppqqq")
+
+
+def test_a_parser_may_not_move_rows_that_share_a_label():
+    schema = pa.DataFrameSchema(parsers=pa.Parser(lambda frame: frame[::-1]))
+    with pytest.raises(wk.InvalidLayout, match="parser"):
+        wk.check(FRAME.set_axis([7] * 5), COUNTS, columns=schema)
+
+
+def test_checks_see_the_coerced_index():
+    frame = FRAME.set_axis(list("12345"))
+    column = pa.Column(int, pa.Check(lambda ids: ids.index.to_series() < 5, name="early"))
+    schema = pa.DataFrameSchema({"id": column}, index=pa.Index(int, coerce=True))
+    assert found(frame, schema) == {"early": (4,)}

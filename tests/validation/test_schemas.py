@@ -188,3 +188,10 @@ def test_a_check_that_is_added_to_a_role_column_runs(backend, form):
     schema = GROUPS.schema(backend)
     schema.columns["k"].checks.append(pa.Check.gt(5))
     assert set(failure_cases(schema, form(BAD.head(1)))["check"]) == {"greater_than(5)"}
+
+
+def test_a_long_arrow_integer_is_reported_beside_a_float():
+    frame = pl.DataFrame({"p": [1.0, 1e30], "n": [2**53 + 1, 2]})
+    frame = frame.to_pandas(use_pyarrow_extension_array=True)
+    cases = failure_cases(wk.Proportion("p", trials="n").schema(), frame)
+    assert set(cases["failure_case"]) == {2**53 + 1, 1e30}

@@ -246,3 +246,12 @@ def test_a_series_that_could_go_by_label_or_by_position_is_refused():
     with pytest.raises(wk.InvalidLayout, match="either way"):
         data.assign(again=frame.x)
     assert data.assign(again=frame.x.loc[data.frame.index]).frame.again.tolist() == [1, 2, 3]
+
+
+@pytest.mark.filterwarnings("error")
+def test_each_assigned_function_sees_the_columns_before_it():
+    data = wk.validate(pd.DataFrame({"c0": [0, 1], "x": 5, "y": 1}, index=[7, 7]), wk.Count("y"))
+    steps = {f"c{i}": lambda frame, i=i: frame[f"c{i - 1}"] + 1 for i in range(1, 120)}
+    frame = data.assign(x="new", **steps).frame
+    assert list(frame) == ["c0", "x", "y", *steps]
+    assert (frame["c119"].tolist(), frame["x"].tolist()) == ([119, 120], ["new", "new"])

@@ -1,0 +1,85 @@
+"""A last row that is the total of the others; and a named index, which is data."""
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import weightkinds as wk
+from weightkinds.validation.totals import LastRow
+
+GROUPS = wk.Binomial("k", trials="n")
+FRAME = pd.DataFrame({"arm": ["a", "b", "Total"], "k": [1, 2, 3], "n": [5, 5, 10]})
+FORMS = {
+    "pandas": lambda frame: frame,
+    "categories": lambda frame: frame.astype({"arm": "category"}),
+    "named index": lambda frame: frame.set_index("arm"),
+    "unnamed index": lambda frame: frame.set_index("arm").rename_axis(None),
+    "two levels": lambda frame: frame.assign(site="").set_index(["arm", "site"]),
+    "polars": pl.from_pandas,
+    "lazy": lambda frame: pl.from_pandas(frame).lazy(),
+    "arrow": pa.table,
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_a_total_is_reported_and_can_be_set_aside_or_kept(form):
+    table = form(FRAME)
+    report = wk.check(table, GROUPS)
+    assert [(each.rule, each.rows) for each in report.violations] == [("no-total-row", (2,))]
+    with pytest.raises(wk.InvalidData, match="keep_totals=True"):
+        wk.validate(table, GROUPS)
+    assert report.set_aside(table)["k"].tolist() == [1, 2]
+    assert len(wk.validate(table, GROUPS, keep_totals=True)) == 3
+
+
+@pytest.mark.parametrize(
+    "frame", [FRAME.assign(k=[1, 2, 4]), FRAME.assign(arm=["a", "b", "All others"]), FRAME[2:]]
+)
+def test_a_total_needs_both_its_label_and_its_sum(frame):
+    assert wk.check(frame, GROUPS)
+
+
+@pytest.mark.parametrize(
+    "layout", [wk.Rows(frequency="n"), wk.Count("k"), wk.Amount("k", exposure="n")], ids=repr
+)
+def test_every_kind_of_sum_is_guarded(layout):
+    assert not wk.check(FRAME, layout)
+
+
+def test_the_margins_of_a_crosstab_are_guarded():
+    people = pd.DataFrame({"arm": list("aabbb"), "result": ["won", "lost"] * 2 + ["won"]})
+    layout = wk.Binomial("won", failures="lost")
+    assert not wk.check(pd.crosstab(people["arm"], people["result"], margins=True), layout)
+    assert wk.check(pd.crosstab(people["arm"], people["result"]), layout)
+
+
+def test_blocks_find_the_same_total():
+    first, last, empty = (LastRow.of(part, GROUPS) for part in (FRAME[:1], FRAME[1:], FRAME[:0]))
+    assert not last.is_total
+    assert first.followed_by(last).followed_by(empty).is_total
+
+
+def test_a_total_that_we_stored_still_opens(tmp_path):
+    wk.write(wk.validate(FRAME, GROUPS, keep_totals=True), tmp_path / "t.parquet")
+    assert len(wk.read(tmp_path / "t.parquet")) == 3
+
+
+def test_a_named_index_survives_aggregate_and_expand():
+    data = wk.validate(FRAME[:2].groupby("arm").sum(), GROUPS)
+    assert (data.covariates, data.frame.index.tolist()) == (("arm",), ["a", "b"])
+    assert wk.aggregate(data).frame["arm"].tolist() == ["a", "b"]
+    assert wk.expand(data).frame["arm"].tolist() == ["a"] * 5 + ["b"] * 5
+
+
+def test_the_index_may_hold_a_column_of_the_layout():
+    counts = pd.DataFrame({"arm": list("aab"), "y": [1, 1, 0]}).value_counts().to_frame()
+    data = wk.validate(counts, wk.Bernoulli("y", frequency="count"))
+    assert data.frame.to_numpy().tolist() == [["a", 1, 2], ["b", 0, 1]]
+
+
+def test_an_index_with_a_columns_name_must_have_its_values():
+    frame = FRAME[:2].set_index("arm", drop=False)
+    assert wk.validate(frame, GROUPS).covariates == ("arm",)
+    report = wk.check(frame.assign(arm="c"), GROUPS)
+    assert [each.rule for each in report.violations] == ["distinct-names"]
