@@ -180,3 +180,37 @@ def test_a_fit_without_a_name_goes_by_its_formula(beetles):
     slope, flat = wk.fit(beetles, "dose"), wk.fit(beetles, "1")
     named = wk.evaluate(beetles, **{"dose": slope, "1": flat, "coin": 0.5})
     pd.testing.assert_frame_equal(wk.evaluate(beetles, slope, flat, coin=0.5), named)
+
+
+@pytest.mark.parametrize(
+    "layout", [wk.Binomial("s", trials="m"), wk.Multinomial(GRADES), wk.Count("k", frequency="f")]
+)
+def test_predictions_for_the_rows_of_to_sklearn(layout):
+    data = wk.validate(example(layout), layout)
+    fit = wk.fit(data, "x")
+    found = fit.predict(data.to_sklearn()[0])
+    forms = [found, found.to_numpy()]
+    if isinstance(layout, wk.Binomial):
+        forms.append(np.c_[1 - found, found])
+    for form in forms:
+        same(wk.evaluate(data, m=form), wk.evaluate(data, m=fit))
+
+
+def test_rows_of_to_sklearn_that_leak_or_are_ambiguous_are_refused():
+    layout = wk.Binomial("y", trials="n")
+    with pytest.raises(wk.InvalidLayout, match="leaks"):
+        wk.evaluate(table(layout, y=[1, 1], n=2), m=[0.1, 0.9, 0.5, 0.5])
+    data = table(layout, y=[1, 1, 0], n=[2, 1, 0])
+    with pytest.raises(wk.InvalidLayout, match="could be for"):
+        wk.evaluate(data, m=[0.2, 0.2, 0.8])
+    by_row = wk.evaluate(data, m=pd.Series([0.2, 0.2, 0.8]))
+    by_outcome = wk.evaluate(data, m=pd.Series([0.2, 0.2, 0.8], [0, 0, 1]))
+    assert (by_row.expected["m"], by_outcome.expected["m"]) == pytest.approx((0.2, 0.4))
+
+
+def test_a_misspelt_option_is_not_a_model():
+    data = table(wk.Count("y"), y=[1, 7])
+    for typo in ({"bin": 5}, {"n_bins": 5}, {"Bins": 5}, {"famly": "poisson"}):
+        with pytest.raises(wk.InvalidOption, match="did you mean"):
+            wk.evaluate(data, m=2, **typo)
+    assert len(wk.evaluate(data, baseline=5, binary=0.5, bin=[1, 2])) == 3
