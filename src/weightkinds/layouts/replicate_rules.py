@@ -37,6 +37,7 @@ _VOTERS = 1000
 _FEWEST_FOR_A_PATTERN = 4
 # A row's multipliers average about 1. Their standard deviation is about 1 at most, in a bootstrap.
 _MULTIPLIER_MEANS, _MULTIPLIER_SDS = (0.4, 2.0), (0.01, 2.0)
+_ALWAYS_DOUBLED = (1.5, 3.0)  # The ratio 2, as calibration can leave it.
 # How many standard errors apart two means must be to differ beyond any doubt.
 _STANDARD_ERRORS = 6
 # A standard error from R values is itself uncertain, so this number over R² is added to that gap.
@@ -49,6 +50,8 @@ _ROUNDING = 0.01
 # The share of a row's squared distance from the jk1 pattern that may be left by the stratified
 # pattern. It is divided by n − 1, because calibration can imitate the pattern of a large stratum.
 _UNEXPLAINED = 0.2
+# With fewer replicates than this, a pattern can arise by chance, so the match must be closer.
+_ENOUGH_REPLICATES = 16
 
 
 def replicate_rules(weight: str, replicates: tuple[str, ...], method: str | None) -> list[Rule]:
@@ -119,7 +122,10 @@ def _multipliers(weight: Array, replicates: Array) -> tuple[Array, Array]:
     gap = _STANDARD_ERRORS * sd / np.sqrt(count) + _FEW_REPLICATES_ALLOWANCE / count**2
     from_weight, from_one = np.abs(mean - weight), np.abs(mean - 1)
     like_multipliers = _within(mean, _MULTIPLIER_MEANS) & _within(sd, _MULTIPLIER_SDS)
-    contradict = like_multipliers & (from_weight > gap) & (from_one < from_weight)
+    like_multipliers &= (replicates == 0).mean(axis=1) <= 0.5
+    # A true weight can average twice its size, if its cluster is in every half-sample.
+    far_from_weight = (from_weight > gap) & ~_within(mean / weight, _ALWAYS_DOUBLED)
+    contradict = like_multipliers & far_from_weight & (from_one < from_weight)
     confirm = (from_one > gap) & (from_weight < from_one)
     return contradict, confirm
 
@@ -133,7 +139,7 @@ def _not_half_samples(weight: Array, replicates: Array) -> tuple[Array, Array]:
     sizes = np.abs(changes)
     equally_far = sizes.std(axis=1) < _ROUNDING * sizes.mean(axis=1)
     both_ways = (changes.min(axis=1) < -_ROUNDING) & (changes.max(axis=1) > _ROUNDING)
-    return ~has_zero & (swings | (equally_far & both_ways)), has_zero
+    return ~has_zero & both_ways & (swings | equally_far), has_zero
 
 
 def _not_simple_jackknife(weight: Array, replicates: Array) -> tuple[Array, Array]:
@@ -151,7 +157,8 @@ def _not_simple_jackknife(weight: Array, replicates: Array) -> tuple[Array, Arra
 
     # A stratum with most of the replicates looks like a whole sample, but some other is smaller.
     small_stratum = 2 * (others + 1) <= count
-    is_stratified = small_stratum & (from_stratified < _UNEXPLAINED / others * from_flat)
+    allowed = _UNEXPLAINED / others * min(count / _ENOUGH_REPLICATES, 1) ** 2
+    is_stratified = small_stratum & (from_stratified < allowed * from_flat)
     # A half-sample or a bootstrap sample leaves out a third of the rows, or more.
     often_left_out = (zeros > max(count / 4, 1)) & (zeros < count)
     contradict = ((zeros == 1) & is_stratified) | often_left_out
