@@ -222,7 +222,7 @@ def test_the_notes_say_what_is_assumed_and_who_is_left_out():
     data = wk.validate(frame, wk.Measurement("v", sampling=SURVEYS["clusters"]), missing="drop")
     for found in all_tables(data)[:4]:
         notes = " ".join(found.round(2).notes)
-        assert f"{(FRAME.m < 8).sum()} of the 90 rows had a missing response" in notes
+        assert f"missing response or weight gave {(FRAME.m < 8).sum()} of the 90 rows" in notes
         assert 'the independent unit is each value of "site"' in notes
 
 

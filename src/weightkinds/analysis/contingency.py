@@ -120,7 +120,7 @@ def crosstab(
     else:
         notes.append("The test assumes that the n records or trials are independent.")
     title = f"Counts and shares of {quote(names[0])} by {quote(names[1])}"
-    notes = [note for note in (*notes, *variables.notes) if note]
+    notes = [note for note in (*notes, *variables.notes([used])) if note]
     table = Crosstab.of(frame, title, notes, label_columns=len(tabulation.keys) + 2)
     table.tests, table._results = _tests_table(labels, results), tuple(results)
     return table

@@ -31,7 +31,7 @@ class Tabulation:
     def __init__(self, variables: Variables, by: Names | None) -> None:
         self.variables = variables
         self.keys = variables.columns([] if by is None else by)
-        self._grouped: dict[int, tuple[Units, pd.DataFrame]] = {}
+        self._grouped: dict[UsedRows, tuple[Units, pd.DataFrame]] = {}
         for key in self.keys:
             if variables.response_of(key) and variables.rows_of(key).records.size is not None:
                 raise Unsupported(
@@ -42,13 +42,13 @@ class Tabulation:
 
     def grouped(self, used: UsedRows) -> tuple[Units, pd.DataFrame]:
         """The units of these rows in their groups, and the labels of each group."""
-        if id(used) not in self._grouped:
+        if used not in self._grouped:
             labels = used.pick(used.frame[self.keys])
             groups = group(labels, self.keys)
             if len(groups) > _MOST_GROUPS:
                 raise TooLarge(f"by= makes {len(groups):,} groups. The limit is {_MOST_GROUPS:,}.")
-            self._grouped[id(used)] = used.units(groups), labels.take(groups.first)
-        return self._grouped[id(used)]
+            self._grouped[used] = used.units(groups), labels.take(groups.first)
+        return self._grouped[used]
 
     def frame(
         self, names: Sequence[Any], lines_of: Callable[[Variable], list[Line]], columns: list[str]
@@ -77,7 +77,9 @@ class Tabulation:
     def table(self, frame: pd.DataFrame, title: str, notes: Iterable[str]) -> Table:
         """The frame with its notes, and with those that every table of this dataset needs."""
         labels = len(self.keys) + sum(name in frame for name in _LABELS)
-        notes = dict.fromkeys(note for note in (*notes, *self.variables.notes) if note)
+        notes = dict.fromkeys(
+            note for note in (*notes, *self.variables.notes(self._grouped)) if note
+        )
         return Table.of(frame, title, notes, label_columns=labels)
 
     def design_notes(self) -> list[str]:

@@ -67,10 +67,8 @@ def _lines(level: float, variable: Variable) -> list[Line]:
     intervals = units.intervals(level) if units.survey else None
     if variable.values is not None:
         weighted = _weighted_values(variable, variable.values)
-        line = units.sizes | {
-            "total": finite(units.scale * units.groups.sum(weighted)),
-            "note": note,
-        }
+        total = finite(units.scale * units.groups.sum(weighted))
+        line = units.sizes | {"total": np.where(units.n > 0, total, np.nan), "note": note}
         return [_with_se(line, units, weighted, intervals) if intervals else line]
     lines = []
     for label, part in variable.levels:
@@ -93,7 +91,9 @@ def _with_se(line: Line, units: Units, weighted: Array | None, intervals: Interv
     assert units.survey is not None
     assert weighted is not None
     se = units.scale * np.sqrt(units.survey.of_totals(weighted, units.full_weight))
-    line = line | {"se": se, "note": add_note(line["note"], np.isnan(se), units.survey.why_blank)}
+    note = add_note(line["note"], np.isnan(se), units.survey.why_blank)
+    se = np.where(units.n > 0, se, np.nan)
+    line = line | {"se": se, "note": note}
     return with_interval(line, intervals.symmetric(line["total"], se), intervals.df)
 
 

@@ -35,7 +35,7 @@ def add_note(notes: Any, where: Any, note: str) -> Array:
     return np.where(where, np.where(notes == "", note, notes + f"\n{note}"), notes)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class UsedRows:
     """The rows of a dataset that have any weight.
 

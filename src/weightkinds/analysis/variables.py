@@ -33,13 +33,12 @@ class Variables:
     Attributes:
         responses: The used rows of each response.
         covariate_rows: The used rows of the covariates.
-        notes: What a reader must know about the rows, whatever the table.
     """
 
     def __init__(self, data: Dataset[Layout]) -> None:
         frame, records = unpack(data)
         self._frame, self._layout, self._covariates = frame, data.layout, data.covariates
-        self.notes: list[str] = []
+        self._n_dropped = data.n_dropped
         of_response: dict[str, Records] = getattr(
             records, "responses", {data.layout.response: records}
         )
@@ -48,12 +47,22 @@ class Variables:
             for name, layout in data.layout.response_layouts().items()
         }
         self.covariate_rows = self._rows_for_covariates(records)
-        if data.layout.survey and data.n_dropped:
-            self.notes.append(
-                f"{data.n_dropped:,} of the {len(data):,} rows had a missing response or weight, "
-                "and now have a weight of 0. Every figure describes only the rest of the "
-                "population. To describe all of it, declare the table with wk.Rows."
+
+    def notes(self, tabulated: Iterable[UsedRows]) -> list[str]:
+        """What a reader must know about these rows, whatever the table."""
+        notes = []
+        if self._layout.survey and self._n_dropped:
+            notes.append(
+                f"A missing response or weight gave {self._n_dropped:,} of the "
+                f"{len(self._frame):,} rows a weight of 0. Every figure describes only the rest of "
+                "the population. To describe all of it, declare the table with wk.Rows."
             )
+        if self.responses and any(used not in self.responses.values() for used in tabulated):
+            notes.append(
+                "The responses have different trials or exposures, so a covariate is counted "
+                "once per row."
+            )
+        return notes
 
     def all_names(self) -> list[Any]:
         return [*self.responses, *self._covariates]
@@ -106,11 +115,6 @@ class Variables:
         if views and all(_same_units(views[0], other) for other in views[1:]):
             # With an exposure the independent unit is the record, which claims less than trials.
             return next((view for view in views if view.exposure is not None), views[0])
-        if views:
-            self.notes.append(
-                "The responses have different trials or exposures, so a covariate is counted "
-                "once per row."
-            )
         no_responses: dict[str, Any] = {"responses": {}}
         return UsedRows.of(self._layout, self._frame, replace(records, **no_responses))
 
