@@ -6,6 +6,7 @@ size, as in Korn and Graubard (1998), "Confidence intervals for proportions with
 number of positive counts estimated from survey data", Survey Methodology 24.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 
@@ -32,14 +33,14 @@ class Intervals:
         level: The confidence level.
         df: The degrees of freedom. With none, there is no interval.
         n: The number of records or trials.
-        effective_n: Kish's effective sample size, (Σw)² / Σw². It is infinite in a census.
+        effective_n: Finds the effective sample size. Only shares need it.
         counted: Whether the units are independent and of equal weight.
     """
 
     level: float
     df: Array
     n: Array
-    effective_n: Array
+    effective_n: Callable[[], Array]
     counted: bool
 
     def symmetric(self, estimate: Array, se: Array) -> tuple[Array, Array]:
@@ -59,7 +60,7 @@ class Intervals:
 
     def unseen_share(self) -> Array:
         """The upper bound for the share of something that no sampled unit has."""
-        size = self.effective_n
+        size = self.effective_n()
         if not self.counted:
             size = size * np.minimum(self._t(self.n - 1) / self._t(self.df), 1) ** 2
         return np.asarray(-np.expm1(np.log((1 - self.level) / 2) / size))

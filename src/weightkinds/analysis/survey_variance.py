@@ -37,7 +37,7 @@ _REPLICATE_SIZE_FACTOR = 10
 class GroupVariance(ABC):
     """The design-based variances of an estimate in each group.
 
-    Every argument has a value for each used row, already multiplied by its survey weight.
+    Values and weights are given for each used row, already multiplied by its survey weight.
 
     Attributes:
         assumption: The note that says where the standard errors come from.
@@ -63,8 +63,8 @@ class GroupVariance(ABC):
         """
 
     @abstractmethod
-    def df(self, weight: Array) -> Array:
-        """The design's degrees of freedom in each group's rows that have any `weight`."""
+    def df(self, count: Array | None) -> Array:
+        """The design's degrees of freedom in each group's rows with a `count`, or in all."""
 
     def is_census(self, weight: Array) -> Array | bool:
         """Marks the groups that lie wholly in strata that were sampled completely."""
@@ -150,10 +150,10 @@ class _Linearised(GroupVariance):
             covariance += with_total.sum() * np.outer(shares, shares)
             yield covariance / (np.nan if in_one_cluster[place] else sums.sum() ** 2)
 
-    def df(self, weight: Array) -> Array:
+    def df(self, count: Array | None) -> Array:
         if self._survey.df:
             return np.full(len(self._groups), self._survey.df)
-        rows = self._parts.sum(weight > 0)
+        rows = self._parts.sum(None if count is None else count > 0)
         units = self._by_group(rows > 0 if self._survey.cluster else rows)
         return np.asarray(units - self._strata_in_use(rows).sum(axis=1))
 
@@ -225,13 +225,14 @@ class _Replicated(GroupVariance):
         for place in range(len(self._groups)):
             yield self._design.variance_of_changes(changes[:, place], joint=True)
 
-    def df(self, weight: Array) -> Array:
+    def df(self, count: Array | None) -> Array:
         if self._survey.df:
             return np.full(len(self._groups), self._survey.df)
         # Most variables have the same rows, so they share the search for the ranks.
-        key = np.packbits(weight > 0).tobytes()
+        marks = np.ones(len(self._full), bool) if count is None else count > 0
+        key = np.packbits(marks).tobytes()
         if key not in self._known_df:
-            self._known_df[key] = np.maximum(self._ranks(np.flatnonzero(weight > 0)) - 1, 0)
+            self._known_df[key] = np.maximum(self._ranks(np.flatnonzero(marks)) - 1, 0)
         return self._known_df[key]
 
     def _ranks(self, rows: Array) -> Array:
@@ -283,5 +284,5 @@ class _Unavailable(GroupVariance):
     def of_shares(self, cells: Array, size: int, weight: Array) -> Iterator[Array]:
         return (np.broadcast_to(np.nan, (size, size)) for _ in self._blank)
 
-    def df(self, weight: Array) -> Array:
+    def df(self, count: Array | None) -> Array:
         return self._blank

@@ -227,11 +227,13 @@ class Units:
         return distribution.least_reaching(shares[:, None])
 
     def intervals(self, level: float) -> Intervals:
-        df, effective_n = self.n - 1, self.total**2 / self.squared_weights
-        if self.survey:
-            df = self.survey.df(self.full_weight)
-            effective_n = np.where(self.survey.is_census(self.full_weight), np.inf, effective_n)
-        return Intervals(level, df, self.n, effective_n, counted=self.record_weight is None)
+        df = self.survey.df(self.count) if self.survey else self.n - 1
+        return Intervals(level, df, self.n, self._effective_n, counted=self.record_weight is None)
+
+    def _effective_n(self) -> Array:
+        """Kish's effective sample size, (Σw)² / Σw². It is infinite in a census."""
+        is_census = self.survey.is_census(self.full_weight) if self.survey else False
+        return np.where(is_census, np.inf, self.total**2 / self.squared_weights)
 
     def _sizes(self, n: Array, total: Array) -> Line:
         if self.record_weight is None or self.survey:
