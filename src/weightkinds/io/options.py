@@ -10,9 +10,11 @@ from weightkinds.blocks import Array
 from weightkinds.display import cell, kind_of, quote, suggestion
 from weightkinds.errors import InvalidOption
 
+_BEYOND_ANY_LINE = 10**18
+
 
 class ReadOptions(TypedDict, total=False):
-    """What settles a text file or a sheet that cannot be read without a guess.
+    """Options for a file that could otherwise be read in more than one way.
 
     Attributes:
         sheet: The name of the sheet, in a workbook with several tables.
@@ -26,6 +28,12 @@ class ReadOptions(TypedDict, total=False):
         na: Cells that mean "missing" in every column. In a number column "NA" always does.
         keep_totals: Take the rows that look like totals for data.
         drop_totals: Leave out the totals, and say in a warning how many there were.
+
+    >>> _ = (folder / "doses.csv").write_text("dose;n\\n1.250;4\\n?;5\\n")
+    >>> wk.read_table(folder / "doses.csv", decimal=".", na=["?"])
+       dose  n
+    0  1.25  4
+    1   NaN  5
     """
 
     sheet: str
@@ -42,6 +50,7 @@ class ReadOptions(TypedDict, total=False):
 
 
 def check_options(options: ReadOptions) -> None:
+    """Raise `InvalidOption` for an unknown option, or for a value of the wrong type."""
     for name, value in options.items():
         if name not in ReadOptions.__annotations__:
             hint = suggestion(name, ReadOptions.__annotations__, "options")
@@ -57,24 +66,33 @@ def check_options(options: ReadOptions) -> None:
 
 
 def unskipped(lines: Array, options: ReadOptions) -> Array:
-    """Marks those of some rising line numbers that `skip_lines` and `header` leave in."""
+    """Mark those of some ascending line numbers that `skip_lines` and `header` leave in."""
     kept = lines >= options.get("header", 0)
     given = options.get("skip_lines", ())
-    for span in [given] if isinstance(given, range) else given:
-        if not isinstance(span, range):
-            if not (ends := re.fullmatch(r"(\d{1,18})(-(\d{0,18}))?", str(span))):
-                raise InvalidOption(f'skip_lines= takes lines, as in 7 or "5-8", not {cell(span)}.')
-            span = range(int(ends[1]), int(ends[3] or 10**18 if ends[2] else ends[1]) + 1)
+    spans = [given] if isinstance(given, range) else map(_as_range, given)
+    for span in spans:
         start, stop = np.searchsorted(lines, [span.start, span.stop])
-        kept[start:stop] &= (lines[start:stop] - span.start) % span.step > 0
+        kept[start:stop] &= (lines[start:stop] - span.start) % span.step != 0
     return kept
 
 
+def _as_range(span: int | range | str) -> range:
+    if isinstance(span, range):
+        return span
+    match = re.fullmatch(r"(\d{1,18})(-(\d{0,18}))?", str(span))
+    if not match:
+        raise InvalidOption(f'skip_lines= takes lines, as in 7 or "5-8", not {cell(span)}.')
+    first, has_dash, last = match.groups()
+    if not has_dash:
+        last = first
+    return range(int(first), int(last or _BEYOND_ANY_LINE) + 1)
+
+
 def option(name: str, value: object) -> str:
-    """An option as it is written in Python and on the command line."""
+    """An option as it is written in Python and on the command line, for a hint."""
     flag = f"--{name.replace('_', '-')}"
     if value is True:
         return f"{name}=True ({flag})"
-    one = value[0] if isinstance(value, list) else value
-    shown = quote(one) if isinstance(one, str) else str(one)
-    return f"{name}={f'[{shown}]' if isinstance(value, list) else shown} ({flag} {shown})"
+    if isinstance(value, list):
+        return f"{name}=[{cell(value[0])}] ({flag} {cell(value[0])})"
+    return f"{name}={cell(value)} ({flag} {cell(value)})"

@@ -27,7 +27,7 @@ from weightkinds.io.source import (
     UnlikeFiles,
     Wanted,
     decoded,
-    from_file,
+    file_names,
     reading,
     require_same_columns,
     stacked,
@@ -181,7 +181,7 @@ class ParquetSource(Source):
             self._files.append(_File(path, schema, stored[at], names, its_keys, ranges[at]))
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        tables = self.passes.enter_context(closing(self._tables()))
+        tables = self.open_files.enter_context(closing(self._tables()))
 
         def process(each: tuple[_File, pa.Table, int]) -> Result:
             file, table, start = each
@@ -196,7 +196,7 @@ class ParquetSource(Source):
                 yield file, table, start
 
     def _block(self, file: _File, frame: pd.DataFrame) -> Block:
-        return Block(frame, files=from_file(file.path, len(frame), self._files))
+        return Block(frame, files=file_names(file.path, len(frame), self._files))
 
     def whole(self) -> Block:
         whole = stacked([self._block(file, file.whole()) for file in self._files])

@@ -26,7 +26,7 @@ from weightkinds.io.grids.grid import GridFile, GridSource
 from weightkinds.io.options import ReadOptions, check_options
 from weightkinds.io.outputs import is_stream
 from weightkinds.io.parquet import ParquetSource
-from weightkinds.io.sheets.workbook import SheetFile
+from weightkinds.io.sheets.sheet import SheetFile
 from weightkinds.io.source import Source, UnlikeFiles, Wanted
 from weightkinds.io.statistical.reader import READERS, StatisticalSource
 from weightkinds.io.text.delimited import TextFile
@@ -156,9 +156,9 @@ def opened(path: Paths, wanted: Wanted, options: ReadOptions) -> Iterator[Source
                 reader = SheetFile if each.suffix.lower() in _WORKBOOKS else TextFile
                 files.append(reader(each, spelling, options))
             source = GridSource(files, wanted, options)
-        with source.passes:
+        with source.open_files:
             yield source
-        source.announce()
+        source.warn()
 
 
 def _kept(pipe: Path, stack: ExitStack) -> Path:

@@ -1,7 +1,7 @@
 """What every reader provides: files as blocks of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,13 +24,15 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Wanted:
-    """What the caller knows of a table: its layout, and other columns that it will name.
+    """The columns that the caller wants from a file, and what it knows about them.
 
     Attributes:
-        only: The columns that it does not name are not needed.
-        as_typed: Nor are they if the rows can be had as they were typed.
-        text: Those of the others that hold text.
-        checked: Those that hold numbers, among which the caller will deal with any word.
+        layout: The table's layout, unless the file stores it.
+        others: More columns that the caller will use, such as the terms of a model.
+        only: The columns that are not named here need not be read.
+        as_typed: Nor need they be, if the rows can be copied verbatim.
+        text: Those of `others` that hold text.
+        checked: Those of `others` that hold numbers. The caller reports any word among them.
     """
 
     layout: Layout | None = None
@@ -41,7 +43,7 @@ class Wanted:
     checked: Sequence[str] = ()
 
     def under(self, columns: Any) -> "Wanted":
-        """With the covariates that a user's own schema declares as text."""
+        """Also read as text the covariates that the user's Pandera schema declares as text."""
         if columns is None:
             return self
         from weightkinds.validation.user_schema import text_columns
@@ -51,83 +53,109 @@ class Wanted:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*(self.layout.columns if self.layout else ()), *self.others]))
+        """Every column that is named, once."""
+        roles = self.layout.columns if self.layout else ()
+        return list(dict.fromkeys([*roles, *self.others]))
 
     @property
-    def numbers(self) -> Sequence[str]:
-        return [*self.checked, *(self.layout.number_columns if self.layout else ())]
+    def numbers(self) -> list[str]:
+        """The columns that must hold numbers."""
+        roles = self.layout.number_columns if self.layout else ()
+        return [*self.checked, *roles]
 
     @property
-    def responses(self) -> list[Layout]:
-        """The layout of each response. `Rows` may have none, or several."""
-        return list(self.layout.response_layouts().values()) if self.layout else []
+    def labels(self) -> list[str]:
+        """The columns that must be read as text."""
+        roles = self.layout.text_columns if self.layout else ()
+        return [*self.text, *roles]
 
     @property
     def percentages(self) -> list[str]:
         """The columns whose numbers are on the scale of 0 to 100."""
-        return [each.response for each in self.responses if each.in_percent]
+        return [each.response for each in self._responses if each.in_percent]
 
     def outcomes(self, column: str) -> list[str]:
         """The labels that the layout declares for a column."""
-        layouts = [each for each in self.responses if column in each.text_columns]
+        layouts = [each for each in self._responses if column in each.text_columns]
         return [str(outcome) for each in layouts for outcome in each.outcomes]
 
+    @property
+    def _responses(self) -> list[Layout]:
+        return list(self.layout.response_layouts().values()) if self.layout else []
+
     def found_in(self, cells: Sequence[str]) -> int:
-        return len(set(map(fold, self.names)).intersection(map(fold, cells)))
+        """How many of the names are among these cells."""
+        return len(set(map(name_key, self.names)).intersection(map(name_key, cells)))
 
     def respelt(self, header: Sequence[str]) -> list[str]:
         """The header, with the caller's spelling where only case or padding differs."""
-        names = list(header)
-        for name in self.names:
-            if name not in names:
-                alike = [h for h in names if fold(h) == fold(name) and h not in self.names]
-                if len(alike) > 1:
-                    raise UnreadableFile(
-                        f"{quote(name)} could mean any of the columns {listing(alike)}.\n"
-                        "Hint: spell it exactly as the file does."
-                    )
-                names = [name if each in alike else each for each in names]
+        names, wanted = list(header), self.names
+        for name in wanted:
+            if name in names:
+                continue
+            key = name_key(name)
+            alike = [each for each in names if name_key(each) == key and each not in wanted]
+            if len(alike) > 1:
+                raise UnreadableFile(
+                    f"{quote(name)} could mean any of the columns {listing(alike)}.\n"
+                    "Hint: spell it exactly as the file does."
+                )
+            names = [name if each in alike else each for each in names]
         return names
 
     def needed(self, header: Collection[str]) -> list[str]:
-        """If a wanted column is absent, all the others are needed to suggest what was meant."""
+        """The columns to read. If a named one is absent, all are read to suggest what was meant."""
         names = set(self.names)
-        every = not (self.only and names <= set(header))
-        return [name for name in header if every or name in names]
+        if self.only and names <= set(header):
+            return [name for name in header if name in names]
+        return list(header)
 
 
-def fold(name: Any) -> str:
+def name_key(name: Any) -> str:
+    """What is left of a name without its case, its padding and the form of its accents."""
     return " ".join(normalize("NFC", str(name)).casefold().split())
 
 
-class Typed(Protocol):
+fold = name_key  # ALIAS
+
+
+def is_among(name: str, names: Iterable[str]) -> bool:
+    """Whether a name is one of these, in any case and padding."""
+    return name_key(name) in map(name_key, names)
+
+
+class Verbatim(Protocol):
+    """Gives rows of a text file as they were typed."""
+
     def __call__(
-        self, lines: Array, delimiter: str, header: bool, more: Mapping[str, Array]
+        self, lines: Array, delimiter: str, header: bool, more: Mapping[str, Any]
     ) -> bytes:
-        """The rows on these lines, for an output with this delimiter, with `more` numbers added."""
+        """The rows on these lines, for an output with this delimiter, and with `more` columns."""
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows. Their text may be dictionary-encoded: see `decoded`.
+    """Some consecutive rows of a source.
 
     Attributes:
-        lines: Where they stand in their file, if it has lines.
-        files: The name of each one's file, if several are read.
-        typed: For one text file, gives rows as they were typed.
+        frame: The rows. Their text may be dictionary-encoded: see `decoded`.
+        lines: Each row's line in its file, if the file has lines.
+        files: The name of each row's file, if several are read.
+        verbatim: For a single text file, gives the rows as they were typed.
     """
 
     frame: pd.DataFrame
     lines: Array | None = None
     files: Array | None = None
-    typed: Typed | None = None
+    verbatim: Verbatim | None = None
 
     def located(self, report: Report) -> Report:
+        """A report on these rows, with the line and the file of each row that it cites."""
         return report.with_lines(self.lines, self.files)
 
     @contextmanager
     def cited(self) -> Iterator[pd.DataFrame]:
-        """The frame. Any `InvalidData` about its rows will say where they stand."""
+        """Give the frame. Any `InvalidData` raised inside will cite lines and files."""
         try:
             yield self.frame
         except InvalidData as error:
@@ -143,14 +171,22 @@ class Restart(Exception):
 
 
 class Source(ABC):
-    """Open files. `layout` is the caller's or else the stored one; `done` runs from 0 to 1.
+    """Open files, read as one table.
 
-    Once a job has seen every block, no later one restarts, and each gets the same blocks.
+    Once a job has seen every block, no later job restarts, and each gets the same blocks.
+
+    Attributes:
+        layout: The caller's layout, or else the stored one.
+        done: The share of the present pass that has been read, for a progress bar.
+        pass_number: Counts the passes from 1.
+        open_files: Closes the files that a failed job has left open.
     """
 
     def __init__(self, layout: Layout | None) -> None:
-        self.layout, self.done, self.pass_number = layout, 0.0, 1
-        self.passes = ExitStack()  # Closes the files that a failed job has left open.
+        self.layout = layout
+        self.done = 0.0
+        self.pass_number = 1
+        self.open_files = ExitStack()
 
     @abstractmethod
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
@@ -160,12 +196,13 @@ class Source(ABC):
         """All the rows, decoded, for a caller that will hold them at once."""
         return stacked(self.run(lambda: list(self.map(_decoded_block))))
 
-    def announce(self) -> None:  # noqa: B027
-        """Tell the user of any rows that were left out on their word."""
+    def warn(self) -> None:  # noqa: B027
+        """Warn of what the reading found, such as totals that were left out."""
 
     def run(self, job: Callable[[], Result]) -> Result:
         """Run a job that maps over the blocks, again if a late row changes a column's type."""
-        self.pass_number += self.done == 1
+        if self.done == 1:
+            self.pass_number += 1
         self.done = 0
         while True:
             try:
@@ -174,17 +211,20 @@ class Source(ABC):
                 continue
 
 
-def from_file(path: Path, rows: int, among: Sized) -> Array | None:
+def file_names(path: Path, rows: int, among: Sized) -> Array | None:
     """`Block.files` for the rows of one file among others."""
     return np.broadcast_to(np.array(str(path), object), rows) if len(among) > 1 else None
 
 
 def stacked(blocks: Sequence[Block]) -> Block:
-    lines, files = (
-        None if each[0] is None else np.concatenate(each)
-        for each in zip(*((block.lines, block.files) for block in blocks), strict=True)
+    """Consecutive blocks as one."""
+    lines = [block.lines for block in blocks if block.lines is not None]
+    files = [block.files for block in blocks if block.files is not None]
+    return Block(
+        concatenate([block.frame for block in blocks]),
+        np.concatenate(lines) if lines else None,
+        np.concatenate(files) if files else None,
     )
-    return Block(concatenate([block.frame for block in blocks]), lines, files)
 
 
 def _decoded_block(block: Block) -> Block:
@@ -202,17 +242,22 @@ def decoded(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def require_same_columns(paths: Sequence[Path], headers: Sequence[Collection[str]]) -> None:
+    """Raise `UnreadableFile` unless the files have the same columns, in any order."""
     for path, header in zip(paths, headers, strict=True):
-        if odd := sorted(set(header) ^ set(headers[0])):
-            has, lacks = (path, paths[0]) if odd[0] in header else (paths[0], path)
+        if unshared := set(header) ^ set(headers[0]):
+            name = min(unshared)
+            has, lacks = (path, paths[0]) if name in header else (paths[0], path)
             raise UnreadableFile(
-                f"{quote(has)} has the column {quote(odd[0])}, but {quote(lacks)} does not."
+                f"{quote(has)} has the column {quote(name)}, but {quote(lacks)} does not."
             )
 
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """A damaged file can make a library raise anything, down to a panic in Rust."""
+    """Turn a library's error into `UnreadableFile`.
+
+    A damaged file can make a library raise anything, even a panic in Rust, which is no `Exception`.
+    """
     try:
         yield
     except (WeightKindsError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):

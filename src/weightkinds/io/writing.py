@@ -29,7 +29,7 @@ from weightkinds.io.folders import PathLike
 from weightkinds.io.outputs import is_stream, whole_or_nothing
 from weightkinds.io.source import Block, decoded
 from weightkinds.io.stored import KEY, Stored
-from weightkinds.io.text.delimited import CODECS
+from weightkinds.io.text.decoding import CODECS
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import require_dataset, unpack
@@ -144,9 +144,11 @@ class Sink:
 
     def copy(self, block: Block, rows: Array, /, **more: Any) -> bool:
         """From text to text, write the rows as they were typed. Say whether that could be done."""
-        if block.typed is None or block.lines is None or self.delimiter is None:
+        if block.verbatim is None or block.lines is None or self.delimiter is None:
             return False
-        self.stream.write(block.typed(block.lines[rows], self.delimiter, not self.has_header, more))
+        self.stream.write(
+            block.verbatim(block.lines[rows], self.delimiter, not self.has_header, more)
+        )
         self.has_header = True
         return True
 

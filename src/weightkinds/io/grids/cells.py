@@ -1,4 +1,8 @@
-"""Cells of text as numbers, booleans or labels."""
+"""Read cells of text as numbers, booleans or labels.
+
+There are two paths. Arrow parses a column of plain numbers directly. Any other column is
+dictionary-encoded, and regular expressions classify each distinct value once.
+"""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -13,17 +17,39 @@ import pyarrow.compute as pc
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 
-Where: TypeAlias = Callable[[int], str]  # Says where a row of a block stands, as in "line 7".
+Where: TypeAlias = Callable[[int], str]  # Says where a row of a block is, as in "line 7".
 
-# Ends a fraction that a sheet stores as a number, whose point is beyond doubt. Trimming removes it.
-STORED = "\x1f"
-_MARKERS = ["NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
-_SPACES = " \u00a0\u202f\u2009'’"
+# What a cell can look like. One cell may have several shapes.
+Shape: TypeAlias = Literal[
+    "marker",  # NA, NULL or another usual word for a missing value.
+    "boolean",
+    "word",
+    "number",  # The shapes below are all numbers.
+    "code",  # Has a leading zero, or more digits than an integer holds.
+    "dotted",  # Has several dots and no comma, as an IP address does.
+    "localised",  # Has a comma or a space among its digits.
+    "decimal point",  # A number only if the decimal mark is a point, such as 1.5.
+    "decimal comma",
+    "unclear point",  # A number with either mark, such as 1.250.
+    "unclear comma",
+    "percent",
+    "no percent",  # Zero has neither of these two shapes unless it has a % sign.
+    "float if point",  # Not an integer, if the decimal mark is a point.
+    "float if comma",
+]
+
+# Follows a fraction that a sheet stores as a number, whose point is certainly a decimal point.
+# It counts as white space, so trimming removes it.
+SHEET_NUMBER_SUFFIX = "\x1f"
+_MISSING_MARKERS = ["NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
+_GROUPING_SPACES = " \u00a0\u202f\u2009'’"
 
 
-def _number(mark: str, grouping: str) -> str:
-    digits = rf"(\d+|[1-9]\d{{0,2}}([{grouping}{_SPACES}]\d{{3}})+)"
-    return rf"^[-+−]?(({digits}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+|[ \x{{a0}}]?%)?|inf(inity)?)$"
+def _number_pattern(decimal_mark: str, grouping_mark: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}([{grouping_mark}{_GROUPING_SPACES}]\d{{3}})+"
+    digits = rf"(\d+|{grouped})([{decimal_mark}]\d*)?|[{decimal_mark}]\d+"
+    exponent_or_percent = r"e[-+]?\d+|[ \x{a0}]?%"
+    return rf"^[-+−]?(({digits})({exponent_or_percent})?|inf(inity)?)$"
 
 
 @dataclass(frozen=True)
@@ -41,13 +67,23 @@ class CellType:
     mark: str | None = None
     percent: int | None = None
 
+    @property
+    def number_type(self) -> pa.DataType:
+        return pa.int64() if self.kind == "integer" else pa.float64()
+
 
 class Cells:
-    """One column of one block. A null is a cell that the file itself marks as missing."""
+    """One column of one block.
+
+    Args:
+        raw: The cells' text. A null is a cell that the file itself marks as missing.
+        na: More cells that mean "missing", from the user.
+    """
 
     def __init__(self, raw: pa.ChunkedArray, na: Collection[str]) -> None:
-        self.raw, self._na = raw, list(map(str, na))
-        self._plain: dict[CellType, Any] = {}
+        self.raw = raw
+        self._na = [str(each) for each in na]
+        self._plain_numbers: dict[CellType, Any] = {}
 
     def filter(self, kept: Array) -> "Cells":
         return Cells(self.raw.filter(kept), self._na)
@@ -60,156 +96,181 @@ class Cells:
         return pc.dictionary_encode(self.raw, null_encoding="encode").combine_chunks()
 
     @cached_property
-    def places(self) -> Array:
-        """Each cell's place among the distinct `values`. All the work is done on those."""
+    def codes(self) -> Array:
+        """Each cell's position in `values`."""
         return np.asarray(self._encoded.indices.to_numpy())
 
     @cached_property
     def values(self) -> pa.Array:
+        """The distinct cells, trimmed and with composed accents."""
         values = pc.utf8_trim_whitespace(self._encoded.dictionary)
-        plain = pc.all(pc.string_is_ascii(values)).as_py()
-        return values if plain else pc.utf8_normalize(values, "NFC")
+        is_ascii = pc.all(pc.string_is_ascii(values)).as_py()
+        return values if is_ascii else pc.utf8_normalize(values, "NFC")
 
     @property
     def has_words(self) -> bool:
-        """A quick look for any letter past the e of an exponent."""
+        """A quick search of the bytes for any letter after the e of an exponent."""
+        lower_case_bit = 32
         texts = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in self.raw.chunks)
-        return any((text | 32).max(initial=0) > ord("e") for text in texts)
+        return any((text | lower_case_bit).max(initial=0) > ord("e") for text in texts)
 
-    def by_row(self, marks: Array) -> dict[int, str]:
-        """The cells that hold one of the marked `values`."""
-        rows = np.flatnonzero(marks[self.places])
-        values = self.values.take(self.places[rows])
+    def by_row(self, chosen: Array) -> dict[int, str]:
+        """The rows that hold one of the chosen `values`, each with its value."""
+        rows = np.flatnonzero(chosen[self.codes])
+        values = self.values.take(self.codes[rows])
         return dict(zip(rows.tolist(), values.to_pylist(), strict=True))
 
     def matching(self, pattern: str) -> Array:
+        """A mask of the `values` that match a regular expression, in any case."""
         return mask(pc.match_substring_regex(self.values, pattern, ignore_case=True))
 
     @cached_property
-    def _absent(self) -> Array:
+    def _is_missing(self) -> Array:
         return mask(pc.is_in(self.values, pa.array([None, "", *self._na])))
 
     @cached_property
-    def shapes(self) -> dict[str, Array]:
-        """For each shape that a cell can have, the distinct values that have it."""
-        match, present = self.matching, ~self._absent
-        point, comma = match(_number(".", ",")) & present, match(_number(",", ".")) & present
-        stored = mask(pc.ends_with(self._encoded.dictionary, STORED))
-        dots = pc.count_substring(self.values, ".")
-        number, marked, dotted = point | comma, match("[.,]") & ~stored, mask(pc.greater(dots, 0))
-        marker = mask(pc.is_in(self.values, pa.array(_MARKERS))) & present
-        boolean = match("^(true|false)$") & present
-        percent, long = number & match("%"), number & match(r"^[-+]?\d{19,}$")
+    def shapes(self) -> dict[Shape, Array]:
+        """For each shape, a mask of the `values` that have it."""
+        match, present = self.matching, ~self._is_missing
+        with_point = present & match(_number_pattern(".", ","))
+        with_comma = present & match(_number_pattern(",", "."))
+        number = with_point | with_comma
+        marker = present & mask(pc.is_in(self.values, pa.array(_MISSING_MARKERS)))
+        boolean = present & match("^(true|false)$")
+
+        sheet_number = mask(pc.ends_with(self._encoded.dictionary, SHEET_NUMBER_SUFFIX))
+        dots = pc.count_substring(self.values, ".").fill_null(0).to_numpy()
+        has_dot, has_comma = dots > 0, match(",")
+        has_mark = (has_dot | has_comma) & ~sheet_number
+        unclear = has_mark & with_point & with_comma
+        percent = number & match("%")
+        # An exponent, "inf", a % sign, or more digits than an int64 holds.
+        always_float = match(r"[en%]|(\d\D?){19}")
         return {
             "marker": marker,
             "boolean": boolean,
             "word": present & ~(marker | boolean | number),
             "number": number,
-            "code": long | (number & match(r"^[-+]?0\d")),
-            "dotted": number & mask(pc.greater(dots, 1)) & ~match(","),
-            "foreign": number & match(f"[,{_SPACES}]\\d"),
-            ".": marked & point & ~comma,
-            ",": marked & comma & ~point,
-            "either.": marked & point & comma & dotted,
-            "either,": marked & point & comma & ~dotted,
+            "code": number & match(r"^[-+]?(0\d|\d{19,}$)"),
+            "dotted": number & (dots > 1) & ~has_comma,
+            "localised": number & match(rf"[,{_GROUPING_SPACES}]\d"),
+            "decimal point": has_mark & with_point & ~with_comma,
+            "decimal comma": has_mark & with_comma & ~with_point,
+            "unclear point": unclear & has_dot,
+            "unclear comma": unclear & ~has_dot,
             "percent": percent,
             "no percent": number & ~percent & match("[1-9]"),
-            "fraction.": long | (number & match(r"[.en%]|(\d\D?){19}")),
-            "fraction,": long | (number & (stored | match(r"[,en%]|(\d\D?){19}"))),
+            "float if point": number & (always_float | has_dot),
+            "float if comma": number & (always_float | has_comma | sheet_number),
         }
 
-    def plain(self, cell_type: CellType, few: bool = False) -> Any:
-        """The column in Arrow, if each cell is missing or a number that Arrow reads as we do.
+    def plain_numbers(self, cell_type: CellType, via_distinct: bool = False) -> Any:
+        """The column in Arrow, or None unless each cell is missing or a plain number.
 
-        With `few`, the distinct values are needed anyway, and only they are parsed.
+        Args:
+            cell_type: The column's type.
+            via_distinct: Parse only the distinct values, which is faster if they are needed anyway.
         """
-        if cell_type not in self._plain:
-            numbers = _plain(self._encoded.dictionary if few else self.raw, cell_type, self._na)
-            taken = few and numbers is not None
-            self._plain[cell_type] = numbers.take(self._encoded.indices) if taken else numbers
-        return self._plain[cell_type]
+        if cell_type not in self._plain_numbers:
+            text = self._encoded.dictionary if via_distinct else self.raw
+            numbers = _parse_plain(text, cell_type, self._na)
+            if via_distinct and numbers is not None:
+                numbers = numbers.take(self._encoded.indices)
+            self._plain_numbers[cell_type] = numbers
+        return self._plain_numbers[cell_type]
 
     def read(self, cell_type: CellType) -> Any:
-        """The column as an array for pandas."""
+        """The column as an array for pandas. Text stays dictionary-encoded."""
         if cell_type.kind in ("text", "unknown"):
-            absent = self._absent[self.places] if self._absent.any() else None
-            places, labels = pa.array(self.places, mask=absent), self.values.fill_null("")
-            text = pa.DictionaryArray.from_arrays(places, labels, safe=False)
+            missing = self._is_missing[self.codes] if self._is_missing.any() else None
+            codes, labels = pa.array(self.codes, mask=missing), self.values.fill_null("")
+            text = pa.DictionaryArray.from_arrays(codes, labels, safe=False)
             return pd.arrays.ArrowExtensionArray(text)
         if cell_type.kind == "boolean":
-            truths = pa.array(self.matching("^true$"), mask=~self.shapes["boolean"])
-            return _for_pandas(truths.take(self.places))
+            booleans = pa.array(self.matching("^true$"), mask=~self.shapes["boolean"])
+            return _for_pandas(booleans.take(self.codes))
         if cell_type.kind == "mixed":
-            words = self.shapes["word"] | self.shapes["boolean"]
-            numbers = self._unmarked(self.numbers(cell_type), cell_type)
-            both = (np.array(each.to_pylist(), object) for each in (self.values, numbers))
-            return pd.Series(np.where(words, *both).take(self.places), dtype=object)
-        if (numbers := self.plain(cell_type)) is None:
-            numbers = self.numbers(cell_type).take(self.places)
-        return _for_pandas(self._unmarked(numbers, cell_type))
+            numbers = self._without_missing_codes(self.numbers(cell_type), cell_type)
+            values = np.where(
+                self.shapes["word"] | self.shapes["boolean"],
+                np.array(self.values.to_pylist(), object),
+                np.array(numbers.to_pylist(), object),
+            )
+            return pd.Series(values.take(self.codes), dtype=object)
+        numbers = self.plain_numbers(cell_type)
+        if numbers is None:
+            numbers = self.numbers(cell_type).take(self.codes)
+        return _for_pandas(self._without_missing_codes(numbers, cell_type))
 
-    def _unmarked(self, numbers: Any, cell_type: CellType) -> Any:
+    def _without_missing_codes(self, numbers: Any, cell_type: CellType) -> Any:
         """A number that means "missing" does so in every spelling, such as -999 and -999.0."""
         if cell_type.percent is not None:
             return numbers
-        mark = cell_type.mark or "."
-        bare = CellType("integer" if cell_type.kind == "integer" else "float", mark)
+        plain_type = CellType(
+            "integer" if cell_type.kind == "integer" else "float", cell_type.mark or "."
+        )
         for marker in self._na:
-            if (code := _plain(pa.array([marker]), bare, [])) is not None:
+            code = _parse_plain(pa.array([marker]), plain_type, [])
+            if code is not None:
                 numbers = pc.if_else(pc.is_in(numbers, code), None, numbers)
         return numbers
 
     def numbers(self, cell_type: CellType) -> pa.Array:
         """The number that each of `values` stands for, or null."""
-        if (numbers := _plain(self.values, cell_type, self._na)) is not None:
+        numbers = _parse_plain(self.values, cell_type, self._na)
+        if numbers is not None:
             return numbers
         grouping = "." if cell_type.mark == "," else ","
-        text = pc.replace_substring_regex(self.values, rf"^\+|[{grouping}{_SPACES}]", "")
+        text = pc.replace_substring_regex(self.values, rf"^\+|[{grouping}{_GROUPING_SPACES}]", "")
         for old, new in ((",", "."), ("−", "-"), ("%", f"e{cell_type.percent}")):
             text = pc.replace_substring(text, old, new)
-        text = pc.if_else(pc.ends_with(self._encoded.dictionary, STORED), self.values, text)
-        text = pc.if_else(self.shapes["number"], text, None)
-        return text.cast(pa.int64() if cell_type.kind == "integer" else pa.float64())
+        sheet_number = pc.ends_with(self._encoded.dictionary, SHEET_NUMBER_SUFFIX)
+        text = pc.if_else(sheet_number, self.values, text)
+        return pc.if_else(self.shapes["number"], text, None).cast(cell_type.number_type)
 
 
-def _plain(text: Any, cell_type: CellType, na: list[str]) -> Any:
-    kind, mark = cell_type.kind, cell_type.mark
-    if not (kind == "integer" or (kind == "float" and mark)) or cell_type.percent is not None:
+def _parse_plain(text: Any, cell_type: CellType, na: list[str]) -> Any:
+    """Arrow's own parse, or None if it fails or would differ from ours."""
+    is_number = cell_type.kind == "integer" or (cell_type.kind == "float" and cell_type.mark)
+    if not is_number or cell_type.percent is not None:
         return None
-    # Most columns have no gaps, and are spared the search for them.
-    for gaps in (False, True)[bool(na) :]:
-        missing = pa.array(["", *_MARKERS, *na])
-        cells = pc.if_else(pc.is_in(text, missing), None, text) if gaps else text
-        if kind == "float" and mark == ",":
+    missing = pa.array(["", *_MISSING_MARKERS, *na])
+    # Most columns have no missing cell, so first try without the search for them.
+    for find_missing in [True] if na else [False, True]:
+        cells = pc.if_else(pc.is_in(text, missing), None, text) if find_missing else text
+        if cell_type.kind == "float" and cell_type.mark == ",":
+            # A point separates thousands here. The "!" makes Arrow fail on such a cell.
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
         with suppress(pa.ArrowInvalid):
-            numbers = cells.cast(pa.int64() if kind == "integer" else pa.float64())
-            chunks = filter(len, getattr(cells, "chunks", [cells]))
-            return None if any(map(_has_codes, chunks)) else numbers
+            numbers = cells.cast(cell_type.number_type)
+            chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
+            has_codes = any(_has_leading_zero(chunk) for chunk in chunks if len(chunk))
+            return None if has_codes else numbers
     return None
 
 
-def _has_codes(numbers: pa.Array) -> bool:
-    """Whether one has a leading zero: Arrow would read 007 as 7, and 0x1F as 31."""
+def _has_leading_zero(numbers: pa.Array) -> bool:
+    """Arrow would read 007 as 7, and 0x1F as 31."""
     text, offsets = as_bytes(numbers)
     if not numbers.null_count and offsets[-1] - offsets[0] == len(numbers):
-        return False
+        return False  # Every number has one digit.
     starts = offsets[:-1].astype(np.intp)
     first = text.take(starts, mode="clip")
-    if (signed := first < ord(".")).any():
-        starts += signed
+    signed = first < ord(".")  # In ASCII, + and - come before the point and the digits.
+    if signed.any():
+        starts[signed] += 1
         first = text.take(starts, mode="clip")
     zeros = np.flatnonzero(first == ord("0"))
     second = starts.take(zeros) + 1
-    longer = second < offsets[1:].take(zeros)
-    return bool((longer & (text.take(second, mode="clip") != ord("."))).any())
+    has_second = second < offsets[1:].take(zeros)
+    return bool((has_second & (text.take(second, mode="clip") != ord("."))).any())
 
 
 def as_bytes(cells: pa.Array) -> tuple[Array, Array]:
-    """The cells' text, and the places in it where each starts and the last ends."""
-    _, offsets, text = cells.buffers()
-    places = np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1]
-    return np.frombuffer(text or b" ", np.uint8)[: max(places[-1], 1)], places
+    """The cells' bytes, and the offsets at which each cell starts and the last one ends."""
+    _, offset_buffer, text = cells.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32)[cells.offset :][: len(cells) + 1]
+    return np.frombuffer(text or b" ", np.uint8)[: max(offsets[-1], 1)], offsets
 
 
 def _for_pandas(values: Any) -> Any:
@@ -220,5 +281,6 @@ def _for_pandas(values: Any) -> Any:
     return dtype.__from_arrow__(values)
 
 
-def mask(marks: pa.Array) -> Array:
-    return np.asarray(marks.fill_null(False).to_numpy(zero_copy_only=False), bool)
+def mask(booleans: pa.Array) -> Array:
+    """Arrow booleans in NumPy, with null as false."""
+    return np.asarray(booleans.fill_null(False).to_numpy(zero_copy_only=False), bool)

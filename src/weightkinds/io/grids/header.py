@@ -1,4 +1,4 @@
-"""Where a table starts and ends. Titles may stand above it, and notes below."""
+"""Find where a table starts and ends. It may have titles above it, and notes below."""
 
 import re
 from collections import Counter
@@ -15,7 +15,10 @@ from weightkinds.layouts.layout import fresh_name
 
 Row: TypeAlias = tuple[int, Sequence[str]]  # A line's number and its cells.
 
-HEAD_ROWS, MOST_COLUMNS, _MOST_NOTES = 200, 20_000, 1000
+HEAD_ROWS = 200  # The header must be among these first rows.
+MOST_COLUMNS = 20_000
+_MOST_NOTES = 1000
+# Prose has a colon, or three words, or starts with the sign of a list or a footnote.
 _PROSE = re.compile(r": |\S \S+ \S|^[-*#`†]")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
 
@@ -96,7 +99,7 @@ def _first_full_row(rows: Sequence[Row]) -> Row:
 
 
 def _numbers(cells: Sequence[str]) -> int:
-    return sum(map(is_number, cells))
+    return len([cell for cell in cells if is_number(cell)])
 
 
 def _either(first: Row, second: Row) -> UnreadableFile:
@@ -150,7 +153,8 @@ def _is_prose(cell: str) -> bool:
 
 
 def filled(cells: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in cells)
+    """The number of cells that are not blank."""
+    return len([cell for cell in cells if cell.strip()])
 
 
 def extent(cells: Sequence[str]) -> int:

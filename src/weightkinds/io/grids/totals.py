@@ -1,4 +1,4 @@
-"""Totals among the rows of a table. Read as data, they would count other rows twice."""
+"""Find totals among the rows of a text file or a sheet. As data they would count rows twice."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -17,16 +17,9 @@ from weightkinds.io.grids.header import is_number
 from weightkinds.io.options import ReadOptions, option
 from weightkinds.io.source import Wanted
 from weightkinds.layouts import Layout
+from weightkinds.validation.totals import CERTAIN_TOTAL, POSSIBLE_TOTAL, TOTAL_WORD
 
-_TOTAL = "(sub[- ]?)?tota(ls?|le|li|lt|al|ux)"
-_WORDS = "sum|summe|gesamt|gesamtergebnis|insgesamt|suma|razem|ogółem|celkem|итого|всего|合計|合计"
-_ALL = r"(?-i:[Aa]ll)|overall|both sexes|all( \S+){0,2} (\S+s|people|children|men|women)"
-_CERTAIN = (
-    rf"^[-*( ]*({_WORDS}|{_ALL}|(grand |overall )?{_TOTAL}"
-    r"( général| general| (for|of|all) .*| ?[-,:(].*)?)[ :*)]*$"
-)
-# "Total deaths" and "North total" are totals, but "Total knee" and "Bilirubin, total" are not.
-_POSSIBLE = rf"^({_TOTAL}( \S+){{1,3}}|(\S+ ){{1,3}}\(?{_TOTAL}[):]?)$"
+_TOTAL_AT_EITHER_END = rf"(?i)^{TOTAL_WORD} | \(?{TOTAL_WORD}[):]?$"
 # Two columns add up by chance about once in the product of their sums.
 _BEYOND_CHANCE = 500
 
@@ -34,42 +27,52 @@ _BEYOND_CHANCE = 500
 def labelled_totals(
     columns: dict[str, Cells], wanted: Wanted, options: ReadOptions, where: Where
 ) -> dict[int, str]:
-    """The rows to leave out, with their labels. A total that the user has not settled raises."""
-    totals: dict[int, str] = {}
-    doubts: dict[int, str] = {}
+    """The rows that `drop_totals` leaves out, with their labels.
+
+    Raises:
+        UnreadableFile: A row looks like a total, and no option says what to do with it.
+    """
+    dropped: dict[int, str] = {}
+    suspected: dict[int, str] = {}
     for name, cells in columns.items():
-        if not (found := cells.matching(f"{_CERTAIN}|{_POSSIBLE}")).any():
+        found = cells.matching(f"{CERTAIN_TOTAL}|{POSSIBLE_TOTAL}")
+        if not found.any():
             continue
-        found &= ~cells.matching("^all other")
-        # A declared outcome is data.
-        found &= ~mask(pc.is_in(cells.values, pa.array(wanted.outcomes(name), pa.string())))
-        # "North total" is certain where "North" is a label too.
-        rest = pc.replace_substring_regex(cells.values, rf"(?i)^{_TOTAL} | \(?{_TOTAL}[):]?$", "")
-        certain = cells.matching(_CERTAIN) | mask(pc.is_in(rest, cells.values))
+        is_outcome = mask(pc.is_in(cells.values, pa.array(wanted.outcomes(name), pa.string())))
+        found &= ~(is_outcome | cells.matching("^all other"))
         if options.get("drop_totals"):
-            totals = cells.by_row(found & certain) | totals
+            # "North total" is certain where "North" is a label too.
+            rest = pc.replace_substring_regex(cells.values, _TOTAL_AT_EITHER_END, "")
+            certain = cells.matching(CERTAIN_TOTAL) | mask(pc.is_in(rest, cells.values))
+            dropped = cells.by_row(found & certain) | dropped
         if not options.get("keep_totals"):
-            doubts = cells.by_row(found) | doubts
-    if rows := doubts.keys() - totals.keys():
-        leave = "skip_lines=" if options.get("drop_totals") else option("drop_totals", True)
-        raise _refusal(where(min(rows)), doubts[min(rows)], leave)
-    return totals
+            suspected = cells.by_row(found) | suspected
+    if undecided := suspected.keys() - dropped.keys():
+        row = min(undecided)
+        remedy = "skip_lines=" if options.get("drop_totals") else option("drop_totals", True)
+        raise total_refusal(where(row), suspected[row], remedy)
+    return dropped
 
 
-def _refusal(where: str, label: str, leave: str) -> UnreadableFile:
-    what = f"labelled {quote(label)}" if label else "with no label"
+def total_refusal(where: str, label: str, remedy: str) -> UnreadableFile:
+    """The error for a row that looks like a total. `remedy` is the option that leaves it out."""
+    labelled = f"labelled {quote(label)}" if label else "with no label"
     return UnreadableFile(
-        f"{where[0].upper()}{where[1:]} looks like a total, {what}. Read as data, a total would "
-        f"count other rows twice.\nHint: pass {leave} to leave such rows out, or "
+        f"{where[0].upper()}{where[1:]} looks like a total, {labelled}. Read as data, a total "
+        f"would count other rows twice.\nHint: pass {remedy} to leave such rows out, or "
         f"{option('keep_totals', True)} if they are data."
     )
 
 
 @dataclass
-class Sums:
-    """Some rows' sums in each column that a total would add up, and the last of the rows.
+class ColumnSums:
+    """Finds a last row that is the sum of the others, though its label does not say so.
 
     Attributes:
+        rows: The number of rows so far.
+        sums: Their sum in each column that a total would add up.
+        last: The last row's values in those columns, except for zeros and missing values.
+        where: The last row's line.
         label: The last row's first word; "" if it has none but has a blank; None if it is full.
     """
 
@@ -81,29 +84,44 @@ class Sums:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, layout: Layout | None, where: str, cells: list[str]) -> Self:
-        """`where` and `cells` are those of the last row."""
-        names: Iterable[str] = frame.columns
-        if layout and layout.frequency:
-            names = [layout.frequency]
-        elif layout and (counts := [n for n in layout.columns if layout.role(n).domain == "count"]):
-            outcomes = [each.roles.get("outcome") for each in layout.response_layouts().values()]
-            names = [name for name in counts if name not in outcomes]
-        columns = {n: frame[n] for n in names if n in frame and frame[n].dtype.kind in "if"}
-        with np.errstate(all="ignore"):
-            sums = {name: float(column.sum()) for name, column in columns.items()}
-        ends = {name: column.iloc[-1] for name, column in columns.items()}
-        last = {name: float(end) for name, end in ends.items() if pd.notna(end) and end}
-        label = max((cell.strip() for cell in cells if not is_number(cell)), key=bool, default=None)
+        """The sums of one block. `where` and `cells` are those of its last row."""
+        sums, last = {}, {}
+        for name in _summed_columns(frame, layout):
+            if name in frame and frame[name].dtype.kind in "if":
+                with np.errstate(all="ignore"):
+                    sums[name] = float(frame[name].sum())
+                value = frame[name].iloc[-1]
+                if pd.notna(value) and value != 0:
+                    last[name] = float(value)
+        texts = [cell.strip() for cell in cells if not is_number(cell)]
+        label = next((text for text in texts if text), "") if texts else None
         return cls(len(frame), sums, last, where, label)
 
     def add(self, later: Self) -> None:
+        """Take in the next block."""
         self.rows += later.rows
         self.sums = {name: self.sums.get(name, 0) + each for name, each in later.sums.items()}
         self.last, self.where, self.label = later.last, later.where, later.label
 
     def refuse_a_total(self) -> None:
-        """Raise if the last row is the sum of the others, by more than chance."""
-        unlikely = len(self.last) > 1 and prod(self.last.values()) >= _BEYOND_CHANCE
-        telling = self.rows > 2 and self.last and (unlikely if self.label else self.label == "")
-        if telling and all(isclose(2 * n, self.sums[name]) for name, n in self.last.items()):
-            raise _refusal(self.where, self.label or "", "skip_lines= (--skip-lines)")
+        """Raise `UnreadableFile` if the last row is the sum of the others, and not by chance."""
+        if self.label is None or self.rows < 3 or not self.last:
+            return
+        may_be_chance = len(self.last) == 1 or prod(self.last.values()) < _BEYOND_CHANCE
+        if self.label and may_be_chance:
+            return
+        if all(isclose(2 * value, self.sums[name]) for name, value in self.last.items()):
+            raise total_refusal(self.where, self.label, "skip_lines= (--skip-lines)")
+
+
+def _summed_columns(frame: pd.DataFrame, layout: Layout | None) -> Iterable[str]:
+    """The frequency; or else the layout's counts; or else every column."""
+    if layout is None:
+        return frame.columns
+    if layout.frequency:
+        return [layout.frequency]
+    counts = [name for name in layout.columns if layout.role(name).domain == "count"]
+    if not counts:
+        return frame.columns
+    outcomes = [each.roles.get("outcome") for each in layout.response_layouts().values()]
+    return [name for name in counts if name not in outcomes]

@@ -1,4 +1,4 @@
-"""Files of Stata, SPSS and SAS."""
+"""Read the files of Stata, SPSS and SAS."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ from weightkinds.io.source import (
     Result,
     Source,
     Wanted,
-    from_file,
+    file_names,
     reading,
     require_same_columns,
     stacked,
@@ -36,14 +36,17 @@ _STATA_EPOCH = pd.Timestamp("1960-01-01")  # Stata has no durations, only moment
 
 
 class StatisticalSource(Source):
-    """A nominal column, or one whose every value has a label, is categorical unless it counts."""
+    """Files that are read whole, as one block.
+
+    A covariate is categorical if it is nominal, or if its every value has a label.
+    """
 
     def __init__(self, paths: Sequence[Path], wanted: Wanted, options: ReadOptions) -> None:
         super().__init__(wanted.layout)
         frames = [_frame(path, wanted, options) for path in paths]
         require_same_columns(paths, [frame.columns for frame in frames])
         _require_same_kinds(paths, frames)
-        files = (from_file(p, len(frame), paths) for p, frame in zip(paths, frames, strict=True))
+        files = (file_names(p, len(frame), paths) for p, frame in zip(paths, frames, strict=True))
         self._all = stacked([Block(f, files=its) for f, its in zip(frames, files, strict=True)])
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
@@ -52,7 +55,9 @@ class StatisticalSource(Source):
 
 def _require_same_kinds(paths: Sequence[Path], frames: Sequence[pd.DataFrame]) -> None:
     """A code in one file and its label in another would be two keys."""
-    for name in frames[0] if len(frames) > 1 else ():
+    if len(frames) == 1:
+        return
+    for name in frames[0]:
         columns = zip(paths, (frame[name] for frame in frames), strict=True)
         filled = ((path, column) for path, column in columns if column.notna().any())
         kinds = {kind_held(column).removeprefix("categories of "): path for path, column in filled}
@@ -66,44 +71,56 @@ def _require_same_kinds(paths: Sequence[Path], frames: Sequence[pd.DataFrame]) -
 
 
 def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
-    pyreadstat = require("pyreadstat", "statfiles", "Reading a Stata, SPSS or SAS file")
     with reading(path, f"a {path.suffix} file"):
-        read = partial(getattr(pyreadstat, READERS[path.suffix.lower()]), str(path), **options)
-        frame, about = read()
-        times = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "time"]
-        ticks = read(usecols=times, disable_datetime_conversion=True)[0] if times else {}
-        stata = path.suffix.lower() == ".dta"
-        for name in times:  # As a time of day, 25 hours would be 1 hour.
-            spans = pd.to_timedelta(ticks[name].dropna(), "ms" if stata else "s")
-            if spans.dt.days.any():
-                frame[name] = _STATA_EPOCH + spans if stata else spans
+        frame, metadata = _read(path, options.get("encoding"))
     columns = {}
     for (name, column), spelt in zip(frame.items(), wanted.respelt(list(frame)), strict=True):
-        numbers, labels = column.dtype.kind in "if", about.variable_value_labels.get(name, {})
+        has_numbers = column.dtype.kind in "if"
         if pd.api.types.is_string_dtype(column):
             column = column.mask(column == "")
-        elif not numbers and pd.api.types.infer_dtype(column) == "integer":
-            column, numbers = column.astype("Int64"), True
-        nominal = numbers and about.variable_measure.get(name) == "nominal"
-        labelled = labels and column.dropna().isin(labels).all()
-        if (nominal or labelled) and spelt not in wanted.numbers:
-            # Stata also labels its kinds of missing value, .a to .z.
-            column = _categorical(
-                column, {c: t for c, t in labels.items() if numbers != isinstance(c, str)}
-            )
-        elif numbers and about.readstat_variable_types.get(name) == "float":
+        elif not has_numbers and pd.api.types.infer_dtype(column) == "integer":
+            column, has_numbers = column.astype("Int64"), True
+        labels = metadata.variable_value_labels.get(name, {})
+        is_nominal = has_numbers and metadata.variable_measure.get(name) == "nominal"
+        is_labelled = labels and column.dropna().isin(labels).all()
+        if (is_nominal or is_labelled) and spelt not in wanted.numbers:
+            # Among numbers, Stata also labels its kinds of missing value, ".a" to ".z".
+            codes = [code for code in labels if isinstance(code, str) != has_numbers]
+            column = _categorical(column, {code: labels[code] for code in codes})
+        elif has_numbers and metadata.readstat_variable_types.get(name) == "float":
             column = column.astype("float32")
         columns[spelt] = column
     return pd.DataFrame(columns)
 
 
+def _read(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
+    """pyreadstat's frame and metadata, with times that keep their days."""
+    pyreadstat = require("pyreadstat", "statfiles", "Reading a Stata, SPSS or SAS file")
+    read = partial(getattr(pyreadstat, READERS[path.suffix.lower()]), str(path))
+    if encoding is not None:
+        read = partial(read, encoding=encoding)
+    frame, metadata = read()
+    times = [name for name in frame if pd.api.types.infer_dtype(frame[name]) == "time"]
+    if times:
+        ticks, _ = read(usecols=times, disable_datetime_conversion=True)
+        is_stata = path.suffix.lower() == ".dta"
+        for name in times:
+            spans = pd.to_timedelta(ticks[name].dropna(), "ms" if is_stata else "s")
+            if spans.dt.days.any():  # As a time of day, 25 hours would be 1 hour.
+                frame[name] = _STATA_EPOCH + spans if is_stata else spans
+    return frame, metadata
+
+
 def _categorical(column: "pd.Series[Any]", labels: dict[Any, str]) -> Any:
     """Levels are in the order of their codes. Two codes with one label stay two levels."""
     codes = sorted({*column.dropna().unique().tolist(), *labels})
-    spelt = {code: str(code).removesuffix(".0") for code in codes}
-    names = {code: labels.get(code, spelt[code]) for code in codes}
+    values = pd.Categorical(column, codes)
+    if not labels:
+        return values
+    code_texts = {code: str(code).removesuffix(".0") for code in codes}
+    names = {code: labels.get(code, code_texts[code]) for code in codes}
     uses = Counter(names.values())
-    levels = [f"{name} ({spelt[code]})" if uses[name] > 1 else name for code, name in names.items()]
-    return pd.Categorical(column, codes).rename_categories(
-        dict(zip(codes, levels, strict=True)) if labels else {}
-    )
+    for code, name in names.items():
+        if uses[name] > 1:
+            names[code] = f"{name} ({code_texts[code]})"
+    return values.rename_categories(names)
