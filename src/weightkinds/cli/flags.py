@@ -141,7 +141,7 @@ def _comma_hints(parameters: Sequence[Any], values: Mapping[str, Any]) -> Iterat
     """Commas do not divide a value, because a name or a label may hold one."""
     for parameter in parameters:
         given: Sequence[str] = values.get(parameter.name) or []
-        if parameter.multiple and len(given) == 1 and "," in given[0].strip(","):
+        if parameter.multiple and len(given) == 1 and "," in str(given[0]).strip(","):
             flag = parameter.opts[0]
             repeated = " ".join(f"{flag} {shlex.quote(p.strip())}" for p in given[0].split(","))
             yield f"Hint: {flag} took {quote(given[0])} as one value. For several, write {repeated}"
