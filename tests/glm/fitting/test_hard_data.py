@@ -234,7 +234,7 @@ def test_a_time_crossed_with_a_factor_needs_no_copy_for_each_level(terms, span, 
     t, g = random.integers(span, size=rows), np.resize([f"g{k}" for k in range(60)], rows)
     y = random.normal(t / span)
     near = wk.fit(table(VALUES, y=y, g=g, t=t), terms)
-    monkeypatch.setattr("weightkinds.glm.design.basis.memory_limit", lambda: 4 * 8 * rows * 10)
+    monkeypatch.setattr("weightkinds.glm.design.aliasing.memory_limit", lambda: 4 * 8 * rows * 10)
     far = wk.fit(table(VALUES, y=y, g=g, t=t + 1_700_000_000), terms)
     np.testing.assert_allclose(far.predict(level=0.9), near.predict(level=0.9), 1e-6, 1e-7)
 

@@ -1,1 +1,1 @@
-"""The matrix that is never built, its basis, and separation."""
+"""Linear algebra on the design matrix: its products, its rank, and separation."""

@@ -1,88 +1,86 @@
-"""Drop aliased columns, and make nearly aliased ones safe to compute with.
+"""A change of basis for the design's columns, which keeps X′WX well conditioned.
 
-Forming X'WX squares the condition number. So a column that earlier ones almost explain (a Unix
-time beside an intercept) is replaced, for computing only, by what they leave unexplained. That
-gives the accuracy of a QR factorisation, and costs nothing where no column needs it.
+Forming X′WX squares the condition number of X. So a column that earlier ones almost explain, such
+as a Unix time beside an intercept, is replaced by its residual from them. That is one step of
+Gram–Schmidt orthogonalisation, and gives the accuracy of a QR factorisation (Björck 1996, section
+2.4). It costs nothing where no column needs it.
+
+Sums are taken on the *working* design XT. Its coefficients γ give the *original* ones as β = Tγ,
+which are all that users see. `aliasing.py` chooses T.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag, lu_factor, lu_solve
 
-from weightkinds.blocks import Array, serial_blas
+from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
-from weightkinds.engines.batches import Batches, add, greatest
-from weightkinds.errors import TooLarge
-from weightkinds.glm.design import centring
-from weightkinds.glm.design.cholesky import Cholesky
-from weightkinds.glm.design.matrix import DesignBounds, DesignMatrix
-from weightkinds.glm.design.structured import ArrowheadMatrix, SparsePlusLowRank
-from weightkinds.memory import memory_limit
+from weightkinds.glm.design.matrix import DesignMatrix, DesignPart
+from weightkinds.glm.design.structured import SparsePlusLowRank, selection_matrix
 
-_ALIASED = 1e-12  # What is left of an aliased column, relative to the terms that cancelled.
-# A column's term in a combination, relative to the largest. R's QR also overlooks less than 1e-7.
-_ANY_SHARE, _FAIR_SHARE = 1e-7, 1e-2
-_VAST = 1e8  # Terms this much larger than their sum leave it half of its digits.
-_RIDGE = 1e-11
-_ROUNDS, _FEW = 10, 3
+_SAME_ORIGIN_RTOL = 1e-15  # A few units in the last place: the origins must be the same number.
 
 
 @dataclass(frozen=True)
 class Basis:
-    """The working design is X T, so coefficients are T times the working ones.
-
-    T is the identity but for its `columns`, which hold the `combinations`.
-    """
+    """The matrix T. It is the identity, except that its `columns` hold the `combinations`."""
 
     columns: Array = field(default_factory=lambda: np.zeros(0, int))
     combinations: Array = field(default_factory=lambda: np.zeros((0, 0)))
 
     @classmethod
     def of(cls, matrix: Array) -> Self:
+        """The basis whose T is this square matrix."""
         columns = np.flatnonzero((matrix != np.eye(len(matrix))).any(axis=0))
         return cls(columns, matrix[:, columns])
 
     def __bool__(self) -> bool:
-        """Whether it changes anything."""
+        """Whether T differs from the identity."""
         return bool(len(self.columns))
 
     def replacing(self, columns: Array, combinations: Array) -> "Basis":
+        """The basis with these columns of T replaced."""
         if not self:
             return Basis(columns, combinations)
-        stay = ~np.isin(self.columns, columns)
-        columns = np.append(self.columns[stay], columns)
+        stays = ~np.isin(self.columns, columns)
+        columns = np.append(self.columns[stays], columns)
+        combinations = np.hstack([self.combinations[:, stays], combinations])
         order = np.argsort(columns)
-        return Basis(
-            columns[order], np.hstack([self.combinations[:, stay], combinations])[:, order]
-        )
+        return Basis(columns[order], combinations[:, order])
 
-    def repeated(self, times: int, more: int) -> "Basis":
-        """The basis of so many sets of coefficients, followed by `more` that it leaves alone."""
+    def repeated(self, predictors: int, constants: int) -> "Basis":
+        """The basis for a `StackedDesign`: T for each predictor, and 1 for each constant."""
         if not self:
             return self
-        starts = len(self.combinations) * np.arange(times)
-        combinations = block_diag(*[self.combinations] * times, np.zeros((more, 0)))
-        return Basis(np.add.outer(starts, self.columns).ravel(), combinations)
+        starts = len(self.combinations) * np.arange(predictors)
+        blocks = [self.combinations] * predictors + [np.zeros((constants, 0))]
+        return Basis(np.add.outer(starts, self.columns).ravel(), block_diag(*blocks))
 
     def apply(self, design: DesignMatrix) -> DesignMatrix:
-        return centring.replacing(design, self.columns, self.combinations) if self else design
+        """The working design XT."""
+        return _replace_columns(design, self.columns, self.combinations) if self else design
 
     def to_working(self, coef: Array) -> Array:
+        """T⁻¹β."""
         if not self:
             return coef
-        own = lu_solve(self._lu, coef[self.columns], check_finite=False)
-        result: Array = coef - self.combinations @ own
-        result[self.columns] = own
+        replaced = lu_solve(self._lu, coef[self.columns], check_finite=False)
+        result: Array = coef - self.combinations @ replaced
+        result[self.columns] = replaced
         return result
 
     def to_original(self, coef: Array) -> Array:
-        return self._others(coef) + self.combinations @ coef[self.columns] if self else coef
+        """Tγ."""
+        if not self:
+            return coef
+        return np.asarray(self._unreplaced(coef) + self.combinations @ coef[self.columns])
 
     def score_to_working(self, score: Array) -> Array:
+        """T′U, for a gradient U by the original coefficients."""
         if not self:
             return score
         result = np.array(score, float)
@@ -90,197 +88,108 @@ class Basis:
         return result
 
     def score_to_original(self, score: Array) -> Array:
+        """(T′)⁻¹U, for a gradient U by the working coefficients."""
         if not self:
             return score
-        result = self._others(score)
-        own = score[self.columns] - self.combinations.T @ result
-        result[self.columns] = lu_solve(self._lu, own, 1, check_finite=False)
+        result = self._unreplaced(score)
+        remainder = score[self.columns] - self.combinations.T @ result
+        result[self.columns] = lu_solve(self._lu, remainder, trans=1, check_finite=False)
         return result
 
     def covariance_to_original(self, covariance: Any) -> Any:
+        """TVT′."""
         if isinstance(covariance, SparsePlusLowRank):
-            # Only the border is ever replaced, and the sparse rows have nothing there.
+            # Only columns of the border are ever replaced, and the sparse term has nothing there.
             left, right = self.to_original(covariance.left), self.to_original(covariance.right)
             return replace(covariance, left=left, right=right)
         return self.to_original(self.to_original(covariance).T)
 
     def covariance_to_working(self, covariance: Array) -> Array:
+        """T⁻¹V(T′)⁻¹."""
         return self.to_working(self.to_working(covariance).T)
 
     @property
     def log_determinant(self) -> float:
+        """log |det T|."""
         return float(np.log(np.abs(self._lu[0].diagonal())).sum()) if self else 0.0
 
-    def _others(self, values: Array) -> Array:
+    def _unreplaced(self, values: Array) -> Array:
+        """A copy of the values, with 0 at the replaced columns."""
         result = np.array(values, float)
         result[self.columns] = 0
         return result
 
     @cached_property
     def _lu(self) -> Any:
+        """The LU factorisation of the only block of T that needs inverting."""
         return lu_factor(self.combinations[self.columns], check_finite=False)
 
 
-# Designs, each with its rows' weights.
-Weighted: TypeAlias = Batches[tuple[DesignMatrix, Array]]
+def _replace_columns(design: DesignMatrix, columns: Array, combinations: Array) -> DesignMatrix:
+    """The design with these columns replaced by combinations of its columns.
 
-
-class Reduction(NamedTuple):
-    """The columns to keep, the combinations of all columns that vanish, and a safe basis."""
-
-    kept: Array
-    null: Array
-    basis: Basis
-
-
-def full_rank(designs: Weighted, columns: int) -> Reduction:
-    """Of columns that are aliased, the last is dropped, unless the rest are poor stand-ins for it.
-
-    A time that is constant within levels can stand in for a level, but only by a vast multiple of
-    itself. If another time leans on that level the multiples multiply, and no digit is left.
+    The terms of a combination must cancel in each row, before anything is squared. So it becomes a
+    new part of Z, and not just a new column of the coding K.
     """
-    usual = _reduce(designs, columns, _ANY_SHARE)
-    if len(usual.kept) == columns or not usual.basis:
-        return usual
-    sturdy = _reduce(designs, columns, _FAIR_SHARE)
-    if np.array_equal(usual.kept, sturdy.kept):
-        return usual
-    if len(usual.kept) != len(sturdy.kept):
-        return sturdy
-    allowed = max(_VAST, 100 * _magnification(designs, sturdy))
-    return usual if _magnification(designs, usual) <= allowed else sturdy
+    coded = design.coding @ combinations
+    placement = selection_matrix(columns, design.columns)
 
-
-def safe_basis(designs: Weighted) -> Basis:
-    """A basis for a design of full rank, under other weights."""
-    return _condition(designs, _ANY_SHARE)[0]
-
-
-def _reduce(designs: Weighted, columns: int, share: float) -> Reduction:
-    kept = np.arange(columns)
-    null = np.zeros((columns, 0))
-    while len(kept):
-        basis, aliased, combinations = _condition(designs.map(partial(_select, kept)), share)
-        if not len(aliased):
-            return Reduction(kept, null, basis)
-        found = np.zeros((columns, len(aliased)))
-        found[kept] = combinations
-        kept, null = np.delete(kept, aliased), np.hstack([null, found])
-    return Reduction(kept, null, Basis())
-
-
-def _magnification(designs: Weighted, reduction: Reduction) -> float:
-    """How much larger than a column of the basis its terms can be."""
-    if not reduction.basis:
-        return 1.0
-    kept = designs.map(partial(_select, reduction.kept))
-    _, bounds, left = kept.fold(partial(_largest, reduction.basis.combinations), greatest)
-    return float((bounds / left).max())
-
-
-def _condition(designs: Weighted, share: float) -> tuple[Basis, Array, Array]:
-    """Improve the basis until it is safe, or until some columns prove to be aliased."""
-    basis, singled_out = Basis(), False
-    for _ in range(_ROUNDS):
-        gram, extent = designs.fold(partial(_gram, basis), add)
-        columns, residuals = _fragile_columns(gram)
-        if not len(columns):
-            break
-        if not basis:
-            sizes = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
-            if basis := _centred(designs):
-                continue
-        combinations = basis.to_original(residuals)
-        rows, bounds, left = designs.fold(partial(_largest, combinations), greatest)
-        if (aliased := left <= _ALIASED * bounds).any():
-            return basis, *_to_drop(combinations[:, aliased], left[aliased], extent, sizes, share)
-        if len(columns) > _FEW and not singled_out:
-            # One such column can make all that follow it seem so, so it goes first and alone.
-            columns, combinations, left = columns[:1], combinations[:, :1], left[:1]
-            singled_out = True
-        if 8 * rows[0] * len(columns) > memory_limit() / 4:
-            raise TooLarge(
-                f"Nearly aliased columns of the design number {len(columns):,}, and keeping them "
-                "accurate would take more than a quarter of the memory.\n"
-                "Hint: products of covariates that lie far from 0 do that. Put them in center()."
-            )
-        # Scaling by a power of 2 rounds nothing, so what cancels in a combination does so exactly.
-        basis = basis.replacing(columns, np.ldexp(combinations, -np.frexp(left)[1]))
-    return basis, np.zeros(0, int), np.zeros((len(gram), 0))
-
-
-def _centred(designs: Weighted) -> Basis:
-    outline, ranges = designs.fold(_outline, _merge_outlines)
-    return Basis(*centring.centring(outline, ranges))
-
-
-def _outline(batch: tuple[DesignMatrix, Array]) -> tuple[DesignMatrix, Array]:
-    return batch[0].take(np.zeros(0, int)), centring.value_ranges(batch[0])
-
-
-def _merge_outlines(outlines: Sequence[tuple[DesignMatrix, Array]]) -> tuple[DesignMatrix, Array]:
-    return outlines[0][0], greatest([ranges for _, ranges in outlines])
-
-
-def _to_drop(
-    combinations: Array, left: Array, extent: DesignBounds, sizes: Array, share: float
-) -> tuple[Array, Array]:
-    """The last column that has a `share` in each combination, and those combinations.
-
-    One may only seem to vanish, beside vast terms that it borrowed from an earlier one. So each is
-    judged again once the columns already dropped are taken out of it.
-    """
-    dropped: dict[int, int] = {}
-    for place, each in enumerate(combinations.T):
-        if dropped and not left[place] <= _ALIASED * extent.bound(each):
-            continue
-        terms = np.abs(each) * sizes
-        dropped[place] = last = np.flatnonzero(terms >= share * terms.max())[-1]
-        later = place + 1 + np.flatnonzero(combinations[last, place + 1 :])
-        multiples = combinations[last, later] / each[last]
-        combinations[:, later] -= np.outer(each, multiples)
-        left[later] += np.abs(multiples) * left[place]
-    return np.array(list(dropped.values())), combinations[:, list(dropped)]
-
-
-def _select(columns: Array, batch: tuple[DesignMatrix, Array]) -> tuple[DesignMatrix, Array]:
-    design, weight = batch
-    return batch if len(columns) == design.columns else (design.select(columns), weight)
-
-
-def _gram(basis: Basis, batch: tuple[DesignMatrix, Array]) -> Any:
-    design, weight = batch
-    return [basis.apply(design).gram(weight), design.bounds]
-
-
-def _largest(combinations: Array, batch: tuple[DesignMatrix, Array]) -> Array:
-    """The rows; and for each combination, how large it could be and how large it is."""
-    design = batch[0]
-    found = [
-        (design.rows, design.bounds.bound(each), np.abs(design.times(each)).max())
-        for each in combinations.T
+    is_unchanged = ~np.isin(np.arange(design.columns), columns)
+    unchanged_coding = sparse.csr_array(sparse.csr_array(design.coding) * is_unchanged)
+    unchanged = [
+        (part, unchanged_coding[rows])
+        for part, rows in zip(design.parts, design.part_rows, strict=True)
+        if unchanged_coding[rows].count_nonzero()
     ]
-    return np.array(found).T
+
+    # Centring a covariate that is crossed with a factor replaces many columns by one factor part.
+    centred = []
+    is_dense = np.ones(len(columns), bool)
+    for part, rows, origin, which in _centred_factors(design, coded):
+        assert part.values is not None
+        coding = sparse.csr_array(coded[rows, which]) @ placement[which]
+        centred.append((_with_values(part, part.values - origin), coding))
+        is_dense[which] = False
+
+    dense = [
+        (_with_values(DesignPart(), design.times(combinations[:, k])), placement[[k]])
+        for k in np.flatnonzero(is_dense)
+    ]
+    pairs = dense + unchanged + centred
+    parts = [part for part, _ in pairs]
+    return DesignMatrix(design.rows, parts, sparse.vstack([coding for _, coding in pairs]))
 
 
-def _fragile_columns(gram: Array | ArrowheadMatrix) -> tuple[Array, Array]:
-    """The columns that earlier ones almost explain, and for each the combination that is left."""
-    # The ridge lets the factorisation run on past an aliased column.
-    factor = Cholesky(gram, _RIDGE)
-    if factor.root is None:
-        raise TooLarge(
-            "The squares of the covariates, times the weights, overflow a float.\n"
-            "Hint: use larger units."
-        )
-    places = np.flatnonzero(factor.ill_conditioned[factor.border])
-    columns = factor.border[places]
-    residuals = factor.root[:, places] / factor.root[columns, places]
-    if len(columns):
-        # One step of refinement takes the ridge's bias out again.
-        earlier = np.arange(len(factor.border))[:, None] < places
-        with serial_blas(factor.root.size):
-            residuals -= factor.solve(gram @ residuals, earlier)
-        # A column whose term is only rounding error has no part in the combination.
-        terms = np.abs(residuals) * np.sqrt(gram.diagonal())[:, None]
-        residuals[terms < _ALIASED * terms.max(axis=0)] = 0
-    return columns, residuals
+def _centred_factors(
+    design: DesignMatrix, coded: Array
+) -> Iterator[tuple[DesignPart, slice, float, Array]]:
+    """Find the combinations of the form (x − origin) × a factor's columns.
+
+    Yields the part that has x, its rows of the coding, the origin, and those combinations.
+    """
+    factors = list(zip(design.factors, design.spans, strict=True))
+    terms = (coded != 0).sum(axis=0)
+    for part, rows in factors:
+        for plain, plain_rows in factors:
+            if part.values is None or plain.values is not None or plain.codes is not part.codes:
+                continue
+            slopes, shifts = coded[rows], coded[plain_rows]
+            has_no_other_term = terms == 2 * (slopes != 0).sum(axis=0)
+            which = np.flatnonzero(has_no_other_term & shifts.any(axis=0))
+            if not len(which):
+                continue
+            cell = np.abs(slopes[:, which[0]]).argmax()
+            origin = -shifts[cell, which[0]] / slopes[cell, which[0]]
+            expected = -origin * slopes[:, which]
+            same = np.isclose(shifts[:, which], expected, rtol=_SAME_ORIGIN_RTOL, atol=0)
+            yield part, rows, origin, which[same.all(axis=0)]
+
+
+def _with_values(part: DesignPart, values: Array) -> DesignPart:
+    return replace(part, values=values, reach=float(np.abs(values).max(initial=0)))
+
+
+def safe_basis(designs: Any) -> Basis:  # ALIAS
+    from weightkinds.glm.design.aliasing import safe_basis  # ALIAS
+
+    return safe_basis(designs)  # ALIAS

@@ -1,8 +1,13 @@
-"""Several linear predictors over one design.
+"""Several linear predictors over one design matrix, as in a vector GLM (Yee 2015, chapter 3).
 
-Each row has `count` predictors, each with its own coefficient for every column, and then some
-`constants` that all rows share, such as the thresholds of an ordered outcome. Coefficients come in
-that order. Arrays have an axis for the predictors and constants first, and the rows last.
+Each row has a vector η. It holds `count` linear predictors x′βₖ, and then some `constants` that all
+rows share, such as the thresholds of an ordered outcome. The coefficients come in the same order.
+So η = Jβ, where the row's Jacobian J is block diagonal: x′ for each predictor, and 1 for each
+constant. If u and W are a row's score and information about η, those about β are
+
+    Σ J′u    and    Σ J′WJ.
+
+Arrays have the entries of η on their first axes, and the rows on their last.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,15 +34,23 @@ _CACHED_CELLS = 1 << 18  # 2 MB of floats.
 
 @dataclass(frozen=True)
 class StackedDesign:
-    """Unless it may be `bordered`, its Gram matrices are always arrays."""
+    """The Jacobians J of all the rows.
+
+    Attributes:
+        design: The design matrix that the predictors share.
+        count: The number of linear predictors.
+        constants: The number of further entries of η, which are the same in every row.
+        eliminates: Whether a Gram matrix may be an `ArrowheadMatrix`. If not, it is an array.
+    """
 
     design: DesignMatrix
     count: int = 1
     constants: int = 0
-    bordered: bool = False
+    eliminates: bool = False
 
     @property
     def dimension(self) -> int:
+        """The length of a row's η."""
         return self.count + self.constants
 
     @property
@@ -46,90 +59,118 @@ class StackedDesign:
         return self.count * self.design.columns + self.constants
 
     def times(self, coef: Array) -> Array:
-        """Each row's predictors and constants."""
+        """Each row's η = Jβ."""
         return np.hstack(list(self.design.over_blocks(self.predictors(coef))))
 
     def predictors(self, coef: Array) -> Callable[[DesignBlock], Array]:
-        """The function that gives `times` for one block."""
+        """A function that gives η for one block of rows."""
         with np.errstate(all="ignore"):
             coded = [self.design.coding @ coef[self._span(k)] for k in range(self.count)]
-        shared = coef[self.size - self.constants :, None]
+        constants = coef[self.size - self.constants :, None]
 
         def of_block(block: DesignBlock) -> Array:
             if self.dimension == 1:
                 return block.times(coded[0])[None]
-            result = np.empty((self.dimension, block.rows.stop - block.rows.start))
-            for k, each in enumerate(coded):
-                result[k] = block.times(each)
-            result[self.count :] = shared
-            return result
+            eta = np.empty((self.dimension, block.rows.stop - block.rows.start))
+            for k in range(self.count):
+                eta[k] = block.times(coded[k])
+            eta[self.count :] = constants
+            return eta
 
         return of_block
 
     def accumulate(
-        self, local: Callable[[DesignBlock], tuple[float, Array | None, Array | None]]
+        self, terms: Callable[[DesignBlock], tuple[float, Array | None, Array | None]]
     ) -> tuple[float, Any, Any]:
-        """Σ k, Σ Z'u and Σ Z'WZ in one pass, where Z turns coefficients into a row's predictors.
+        """Take three sums over the rows in one pass.
 
-        `local` gives a block's k, and each of its rows' vector u and symmetric matrix W.
+        Args:
+            terms: Gives a block's total, each row's vector u, and each row's symmetric matrix W.
+                Either of the last two may be None.
+
+        Returns:
+            The sum of the totals, Σ J′u and Σ J′WJ.
         """
         count = self.count
-        pairs = list(combinations_with_replacement(range(count), 2))
-        crossed = [(k, c) for k in range(count) for c in range(count, self.dimension)]
+        # W's entry for two predictors is a weight in X′WX. That for a predictor and a constant is
+        # a vector in X′u, and that for two constants is simply summed.
+        predictor_pairs = list(combinations_with_replacement(range(count), 2))
+        mixed_pairs = [(k, m) for k in range(count) for m in range(count, self.dimension)]
 
-        def pieces(block: DesignBlock) -> tuple[Any, Sequence[Array], Sequence[Array]]:
-            total, u, weight = local(block)
-            of_constants = [
-                None if u is None else u[count:].sum(axis=-1),
-                None if weight is None else weight[count:, count:].sum(axis=-1),
-            ]
-            vectors = [] if u is None else list(u[:count])
-            if weight is None:
-                return [total, *of_constants], vectors, []
-            vectors += [weight[pair] for pair in crossed]
-            return [total, *of_constants], vectors, [weight[pair] for pair in pairs]
+        def of_block(block: DesignBlock) -> tuple[Any, Sequence[Array], Sequence[Array]]:
+            total, u, weight = terms(block)
+            vectors, weights = [], []
+            constants_u = constants_weight = None
+            if u is not None:
+                vectors += list(u[:count])
+                constants_u = u[count:].sum(axis=-1)
+            if weight is not None:
+                vectors += [weight[pair] for pair in mixed_pairs]
+                weights += [weight[pair] for pair in predictor_pairs]
+                constants_weight = weight[count:, count:].sum(axis=-1)
+            return [total, constants_u, constants_weight], vectors, weights
 
-        (total, last, corner), dots, grams = self.design.accumulate(pieces, self.dimension**2)
-        vector = None if last is None else np.concatenate([*dots[:count], last])
-        grams = grams if self.bordered else [to_dense(gram) for gram in grams]
-        if corner is None or self.dimension == 1:
-            return total, vector, grams[0] if grams else None
-        edges = [dot[:, None] for dot in dots[len(dots) - len(crossed) :]]
+        totals, dots, grams = self.design.accumulate(of_block, self.dimension**2)
+        total, constants_u, corner = totals
+        vector = None
+        if constants_u is not None:
+            vector = np.concatenate([*dots[:count], constants_u])
+            dots = dots[count:]
+        if corner is None:
+            return total, vector, None
+        if not self.eliminates:
+            grams = [to_dense(gram) for gram in grams]
+        if self.dimension == 1:
+            return total, vector, grams[0]
+        edges = [dot[:, None] for dot in dots]
         if isinstance(grams[0], ArrowheadMatrix):
-            return total, vector, grams[0].widened(np.hstack(edges), corner)
+            return total, vector, grams[0].extended(np.hstack(edges), corner)
         matrix = np.empty((self.size, self.size))
-        for (k, m), piece in zip([*pairs, *crossed], [*grams, *edges], strict=True):
+        for (k, m), piece in zip(predictor_pairs + mixed_pairs, grams + edges, strict=True):
             matrix[self._span(k), self._span(m)] = piece
             matrix[self._span(m), self._span(k)] = piece.T
         matrix[self.size - self.constants :, self.size - self.constants :] = corner
         return total, vector, matrix
 
     def dot(self, u: Array) -> Array:
-        """Σ Z'u."""
-        return np.asarray(self.accumulate(lambda block: (0.0, u[:, block.rows], None))[1])
+        """Σ J′u."""
+        _, vector, _ = self.accumulate(lambda block: (0.0, u[:, block.rows], None))
+        return np.asarray(vector)
 
     def gram(self, weight: Array) -> Any:
-        """Σ Z'WZ."""
-        return self.accumulate(lambda block: (0.0, None, weight[..., block.rows]))[2]
+        """Σ J′WJ."""
+        _, _, matrix = self.accumulate(lambda block: (0.0, None, weight[..., block.rows]))
+        return matrix
 
     def quadratic_forms(self, matrix: Array | SparsePlusLowRank) -> Array:
-        """Each row's Z M Z': the covariance of its predictors, if M is that of the coefficients."""
+        """Each row's JMJ′: the covariance of its η, if M is that of the coefficients."""
         result = np.empty((self.dimension, self.dimension, self.design.rows))
         for k, m in combinations_with_replacement(range(self.dimension), 2):
             piece = self._piece(matrix, k, m)
             if m < self.count:
                 values = self.design.quadratic_forms(piece if k == m else (piece + piece.T) / 2)
+            elif k < self.count:
+                values = self.design.times(piece[:, 0])
             else:
-                values = self.design.times(piece[:, 0]) if k < self.count else piece[0, 0]
+                values = piece[0, 0]
             result[k, m] = result[m, k] = values
         return result
 
-    def group_sums(self, u: Array, units: Array, size: int, rows: Array) -> Any:
-        """A sparse matrix with Σ Z'u for each of `size` units. Each u has a unit and a row."""
-        shape = (size, self.design.rows)
-        sums = [sparse.coo_array((each, (units, rows)), shape) for each in u[: self.count]]
-        pieces = [self.design.group_sums(each) for each in sums]
-        pieces += [np.bincount(units, each, size)[:, None] for each in u[self.count :]]
+    def group_sums(self, u: Array, groups: Array, n_groups: int, rows: Array) -> Any:
+        """Σ J′u for each group, as the rows of a sparse matrix.
+
+        Args:
+            u: The vector u of each entry, with the entries on the last axis.
+            groups: Each entry's group, as a code from 0.
+            n_groups: The number of groups.
+            rows: Each entry's row of the design.
+        """
+        pieces = []
+        for values in u[: self.count]:
+            summing = sparse.coo_array((values, (groups, rows)), (n_groups, self.design.rows))
+            pieces.append(self.design.group_sums(summing))
+        for values in u[self.count :]:
+            pieces.append(np.bincount(groups, values, n_groups)[:, None])
         return pieces[0] if self.dimension == 1 else sparse.hstack(pieces, format="csr")
 
     def group_grams(self, weight: Array, groups: Array, n_groups: int, rows: Array) -> Array:
@@ -170,21 +211,23 @@ class StackedDesign:
         return result
 
     def _piece(self, matrix: Array | SparsePlusLowRank, k: int, m: int) -> Any:
+        """The block of a covariance for the coefficients of two entries of η."""
         if not isinstance(matrix, SparsePlusLowRank):
             return matrix[self._span(k), self._span(m)]
         if m == 0:
             return leading_block(matrix, self.design.columns)
-        places = np.arange(self.size)
-        return matrix.between(
-            *(selection_matrix(places[self._span(each)], self.size) for each in (k, m))
-        )
+        positions = np.arange(self.size)
+        first = selection_matrix(positions[self._span(k)], self.size)
+        second = selection_matrix(positions[self._span(m)], self.size)
+        return matrix.between(first, second)
 
     def _span(self, k: int) -> slice:
+        """The coefficients of entry `k` of η."""
         columns = self.design.columns
         if k < self.count:
             return slice(k * columns, (k + 1) * columns)
-        place = self.count * columns + k - self.count
-        return slice(place, place + 1)
+        position = self.count * columns + k - self.count
+        return slice(position, position + 1)
 
     sweep = accumulate  # ALIAS
     quadratic = quadratic_forms  # ALIAS
@@ -205,11 +248,12 @@ def _runs(groups: Array, length: int) -> tuple[Array, Array]:
     return np.repeat(np.arange(len(sizes)), run_counts), entries.reshape(-1, length)
 
 
-def bounds(extent: DesignBounds, coef: Array, constants: int) -> tuple[float, float]:
-    """The most that any predictor could be at these coefficients, and that any constant is."""
-    size = len(coef) - constants
-    by_predictor = coef[:size].reshape(-1, extent.coding.shape[1])
-    return max(map(extent.bound, by_predictor)), float(np.abs(coef[size:]).max(initial=0))
+def eta_bounds(bounds: DesignBounds, coef: Array, constants: int) -> tuple[float, float]:
+    """Upper bounds on the size of any linear predictor, and of any constant."""
+    first_constant = len(coef) - constants
+    by_predictor = coef[:first_constant].reshape(-1, bounds.coding.shape[1])
+    of_predictors = max(bounds.bound(each) for each in by_predictor)
+    return of_predictors, float(np.abs(coef[first_constant:]).max(initial=0))
 
 
 Stack = StackedDesign  # ALIAS

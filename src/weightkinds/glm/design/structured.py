@@ -1,6 +1,13 @@
-"""Symmetric matrices that a factor of many levels would make too large to build.
+"""Symmetric matrices that a factor of many levels would make too large to store in full.
 
-Each row has one level, so the factor's block of X'WX is diagonal. The other columns are its border.
+Each row has one level of the factor, so the factor's block of X′WX is a diagonal matrix D:
+
+    X′WX = | D  C′ |
+           | C  A  |
+
+This is a block arrowhead matrix, and the other columns are its border. Its inverse, and a sandwich
+made from that, are a sparse matrix plus one of low rank (see `cholesky.py`). Both forms take memory
+in proportion to levels × border. Fixed-effects software calls this absorbing the factor.
 """
 
 from dataclasses import dataclass, replace
@@ -12,25 +19,27 @@ from scipy import sparse
 from weightkinds.blocks import Array
 from weightkinds.errors import TooLarge
 
-MANY_LEVELS = 400  # From this many columns on, eliminating a factor is the faster way.
-MOST_DENSE = 10_000
+MANY_LEVELS = 400  # From this many levels on, eliminating a factor is faster than a dense matrix.
+MOST_DENSE = 10_000  # The most rows of a dense square matrix, which then takes 800 MB.
 
 
 @dataclass(frozen=True)
 class ArrowheadMatrix:
-    """A Gram matrix.
+    """A Gram matrix with a diagonal block.
 
     Attributes:
-        levels: The columns whose block is the diagonal matrix of `own`.
-        border: The other columns. Their block is `corner`.
-        cross: The block of `border` by `levels`.
+        levels: The columns of the diagonal block.
+        border: The other columns.
+        level_diagonal: The diagonal of D.
+        corner: A, the block of the border by the border.
+        cross: C, the block of the border by the levels.
     """
 
-    __array_ufunc__ = None
+    __array_ufunc__ = None  # NumPy then leaves operators with an array to this class.
 
     levels: Array
     border: Array
-    own: Array
+    level_diagonal: Array
     corner: Array
     cross: Array
 
@@ -38,37 +47,56 @@ class ArrowheadMatrix:
         return len(self.levels) + len(self.border)
 
     def __add__(self, other: Self) -> Self:
-        own, corner = self.own + other.own, self.corner + other.corner
-        return replace(self, own=own, corner=corner, cross=self.cross + other.cross)
+        return replace(
+            self,
+            level_diagonal=self.level_diagonal + other.level_diagonal,
+            corner=self.corner + other.corner,
+            cross=self.cross + other.cross,
+        )
 
     def __matmul__(self, matrix: Array) -> Array:
-        return np.asarray(matrix.T @ self.factored()).T
+        return np.asarray(matrix.T @ self.as_low_rank()).T
 
     def diagonal(self) -> Array:
         result = np.empty(len(self))
-        result[self.levels], result[self.border] = self.own, self.corner.diagonal()
+        result[self.levels] = self.level_diagonal
+        result[self.border] = self.corner.diagonal()
         return result
 
-    def widened(self, edges: Array, corner: Array) -> Self:
-        """With more columns at the end: `edges` against the present ones, and their `corner`."""
-        near = edges[self.border]
+    def extended(self, edges: Array, corner: Array) -> Self:
+        """Append columns: `edges` is their block by the present ones, `corner` by themselves."""
+        by_border = edges[self.border]
         return replace(
             self,
             border=np.append(self.border, len(self) + np.arange(len(corner))),
-            corner=np.block([[self.corner, near], [near.T, corner]]),
+            corner=np.block([[self.corner, by_border], [by_border.T, corner]]),
             cross=np.vstack([self.cross, edges[self.levels].T]),
         )
 
-    def factored(self) -> "SparsePlusLowRank":
-        left, right = np.zeros((2, len(self), len(self.border)))
+    def as_low_rank(self) -> "SparsePlusLowRank":
+        """The same matrix, as D plus a term whose rank is twice the size of the border."""
+        left = np.zeros((len(self), len(self.border)))
         left[self.border, np.arange(len(self.border))] = 1
-        right[self.border], right[self.levels] = self.corner / 2, self.cross.T
-        return SparsePlusLowRank(selection_matrix(self.levels, len(self)), self.own, left, right)
+        right = np.zeros_like(left)
+        right[self.border] = self.corner / 2
+        right[self.levels] = self.cross.T
+        rows = selection_matrix(self.levels, len(self))
+        return SparsePlusLowRank(rows, self.level_diagonal, left, right)
+
+    own = property(lambda self: self.level_diagonal)  # ALIAS
+    factored = as_low_rank  # ALIAS
 
 
 @dataclass(frozen=True)
 class SparsePlusLowRank:
-    """S′ diag(factors) S + L R′ + R L′, for a sparse S and a narrow L and R."""
+    """S′ diag(f) S + LR′ + RL′.
+
+    Attributes:
+        rows: The sparse matrix S.
+        factors: f, with a number for each row of S.
+        left: L, which has few columns.
+        right: R, of the same shape.
+    """
 
     __array_ufunc__ = None
 
@@ -79,8 +107,9 @@ class SparsePlusLowRank:
 
     @classmethod
     def of_rows(cls, rows: Any, factors: Array) -> Self:
-        nothing = np.zeros((rows.shape[1], 0))
-        return cls(sparse.csr_array(rows), factors, nothing, nothing)
+        """S′ diag(f) S alone."""
+        no_columns = np.zeros((rows.shape[1], 0))
+        return cls(sparse.csr_array(rows), factors, no_columns, no_columns)
 
     def __len__(self) -> int:
         return len(self.left)
@@ -91,7 +120,7 @@ class SparsePlusLowRank:
     def __rsub__(self, other: "Matrix") -> "Matrix":
         if isinstance(other, np.ndarray):
             return np.asarray(other - to_dense(self))
-        other = other.factored() if isinstance(other, ArrowheadMatrix) else other
+        other = other.as_low_rank() if isinstance(other, ArrowheadMatrix) else other
         return SparsePlusLowRank(
             sparse.vstack([other.rows, self.rows], format="csr"),
             np.append(other.factors, -self.factors),
@@ -103,20 +132,21 @@ class SparsePlusLowRank:
         return other.__rsub__(self)
 
     def __rmatmul__(self, matrix: Array) -> Array:
-        narrow = (matrix @ self.left) @ self.right.T + (matrix @ self.right) @ self.left.T
-        return np.asarray(((matrix @ self.rows.T) * self.factors) @ self.rows + narrow)
+        low_rank = (matrix @ self.left) @ self.right.T + (matrix @ self.right) @ self.left.T
+        return np.asarray(((matrix @ self.rows.T) * self.factors) @ self.rows + low_rank)
 
     def diagonal(self) -> Array:
         return np.asarray(self.factors @ self.rows**2 + 2 * (self.left * self.right).sum(axis=1))
 
     def between(self, first: Any, second: Any) -> Array:
-        """A M B′, for sparse A and B."""
-        spread = (first @ self.rows.T) * self.factors @ (self.rows @ second.T)
-        narrow = (first @ self.left) @ (second @ self.right).T
-        return np.asarray(narrow + (first @ self.right) @ (second @ self.left).T + spread.toarray())
+        """AMB′ as an array, for sparse A and B."""
+        of_sparse = (first @ self.rows.T) * self.factors @ (self.rows @ second.T)
+        left_right = (first @ self.left) @ (second @ self.right).T
+        right_left = (first @ self.right) @ (second @ self.left).T
+        return np.asarray(left_right + right_left + of_sparse.toarray())
 
     def mapped(self, matrix: Any) -> Self:
-        """A M A′, for a sparse A."""
+        """AMA′ in the same form, for a sparse A."""
         rows = sparse.csr_array(self.rows @ matrix.T)
         return replace(self, rows=rows, left=matrix @ self.left, right=matrix @ self.right)
 
@@ -125,46 +155,51 @@ Matrix: TypeAlias = Array | ArrowheadMatrix | SparsePlusLowRank
 
 
 def selection_matrix(columns: Array, size: int) -> Any:
-    """The sparse matrix whose rows pick these columns."""
+    """These rows of the identity matrix, as a sparse matrix."""
     entries = (np.ones(len(columns)), (np.arange(len(columns)), columns))
     return sparse.csr_array(entries, (len(columns), size))
 
 
 def to_dense(matrix: Matrix) -> Array:
+    """The matrix as an array. Raises `TooLarge` if it has more than `MOST_DENSE` rows."""
     if isinstance(matrix, np.ndarray):
         return matrix
     require_dense(len(matrix))
+    if isinstance(matrix, ArrowheadMatrix):
+        matrix = matrix.as_low_rank()
     identity = selection_matrix(np.arange(len(matrix)), len(matrix))
-    return (matrix.factored() if isinstance(matrix, ArrowheadMatrix) else matrix).between(
-        identity, identity
-    )
+    return matrix.between(identity, identity)
 
 
 def quadratic_form(matrix: Matrix, directions: Array) -> Array:
-    """V M V′, for a few rows V."""
-    matrix = matrix.factored() if isinstance(matrix, ArrowheadMatrix) else matrix
+    """VMV′, where V has a few `directions` as its rows."""
+    if isinstance(matrix, ArrowheadMatrix):
+        matrix = matrix.as_low_rank()
     return np.asarray(directions @ matrix @ directions.T)
 
 
 def plus_diagonal(gram: Array | ArrowheadMatrix, values: Array) -> Array | ArrowheadMatrix:
+    """The matrix with these values added to its diagonal."""
     if isinstance(gram, np.ndarray):
         return np.asarray(gram + np.diag(values))
-    corner = gram.corner + np.diag(values[gram.border])
-    return replace(gram, own=gram.own + values[gram.levels], corner=corner)
+    return replace(
+        gram,
+        level_diagonal=gram.level_diagonal + values[gram.levels],
+        corner=gram.corner + np.diag(values[gram.border]),
+    )
 
 
 def leading_block(matrix: Matrix, size: int) -> Any:
     """The first so many rows and columns of a covariance."""
-    if isinstance(matrix, SparsePlusLowRank):
-        return (
-            matrix
-            if size == len(matrix)
-            else matrix.mapped(selection_matrix(np.arange(size), len(matrix)))
-        )
-    return to_dense(matrix)[:size, :size]
+    if not isinstance(matrix, SparsePlusLowRank):
+        return to_dense(matrix)[:size, :size]
+    if size == len(matrix):
+        return matrix
+    return matrix.mapped(selection_matrix(np.arange(size), len(matrix)))
 
 
 def require_dense(size: int) -> None:
+    """Raise `TooLarge` if a dense square matrix of this size is past the limit."""
     if size > MOST_DENSE:
         raise TooLarge(
             f"This needs a full matrix of {size:,} coefficients by as many. The limit is "

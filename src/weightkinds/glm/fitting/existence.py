@@ -120,14 +120,14 @@ def _improving_rows(
     model: Model, directions: Sequence[Array], batch: Batch
 ) -> tuple[ModelRows, Array]:
     """Mark the rows whose fit keeps improving along some direction."""
-    improving = _constraints(model, batch).perfect(directions).any(axis=0)
+    improving = _constraints(model, batch).separated(directions).any(axis=0)
     return batch.rows, batch.rows.spread(np.asarray(improving))
 
 
 def _perfect_rows(model: Model, directions: Sequence[Array], batch: Batch) -> Array:
     """Mark the rows whose fit becomes perfect. With several outcomes, others only improve."""
     constraints = _constraints(model, batch)
-    perfect = (constraints.perfect(directions) | np.isnan(constraints.sides)).all(axis=0)
+    perfect = (constraints.separated(directions) | np.isnan(constraints.signs)).all(axis=0)
     return batch.rows.spread(np.asarray(perfect))
 
 

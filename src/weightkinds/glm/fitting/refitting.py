@@ -18,7 +18,8 @@ from weightkinds.blocks import Array
 from weightkinds.engines.batches import add
 from weightkinds.errors import NotEstimable
 from weightkinds.glm.design import structured
-from weightkinds.glm.design.basis import Basis, Reduction, full_rank
+from weightkinds.glm.design.aliasing import Reduction, full_rank
+from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.fitting.boundary import follow_barrier_path, has_boundary
 from weightkinds.glm.fitting.contract import Fitter

@@ -10,7 +10,7 @@ from weightkinds.caching import cached_property
 from weightkinds.engines.batches import Batches, add
 from weightkinds.errors import NotEstimable
 from weightkinds.glm.design.cholesky import Cholesky
-from weightkinds.glm.design.stack import bounds
+from weightkinds.glm.design.stack import eta_bounds
 from weightkinds.glm.design.structured import to_dense
 from weightkinds.glm.model.batch import Patterns
 from weightkinds.glm.model.model import Model
@@ -88,8 +88,8 @@ class Evaluation:
         constants = self.model.family.constants
         with np.errstate(all="ignore"):
             # η is only known to the rounding error of its terms, however small the unit is.
-            terms = bounds(self._extent, self.model.unmixed(self.working_coef), constants)[0]
-            of_predictors, of_constants = bounds(self._working_extent, self._step, constants)
+            terms = eta_bounds(self._extent, self.model.unmixed(self.working_coef), constants)[0]
+            of_predictors, of_constants = eta_bounds(self._working_extent, self._step, constants)
             movement = of_predictors / (self._unit + 1e-5 * terms) + of_constants
         return np.inf if np.isnan(movement) else float(movement)
 

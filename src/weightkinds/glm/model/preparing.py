@@ -10,7 +10,8 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.engines.batches import Batches, Held, Total, add
 from weightkinds.errors import InvalidData, InvalidModel, Unsupported
-from weightkinds.glm.design.basis import Basis, full_rank
+from weightkinds.glm.design.aliasing import full_rank
+from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.cholesky import Cholesky
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.design.structured import require_dense
