@@ -88,3 +88,14 @@ def test_moments_of_values_that_differ_in_their_last_digits():
     centre = exact @ weight / 7
     assert (total, mean) == (7, float(centre))
     assert squares == pytest.approx(float((exact - centre) ** 2 @ weight), rel=1e-14, abs=0)
+
+
+def test_sums_and_moments_agree_with_pandas_however_the_rows_were_grouped(frame):
+    values = pd.Series(np.random.default_rng(1).normal(size=len(frame)))
+    for names in (["small", "doses"], ["ids", "days"], []):
+        groups = group(frame, names)
+        by_pandas = values.groupby(groups.codes)
+        count, mean, squares = groups.moments(values.to_numpy(), None)
+        np.testing.assert_allclose(groups.sum(values.to_numpy()), by_pandas.sum(), atol=1e-10)
+        np.testing.assert_allclose(mean, by_pandas.mean(), atol=1e-14)
+        np.testing.assert_allclose(squares / count, by_pandas.var(ddof=0), atol=1e-12)

@@ -17,7 +17,6 @@ from weightkinds.layouts.counts import EventsLayout
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.measurements import ValuesLayout
 from weightkinds.layouts.trials import TrialsLayout
-from weightkinds.records.base import exact_total
 from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names
 from weightkinds.validation.dataset import L, require_dataset, take, trusted, unpack
@@ -87,10 +86,9 @@ def compress(data: AnyTable[L], by: Names = None) -> Dataset[L]:
     names = [name for name in frame.columns.tolist() if name in kept]
     frequency = data.layout.frequency or fresh_name("frequency", names)
     keys = [name for name in names if name != frequency]
-    exact_total(len(frame), records.frequency, what="copies")
     groups = group(frame, keys)
     columns = take_rows(frame, keys, groups.first)
-    columns[frequency] = groups.sum(records.frequency).astype(np.int64)
+    columns[frequency] = records.counted(groups, None, "copies")
     return trusted(assemble(columns, names), replace(data.layout, frequency=frequency))
 
 

@@ -203,8 +203,11 @@ class Records(ABC):
 
     def counted(self, groups: Grouping, counts: Array | None, what: str) -> Array:
         """Each group's exact total of these counts, copies included."""
-        exact_total(len(self), self.frequency, counts, what=what)
-        return groups.sum(product(self.frequency, counts, dtype=np.int64)).astype(np.int64)
+        sums = groups.sum(product(self.frequency, counts))
+        # Floats add whole numbers exactly below 2⁵³, so only a larger total needs a second look.
+        if len(self) and sums.sum() >= LARGEST_COUNT:
+            exact_total(len(self), self.frequency, counts, what=what)
+        return sums.astype(np.int64)
 
     def added(self, groups: Grouping, values: Array | None, what: str) -> Array:
         """Each group's total, copies included: exact for integers, and rounded for floats."""

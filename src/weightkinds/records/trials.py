@@ -50,7 +50,7 @@ class Trials(Records):
 
     def pooled(self, groups: Grouping) -> Self:
         trials = self.counted(groups, self.trials, "trials")
-        successes = groups.sum(product(self.frequency, self.successes, dtype=np.int64))
+        successes = groups.sum(product(self.frequency, self.successes))
         return type(self)(successes=successes.astype(np.int64), trials=trials)
 
     def sufficient(self, groups: Grouping) -> Sufficient:
