@@ -11,6 +11,7 @@ import pandas as pd
 from weightkinds.blocks import CACHED_ROWS, Array, over_blocks
 from weightkinds.conversion.aggregation import Names, chosen_covariates
 from weightkinds.conversion.assembly import concatenate
+from weightkinds.conversion.common_type import comparable
 from weightkinds.conversion.grouping.groups import Groups, group
 from weightkinds.display import Readable, counted, listing, quote, text_table
 from weightkinds.errors import InexactConversion, Unsupported
@@ -21,7 +22,6 @@ from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.outcome_matching import is_reordered
 from weightkinds.layouts.rows import paired_responses
 from weightkinds.records.base import Records, or_ones, product
-from weightkinds.rules.numbers import LARGEST_COUNT
 from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names
 from weightkinds.validation.dataset import trusted, unpack
@@ -179,7 +179,7 @@ class _Comparison:
             informative = records.informative()
             self.frames.append(frame if informative.all() else frame[informative])
             self.records.append(records if informative.all() else records.take(informative))
-        self.keys = concatenate(_comparable(self.frames))
+        self.keys = _stacked_covariates(*self.frames)
         self.patterns = group(self.keys, list(self.keys))
         self.codes = np.split(self.patterns.codes, [len(self.records[0])])
         self.groups = [_in_pattern_order(codes, len(self.patterns)) for codes in self.codes]
@@ -326,20 +326,10 @@ def _recoded(verdict: Equivalence, what: str, *fits: str) -> Equivalence:
     )
 
 
-def _comparable(frames: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Compare covariates by their values, however each side stores them."""
-    frames = [frame.copy(deep=False) for frame in frames]
-    for name in frames[0]:
-        kinds = [isinstance(frame[name].dtype, pd.CategoricalDtype) for frame in frames]
-        if kinds[0] != kinds[1]:
-            frame = frames[kinds.index(True)]
-            levels = frame[name].cat.categories.array
-            frame[name] = levels.take(frame[name].cat.codes.to_numpy(), allow_fill=True)
-        letters = {frame[name].dtype.kind for frame in frames}
-        mixed = len(letters) > 1 and letters <= set("iuf")
-        if mixed and any((frame[name].abs() >= LARGEST_COUNT).any() for frame in frames):
-            # Their common type is a float, which would merge large integers.
-            for frame in frames:
-                exact = [int(v) if pd.notna(v) and v % 1 == 0 else v for v in frame[name].tolist()]
-                frame[name] = pd.Series(exact, frame.index, object)
-    return frames
+def _stacked_covariates(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+    """Both tables' covariates in one frame, to be compared by value, however each stores them."""
+    first, second = first.copy(deep=False), second.copy(deep=False)
+    for name in first:
+        if first[name].dtype != second[name].dtype:
+            first[name], second[name] = comparable(first[name], second[name])
+    return concatenate([first, second])
