@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Read Parquet files, whole or in blocks of a bounded size."""
 
 import json
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -33,10 +33,13 @@ from weightkinds.io.source import (
     stacked,
 )
 from weightkinds.io.stored import Stored
-from weightkinds.validation.frames import from_arrow, sort_levels, unordered_columns
+from weightkinds.layouts import Layout
+from weightkinds.validation.arrow import from_arrow, sort_levels, unordered_columns
 
 _CELLS_IN_A_BLOCK, _BYTES_IN_A_BLOCK = 1 << 22, 1 << 25
+_FEWEST_COLUMNS_COUNTED = 4  # A narrow table also needs room for what is computed from each row.
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
+_TEXT = (pa.string(), pa.large_string())
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,12 @@ class _File:
     """A file, and how its rows become a frame.
 
     Attributes:
+        path: The file.
         schema: The columns to read, with the types that all the files share.
+        stored: What `write` stored beside the columns.
         names: Every column of the frame, in order, and the caller's spelling of it.
-        keys: The value of each `key=value` folder above it.
-        ranges: A named index of evenly spaced integers, which pandas stores as its ends.
+        keys: The value of each `key=value` folder above the file.
+        ranges: Each named index of evenly spaced integers, which pandas stores as its ends.
     """
 
     path: Path
@@ -62,26 +67,31 @@ class _File:
 
     def whole(self) -> pd.DataFrame:
         with reading(self.path, "Parquet"), self.open() as parquet:
-            return self.frame(parquet.read(self.schema.names), 0, whole=True)
+            return self.frame(parquet.read(self.schema.names), start=0, decode=True)
 
-    def read(self, groups: list[int], start: int = 0) -> pd.DataFrame:
-        """Some row groups, of which the first row is `start`."""
+    def row_groups(self, groups: list[int], start: int = 0) -> pd.DataFrame:
+        """Some row groups, whose first row is the file's row `start`."""
         with reading(self.path, "Parquet"), self.open() as parquet:
             return decoded(self.frame(parquet.read_row_groups(groups, self.schema.names), start))
 
-    def frame(self, table: pa.Table, start: int, whole: bool = False) -> pd.DataFrame:
-        types, rows = None if whole else _steady_type, len(table)
+    def frame(self, table: pa.Table, start: int, decode: bool = False) -> pd.DataFrame:
+        """Rows from `start` on, with the columns that the file only implies.
+
+        Unless `decode`, text that was read as a dictionary stays one.
+        """
+        rows = len(table)
         with reading(self.path, "Parquet"):
             for dates in (column for column in table.columns if pa.types.is_date(column.type)):
                 pc.min_max(dates).as_py()  # Fails here, and not later, past the year 9999.
-            coded = [n for n in self.text if not whole and pa.types.is_dictionary(table[n].type)]
-            columns: dict[Any, Any] = {
-                n: pd.arrays.ArrowExtensionArray(table[n].combine_chunks()) for n in coded
-            }
-            rest = pa.schema([f for f in self.schema if f.name not in coded], self.schema.metadata)
-            columns |= self.stored.restore(from_arrow(table.select(rest.names).cast(rest), types))
+            columns: dict[Any, Any] = {}
+            for name in self.text:
+                if not decode and pa.types.is_dictionary(table[name].type):
+                    columns[name] = pd.arrays.ArrowExtensionArray(table[name].combine_chunks())
+            others = [field for field in self.schema if field.name not in columns]
+            schema = pa.schema(others, self.schema.metadata)
+            columns |= self.stored.restore(from_arrow(table.select(schema.names).cast(schema)))
             for name, value in self.keys.items():
-                key = self.stored.restore(from_arrow(pa.table({name: value}), types))
+                key = self.stored.restore(from_arrow(pa.table({name: value})))
                 columns.setdefault(name, key[name].array.repeat(rows))
             for name, values in self.ranges.items():
                 columns[name] = values.start + values.step * np.arange(start, start + rows)
@@ -92,35 +102,42 @@ class _File:
         """Text with no order of levels. A stream reads it as dictionaries, which are small."""
         unordered = unordered_columns(self.schema)
         types = {f.name: f.type.value_type if f.name in unordered else f.type for f in self.schema}
-        return [name for name, kind in types.items() if kind in (pa.string(), pa.large_string())]
+        return [name for name, arrow_type in types.items() if arrow_type in _TEXT]
 
     def tables(self) -> Iterator[tuple[pa.Table, int, float]]:
         """Blocks that are bounded in cells and in bytes, with their start and the share read."""
         names, start = self.schema.names, 0
         options = {"buffer_size": 1 << 20, "pre_buffer": False, "read_dictionary": self.text}
         with reading(self.path, "Parquet"), self.open(**options) as parquet:
-            about = parquet.metadata
-            groups = map(about.row_group, range(about.num_row_groups))
-            stored = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=1)
-            rows = min(
-                _CELLS_IN_A_BLOCK // max(len(names), 4), int(2 * _BYTES_IN_A_BLOCK / max(stored, 1))
-            )
-            if not about.num_rows:
+            total = parquet.metadata.num_rows
+            if not total:
                 yield parquet.read(names), 0, 1
-            batches = parquet.iter_batches(max(rows, 1), columns=names)
-            for table in _evened(batches, rows, self.text):
-                yield table, start, (start + len(table)) / about.num_rows
+            rows = _rows_in_a_block(parquet.metadata, len(names))
+            for table in _even_blocks(parquet.iter_batches(rows, columns=names), rows, self.text):
+                yield table, start, (start + len(table)) / total
                 start += len(table)
 
 
-def _evened(batches: Iterator[pa.RecordBatch], rows: int, text: list[str]) -> Iterator[pa.Table]:
+def _rows_in_a_block(metadata: pq.FileMetaData, columns: int) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    row_bytes = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=1)
+    by_cells = _CELLS_IN_A_BLOCK // max(columns, _FEWEST_COLUMNS_COUNTED)
+    # The stored size is only a rough guide. `_even_blocks` enforces the limit on text.
+    by_bytes = int(2 * _BYTES_IN_A_BLOCK / max(row_bytes, 1))
+    return max(min(by_cells, by_bytes), 1)
+
+
+def _even_blocks(
+    batches: Iterator[pa.RecordBatch], rows: int, text: list[str]
+) -> Iterator[pa.Table]:
     """A batch ends with its row group, so join the small ones, and cut those with much text."""
     waiting: list[pa.RecordBatch] = []
     filled = 0.0  # The share of a block that is waiting.
     for batch in batches:
-        size = _text_bytes(batch, text) / _BYTES_IN_A_BLOCK
-        for part in pa.Table.from_batches([batch]).to_batches(ceil(len(batch) / max(size, 1))):
-            share = max(len(part) / max(rows, 1), size * len(part) / len(batch))
+        blocks_of_text = _text_bytes(batch, text) / _BYTES_IN_A_BLOCK
+        rows_in_part = ceil(len(batch) / max(blocks_of_text, 1))
+        for part in pa.Table.from_batches([batch]).to_batches(rows_in_part):
+            share = max(len(part) / rows, blocks_of_text * len(part) / len(batch))
             if waiting and filled + share > 1:
                 yield pa.Table.from_batches(waiting)
                 waiting, filled = [], 0
@@ -131,16 +148,24 @@ def _evened(batches: Iterator[pa.RecordBatch], rows: int, text: list[str]) -> It
 
 
 def _text_bytes(batch: pa.RecordBatch, names: list[str]) -> int:
-    """What the text would take once decoded, or an upper bound if that is small."""
-    coded = [name for name in names if pa.types.is_dictionary(batch[name].type)]
-    lengths = {name: pc.binary_length(batch[name].dictionary) for name in coded}
-    most: int = len(batch) * sum(pc.max(n).as_py() or 0 for n in lengths.values())
-    if most < _BYTES_IN_A_BLOCK:
-        return most
-    return sum(pc.sum(n.take(batch[name].indices)).as_py() or 0 for name, n in lengths.items())
+    """The size of the text once it is decoded, or an upper bound if that is small."""
+    encoded = [name for name in names if pa.types.is_dictionary(batch[name].type)]
+    lengths = {name: pc.binary_length(batch[name].dictionary) for name in encoded}
+    bound: int = len(batch) * sum(pc.max(each).as_py() or 0 for each in lengths.values())
+    if bound < _BYTES_IN_A_BLOCK:
+        return bound
+    return sum(pc.sum(lengths[name].take(batch[name].indices)).as_py() or 0 for name in encoded)
 
 
 class ParquetSource(Source):
+    """Parquet files, read as one table.
+
+    Args:
+        paths: The files.
+        root: Only the `key=value` folders below this path are columns. With None, all are.
+        wanted: The columns to read.
+    """
+
     def __init__(self, paths: Sequence[Path], root: Path | None, wanted: Wanted) -> None:
         self.paths = list(paths)
         schemas, stored, ranges = zip(*map(_describe, paths), strict=True)
@@ -153,32 +178,29 @@ class ParquetSource(Source):
         require_same_columns(paths, [[*s.names, *r] for s, r in zip(schemas, ranges, strict=True)])
         with reading(root or paths[0].absolute().parent, "one table"):
             schema = pa.unify_schemas(schemas, promote_options="permissive")
-            about = _shared_description(schemas)
-            types = {column["name"]: column["pandas_type"] for column in about["columns"]}
+            recorded = _shared_pandas_metadata(schemas)
+            types = {column["name"]: column["pandas_type"] for column in recorded["columns"]}
             keys = partition_keys(paths, root, types)
-            index = [name for name in about["index_columns"] if name in schema.names]
+            index = [name for name in recorded["index_columns"] if name in schema.names]
+
         header = list(dict.fromkeys([*ranges[0], *index, *schema.names, *keys]))
         spelt = dict(zip(header, wanted.respelt(header), strict=True))
-        layout = stored[0].layout and stored[0].layout.renamed(spelt)
-        if wanted.layout and layout and wanted.layout != layout:
-            raise InvalidLayout(
-                f"The file says that it holds {layout!r}, not {wanted.layout!r}.\n"
-                "Hint: give no layout, to use the stored one. To declare another on purpose, "
-                "validate the frame from wk.read_table."
-            )
-        super().__init__(layout or wanted.layout)
+        stored_layout = stored[0].layout and stored[0].layout.renamed(spelt)
+        super().__init__(_agreed_layout(stored_layout, wanted.layout))
         needed = set(Wanted(self.layout, wanted.others, wanted.only).needed(spelt.values()))
         names = {old: new for old, new in spelt.items() if new in needed}
-        # An index that has a name is data, and is read as any other column.
+
         metadata = dict(schema.metadata or {})
         if schema.pandas_metadata:
-            metadata[b"pandas"] = json.dumps(about | {"index_columns": [], "column_indexes": []})
+            # An index that has a name is data, and is read as any other column.
+            metadata[b"pandas"] = json.dumps(recorded | {"index_columns": [], "column_indexes": []})
         schema = pa.schema([field for field in schema if field.name in names], metadata)
         self._unordered = [names[name] for name in unordered_columns(schema)]
         self._files = []
-        for at, path in enumerate(paths):
-            its_keys = {name: values[at : at + 1] for name, values in keys.items()}
-            self._files.append(_File(path, schema, stored[at], names, its_keys, ranges[at]))
+        for position, path in enumerate(paths):
+            its_keys = {name: values[position : position + 1] for name, values in keys.items()}
+            file = _File(path, schema, stored[position], names, its_keys, ranges[position])
+            self._files.append(file)
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         tables = self.open_files.enter_context(closing(self._tables()))
@@ -190,9 +212,9 @@ class ParquetSource(Source):
         return in_parallel(process, tables)
 
     def _tables(self) -> Generator[tuple[_File, pa.Table, int]]:
-        for place, file in enumerate(self._files):
+        for position, file in enumerate(self._files):
             for table, start, share in file.tables():
-                self.done = (place + share) / len(self._files)
+                self.done = (position + share) / len(self._files)
                 yield file, table, start
 
     def _block(self, file: _File, frame: pd.DataFrame) -> Block:
@@ -205,47 +227,61 @@ class ParquetSource(Source):
         return whole
 
     def parts(self) -> Iterator[Callable[[], pd.DataFrame]]:
-        """The work of reading each row group, to share out among workers."""
+        """A function that reads each row group, to share out among workers."""
         for file in (replace(each, path=each.path.absolute()) for each in self._files):
-            about, start = pq.read_metadata(file.path), 0
-            if not about.num_row_groups:
-                yield partial(file.read, [])
-            for place in range(about.num_row_groups):
-                yield partial(file.read, [place], start)
-                start += about.row_group(place).num_rows
+            metadata, start = pq.read_metadata(file.path), 0
+            if not metadata.num_row_groups:
+                yield partial(file.row_groups, [])
+            for group in range(metadata.num_row_groups):
+                yield partial(file.row_groups, [group], start)
+                start += metadata.row_group(group).num_rows
 
     def empty(self) -> pd.DataFrame:
-        return self._files[0].read([])
+        """The table's columns, with no rows."""
+        return self._files[0].row_groups([])
+
+
+def _agreed_layout(stored: Layout | None, given: Layout | None) -> Layout | None:
+    if stored is None or given is None or stored == given:
+        return stored or given
+    raise InvalidLayout(
+        f"The file says that it holds {stored!r}, not {given!r}.\n"
+        "Hint: give no layout, to use the stored one. To declare another on purpose, "
+        "validate the frame from wk.read_table."
+    )
 
 
 def _describe(path: Path) -> tuple[pa.Schema, Stored, dict[str, range]]:
-    """A range of another length than its file was left behind when rows were filtered or split."""
+    """A file's columns without any unnamed index, what `write` stored, and its named ranges."""
     with reading(path, "Parquet"), pq.ParquetFile(path) as parquet:
         schema = parquet.schema_arrow
-        ranges = {
-            str(each["name"]): range(each["start"], each["stop"], each["step"])
-            for each in (schema.pandas_metadata or {}).get("index_columns", ())
-            if isinstance(each, dict) and each["name"] not in (None, *schema.names)
-        }
-        ranges = {name: r for name, r in ranges.items() if len(r) == parquet.metadata.num_rows}
+        ranges = {}
+        for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+            if isinstance(index, dict) and index["name"] not in (None, *schema.names):
+                values = range(index["start"], index["stop"], index["step"])
+                # A range of another length was left behind when rows were filtered or split.
+                if len(values) == parquet.metadata.num_rows:
+                    ranges[str(index["name"])] = values
         fields = [field for field in schema if not field.name.startswith(_UNNAMED_INDEX)]
         return pa.schema(fields, schema.metadata), Stored.of(schema), ranges
 
 
-def _shared_description(schemas: Sequence[pa.Schema]) -> dict[str, Any]:
-    """What pandas recorded, less the types on which the files differ: Arrow's wider one holds."""
-    about = schemas[0].pandas_metadata or {"index_columns": [], "columns": []}
-    first, widened = {field.name: field for field in schemas[0]}, set()
-    for other in (field for schema in schemas[1:] for field in schema if field.name in first):
-        field = first[other.name]
-        if len({(f.metadata or {}).get(b"ARROW:extension:metadata") for f in (field, other)}) > 1:
-            raise ValueError(f"the column {quote(field.name)} has unlike units or types")
-        if other.type != field.type and not pa.types.is_dictionary(field.type):
-            widened.add(field.name)
-    return about | {"columns": [c for c in about["columns"] if c.get("field_name") not in widened]}
+def _shared_pandas_metadata(schemas: Sequence[pa.Schema]) -> dict[str, Any]:
+    """What pandas recorded, without the types on which the files differ: the widest one holds."""
+    recorded = schemas[0].pandas_metadata or {"index_columns": [], "columns": []}
+    first_fields = {field.name: field for field in schemas[0]}
+    widened = set()
+    for schema in schemas[1:]:
+        for field in schema:
+            first = first_fields.get(field.name, field)
+            if _extension_metadata(field) != _extension_metadata(first):
+                raise ValueError(f"the column {quote(field.name)} has unlike units or types")
+            if field.type != first.type and not pa.types.is_dictionary(first.type):
+                widened.add(field.name)
+    columns = [each for each in recorded["columns"] if each.get("field_name") not in widened]
+    return recorded | {"columns": columns}
 
 
-def _steady_type(kind: pa.DataType) -> pd.ArrowDtype | None:
-    """As Python objects, these would have a type that depends on the values in each block."""
-    names = ("decimal", "date", "time", "binary", "large_binary", "fixed_size_binary", "nested")
-    return pd.ArrowDtype(kind) if any(getattr(pa.types, f"is_{n}")(kind) for n in names) else None
+def _extension_metadata(field: pa.Field) -> bytes | None:
+    metadata: dict[bytes, bytes] = field.metadata or {}
+    return metadata.get(b"ARROW:extension:metadata")
