@@ -247,11 +247,47 @@ def test_read_takes_a_schema_and_sets_aside_missing_values(tmp_path):
         wk.read(path, wk.Count("y"), missing="drop", columns={"x": Column(int, Check.lt(5))})
 
 
-def test_a_date_that_python_cannot_hold_is_refused(cli):
-    pq.write_table(pa.table({"day": pa.array([5_000_000], pa.date32()), "y": [1]}), "t.parquet")
+def test_a_date_that_python_cannot_hold_stays_in_parquet_and_is_refused_by_a_sheet(cli):
+    days = pa.array([5_000_000], pa.date32())
+    pq.write_table(pa.table({"day": days, "y": [1]}), "t.parquet")
     assert "out of range" in cli("convert t.parquet o.xlsx --count y --to expanded").stderr
-    with pytest.raises(wk.UnreadableFile, match="out of range"):
-        wk.read_table("t.parquet")
+    cli("convert t.parquet o.parquet --count y --to expanded")
+    assert pq.read_table("o.parquet")["day"].combine_chunks() == days
+
+
+CARRIED = {
+    "price": pa.array([Decimal("9.99"), None, Decimal("1234.50")], pa.decimal128(18, 2)),
+    "ids": pa.array([{"id": 2**60 + 1}, {"id": None}, None], pa.struct({"id": pa.int64()})),
+    "tags": pa.array([[("k", 1)], [], None], pa.map_(pa.string(), pa.int32())),
+    "sizes": pa.array([[1, None], None, []], pa.list_(pa.int16())),
+    "json": pa.array(['{"a":1}', None, "2"], pa.json_()),
+    "uuid": pa.array([bytes(16), None, b"a" * 16], pa.uuid()),
+    "hash": pa.array([b"\xff", None, b""]),
+    "clock": pa.array([1, None, 3], pa.time64("us")),
+    "day": pa.array([1, None, 3], pa.date32()),
+    "moment": pa.array([1, None, 3], pa.timestamp("ms", "Europe/Oslo")),
+    "small": pa.array([1, None, 3], pa.uint8()),
+}
+
+
+@pytest.mark.parametrize("way", ["python", "convert --to expanded", "check --valid"])
+def test_columns_that_are_only_carried_keep_their_types_and_values(cli, monkeypatch, way):
+    monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 1)
+    pq.write_table(pa.table({"y": [1, 2, 3], **CARRIED}), "in.parquet")
+    if way == "python":
+        wk.write(wk.read("in.parquet", wk.Count("y")), "out.parquet")
+    else:
+        command, *flags = way.split()
+        assert not cli(f"{command} in.parquet --count y {' '.join(flags)} out.parquet").exit_code
+    assert pq.read_table("out.parquet").equals(pq.read_table("in.parquet"))
+    assert len(pd.read_parquet("out.parquet")) == 3
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_arrow_decimals_and_dates_are_written_as_numbers_and_dates(tmp_path, name):
+    columns = {"y": [1, 2, 3], "price": CARRIED["price"], "day": CARRIED["day"]}
+    wk.write(wk.validate(pa.table(columns), wk.Count("y")), tmp_path / name)
+    assert wk.read_table(tmp_path / name).iloc[2].tolist() == [3, 1234.5, "1970-01-04"]
 
 
 def test_a_flipped_bit_in_a_page_is_noticed(tmp_path):

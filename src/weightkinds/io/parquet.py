@@ -81,8 +81,6 @@ class _File:
         """
         rows = len(table)
         with reading(self.path, "Parquet"):
-            for dates in (column for column in table.columns if pa.types.is_date(column.type)):
-                pc.min_max(dates).as_py()  # Fails here, and not later, past the year 9999.
             columns: dict[Any, Any] = {}
             for name in self.text:
                 if not decode and pa.types.is_dictionary(table[name].type):

@@ -235,10 +235,16 @@ def decoded(frame: pd.DataFrame) -> pd.DataFrame:
     """The frame with ordinary text columns. Dictionaries only make grouping a stream fast."""
     frame = frame.copy(deep=False)
     for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype) and pa.types.is_dictionary(dtype.pyarrow_dtype):
+        if isinstance(dtype, pd.ArrowDtype) and _is_encoded_text(dtype.pyarrow_dtype):
             text = pa.array(frame[name].array).cast(pa.large_string())
             frame[name] = pd.array(text, dtype="str")
     return frame
+
+
+def _is_encoded_text(arrow_type: pa.DataType) -> bool:
+    if not pa.types.is_dictionary(arrow_type):
+        return False
+    return not arrow_type.ordered and arrow_type.value_type in (pa.string(), pa.large_string())
 
 
 def require_same_columns(paths: Sequence[Path], headers: Sequence[Collection[str]]) -> None:

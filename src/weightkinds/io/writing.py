@@ -1,7 +1,6 @@
 """`write`, and a writer for each format."""
 
 import datetime
-import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -32,6 +31,7 @@ from weightkinds.io.stored import KEY, Stored
 from weightkinds.io.text.decoding import CODECS
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
+from weightkinds.validation.arrow import ARROW_ERRORS, plain_arrow
 from weightkinds.validation.dataset import require_dataset, unpack
 
 _ESCAPE = re.compile("_(?=x[0-9A-Fa-f]{4}_)")  # A sheet would read _x0041_ as A.
@@ -111,7 +111,20 @@ def writer(path: PathLike) -> Iterator["Sink"]:
     with whole_or_nothing(path) as draft, ExitStack() as stack:
         sink = kind(stack.enter_context(pa.output_stream(str(draft), codec)), stack)
         yield sink
-        sink.finish()
+        with _in_this_format():
+            sink.finish()
+
+
+@contextmanager
+def _in_this_format() -> Iterator[None]:
+    """Turn a library's failure to convert a value into `Unsupported`."""
+    try:
+        yield
+    except WeightKindsError:
+        raise
+    except (*ARROW_ERRORS, NotImplementedError) as error:
+        reason = printable("; ".join(map(str, error.args))).rstrip(".")
+        raise Unsupported(f"The table cannot be written in this format: {reason}.") from error
 
 
 def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
@@ -131,16 +144,11 @@ class Sink:
         self.has_header = False
 
     def __call__(self, rows: Dataset[Layout] | pd.DataFrame) -> None:
-        try:
+        with _in_this_format():
             if isinstance(rows, Dataset):
                 self.append(_labelled(self.frame_of(rows)), rows.layout)
             else:
                 self.append(_labelled(rows), None)
-        except WeightKindsError:
-            raise
-        except (pa.ArrowException, OverflowError, ValueError) as error:
-            reason = printable("; ".join(map(str, error.args)))
-            raise Unsupported(f"The table cannot be written in this format: {reason}.") from error
 
     def copy(self, block: Block, rows: Array, /, **more: Any) -> bool:
         """From text to text, write the rows as they were typed. Say whether that could be done."""
@@ -216,14 +224,10 @@ class _Parquet(Sink):
                 levels: Any = dtype.categories
                 levels = pd.array(levels) if frame[name].hasnans else levels.array
                 frame[name] = levels.take(frame[name].cat.codes.to_numpy(), allow_fill=True)
-        table = pa.Table.from_pandas(frame, preserve_index=False)
+        table = plain_arrow(frame)
         if self.writer is None:
             fields = list(map(_with_wide_codes, table.schema))
-            # pandas cannot read back its own name for the type of a list or a struct.
-            about = table.schema.pandas_metadata
-            nested = [field.name for field in fields if field.type.num_fields]
-            about["columns"] = [each for each in about["columns"] if each["name"] not in nested]
-            metadata = {b"pandas": json.dumps(about), KEY: Stored(layout, categories).to_bytes()}
+            metadata = table.schema.metadata | {KEY: Stored(layout, categories).to_bytes()}
             schema = pa.schema(fields, metadata)
             parquet = pq.ParquetWriter(self.stream, schema, write_page_checksum=True)
             self.writer = self.stack.enter_context(parquet)
