@@ -453,3 +453,38 @@ def test_a_percent_sign_follows_the_layout_of_its_own_response(tmp_path):
     (path := tmp_path / "t.csv").write_text("p,q,n\n25%,50%,4\n")
     shares = {name: wk.Proportion(name, trials="n", percent=name == "p") for name in "pq"}
     assert wk.read(path, wk.Rows(shares)).frame.iloc[0].tolist() == [25, 0.5, 4]
+
+
+ARMS = pd.DataFrame({"arm": ["a", "b", "Total"], "y": [1, 2, 3], "n": [5, 5, 10]})
+CLICKS = wk.Binomial("y", trials="n")
+WITH_A_TOTAL = {
+    "t.parquet": lambda path: ARMS.to_parquet(path, row_group_size=1),
+    "named-index.parquet": lambda path: ARMS.set_index("arm").to_parquet(path),
+    "index.parquet": lambda path: ARMS.set_index("arm").rename_axis(None).to_parquet(path),
+    "polars.parquet": lambda path: pl.from_pandas(ARMS.astype({"arm": "category"})).write_parquet(
+        path
+    ),
+    "folder": lambda path: ARMS.assign(arm=["A", "B", "Total"]).to_parquet(
+        path, partition_cols=["arm"]
+    ),
+    "t.dta": lambda path: ARMS.to_stata(path, write_index=False),
+}
+
+
+@pytest.mark.parametrize("name", WITH_A_TOTAL)
+def test_a_total_in_another_programs_file_needs_the_users_word(cli, name):
+    WITH_A_TOTAL[name](name)
+    with pytest.raises(wk.UnreadableFile, match='last row .* labelled "Total"'):
+        wk.read(name, CLICKS)
+    assert wk.read(name, CLICKS, keep_totals=True).frame.n.tolist() == [5, 5, 10]
+    with pytest.warns(UserWarning, match="Left out the last row"):
+        assert wk.read(name, CLICKS, drop_totals=True).frame.n.tolist() == [5, 5]
+    line = f"convert {name} - --successes y --trials n --to aggregated --by ''"
+    assert "looks like a total" in cli(line).stderr
+    assert cli(f"{line} --drop-totals").stdout.split()[1] == "3,10"
+
+
+def test_parquet_that_we_stored_or_that_does_not_add_up_has_no_total(tmp_path):
+    wk.write(wk.validate(ARMS, CLICKS, keep_totals=True), tmp_path / "ours.parquet")
+    ARMS.assign(n=10).to_parquet(tmp_path / "oil.parquet")
+    assert [len(wk.read(path, CLICKS)) for path in tmp_path.iterdir()] == [3, 3]

@@ -1,10 +1,10 @@
 """Read Parquet files, whole or in blocks of a bounded size."""
 
 import json
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from math import ceil
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from weightkinds.caching import cached_property
 from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.io.folders import partition_keys
+from weightkinds.io.options import ReadOptions
 from weightkinds.io.source import (
     Block,
     Result,
@@ -33,8 +34,10 @@ from weightkinds.io.source import (
     stacked,
 )
 from weightkinds.io.stored import Stored
+from weightkinds.io.totals import drop_or_refuse
 from weightkinds.layouts import Layout
 from weightkinds.validation.arrow import from_arrow, sort_levels, unordered_columns
+from weightkinds.validation.totals import LastRow, total_label
 
 _CELLS_IN_A_BLOCK, _BYTES_IN_A_BLOCK = 1 << 22, 1 << 25
 _FEWEST_COLUMNS_COUNTED = 4  # A narrow table also needs room for what is computed from each row.
@@ -53,6 +56,7 @@ class _File:
         names: Every column of the frame, in order, and the caller's spelling of it.
         keys: The value of each `key=value` folder above the file.
         ranges: Each named index of evenly spaced integers, which pandas stores as its ends.
+        total_row: The position of a last row that is a total, and is left out.
     """
 
     path: Path
@@ -61,6 +65,7 @@ class _File:
     names: dict[str, str]
     keys: dict[str, pa.Array]
     ranges: dict[str, range]
+    total_row: int | None = None
 
     def open(self, **options: Any) -> pq.ParquetFile:
         return pq.ParquetFile(self.path, page_checksum_verification=True, **options)
@@ -79,6 +84,8 @@ class _File:
 
         Unless `decode`, text that was read as a dictionary stays one.
         """
+        if self.total_row is not None:
+            table = table.slice(0, self.total_row - start)
         rows = len(table)
         with reading(self.path, "Parquet"):
             columns: dict[Any, Any] = {}
@@ -114,6 +121,35 @@ class _File:
             for table in _even_blocks(parquet.iter_batches(rows, columns=names), rows, self.text):
                 yield table, start, (start + len(table)) / total
                 start += len(table)
+
+    def last_texts(self, skipped: Collection[str]) -> list[str]:
+        """The text in the last row, in any column but the skipped ones. It need not be wanted."""
+        with reading(self.path, "Parquet"):
+            with self.open() as parquet:
+                metadata, schema = parquet.metadata, parquet.schema_arrow
+            if not metadata.num_rows:
+                return []
+            names = [field.name for field in schema if _holds_text(field.type)]
+            groups = range(metadata.num_row_groups)
+            last_group = max(group for group in groups if metadata.row_group(group).num_rows)
+            with self.open(metadata=metadata, read_dictionary=names) as parquet:
+                table = parquet.read_row_group(last_group, names)
+            columns = dict(zip(table.column_names, table.columns, strict=True)) | self.keys
+            kept = [each for name, each in columns.items() if self.names.get(name) not in skipped]
+            return [each[-1].as_py() or "" for each in kept if _holds_text(each.type)]
+
+    def last_row(self, layout: Layout) -> LastRow:
+        """The last row of the layout's columns, beside their sums."""
+        names = {old: new for old, new in self.names.items() if new in layout.number_columns}
+        schema = pa.schema([f for f in self.schema if f.name in names], self.schema.metadata)
+        file = replace(self, schema=schema, names=names)
+        frames = (file.frame(table, start, decode=True) for table, start, _ in file.tables())
+        return reduce(LastRow.followed_by, (LastRow.of(frame, layout) for frame in frames))
+
+
+def _holds_text(arrow_type: pa.DataType) -> bool:
+    value_type = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
+    return value_type in (*_TEXT, pa.string_view())
 
 
 def _rows_in_a_block(metadata: pq.FileMetaData, columns: int) -> int:
@@ -162,9 +198,12 @@ class ParquetSource(Source):
         paths: The files.
         root: Only the `key=value` folders below this path are columns. With None, all are.
         wanted: The columns to read.
+        options: What to do with a total.
     """
 
-    def __init__(self, paths: Sequence[Path], root: Path | None, wanted: Wanted) -> None:
+    def __init__(
+        self, paths: Sequence[Path], root: Path | None, wanted: Wanted, options: ReadOptions
+    ) -> None:
         self.paths = list(paths)
         schemas, stored, ranges = zip(*map(_describe, paths), strict=True)
         for path, its in zip(paths, stored, strict=True):
@@ -199,6 +238,30 @@ class ParquetSource(Source):
             its_keys = {name: values[position : position + 1] for name, values in keys.items()}
             file = _File(path, schema, stored[position], names, its_keys, ranges[position])
             self._files.append(file)
+        if self.layout and not options.get("keep_totals"):
+            self._settle_totals(self.layout, options)
+
+    def _settle_totals(self, layout: Layout, options: ReadOptions) -> None:
+        """Look at the last row of each file from another program. Sum only if it has a label."""
+
+        def label_of(file: _File) -> str | None:
+            if file.stored.is_ours:
+                return None
+            return total_label(file.last_texts(skipped=layout.text_columns))
+
+        files = list(self._files)
+        for position, label in enumerate(list(in_parallel(label_of, files))):
+            if label is None:
+                continue
+            file = files[position]
+            last_row = file.last_row(layout)
+            is_total = last_row.is_sum
+            if not is_total and position == len(files) - 1:  # It may be the total of all files.
+                earlier = [each.last_row(layout) for each in self._files[:-1]]
+                is_total = reduce(LastRow.followed_by, [*earlier, last_row]).is_sum
+            if is_total:
+                drop_or_refuse(file.path, label, options)
+                self._files[position] = replace(file, total_row=last_row.n_rows - 1)
 
     def map(self, work: Callable[[Block], Result]) -> Iterator[Result]:
         tables = self.open_files.enter_context(closing(self._tables()))

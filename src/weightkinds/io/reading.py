@@ -40,8 +40,8 @@ if TYPE_CHECKING:
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OPTIONS = {
-    "Parquet": set(),
-    "a Stata, SPSS or SAS file": {"encoding"},
+    "Parquet": {"keep_totals", "drop_totals"},
+    "a Stata, SPSS or SAS file": {"encoding", "keep_totals", "drop_totals"},
     "a workbook": set(ReadOptions.__annotations__) - {"encoding", "delimiter"},
     "a text file": set(ReadOptions.__annotations__) - {"sheet"},
 }
@@ -146,7 +146,7 @@ def opened(path: Paths, wanted: Wanted, options: ReadOptions) -> Iterator[Source
                 raise InvalidOption(f"The option {name}= does not apply to {kinds[0]}.")
         source: Source
         if kinds == ["Parquet"]:
-            source = ParquetSource(paths, partition_root(path), wanted)
+            source = ParquetSource(paths, partition_root(path), wanted, options)
         elif kinds == ["a Stata, SPSS or SAS file"]:
             source = StatisticalSource(paths, wanted, options)
         else:

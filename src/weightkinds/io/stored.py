@@ -26,8 +26,11 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Stored:
+    """What a file stores. `is_ours` is false if another program wrote it, and it stores nothing."""
+
     layout: Layout | None = None
     categories: dict[str, pd.CategoricalDtype] = field(default_factory=dict)
+    is_ours: bool = True
 
     def to_bytes(self) -> bytes:
         content: dict[str, Any] = {"version": VERSION}
@@ -42,7 +45,7 @@ class Stored:
     @classmethod
     def of(cls, schema: pa.Schema) -> "Stored":
         if KEY not in (schema.metadata or {}):
-            return cls()
+            return cls(is_ours=False)
         try:
             content = json.loads(schema.metadata[KEY])
             if content["version"] != VERSION:

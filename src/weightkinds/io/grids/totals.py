@@ -10,12 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from weightkinds.display import quote
-from weightkinds.errors import UnreadableFile
 from weightkinds.io.grids.cells import Cells, Where, mask
 from weightkinds.io.grids.header import is_number
 from weightkinds.io.options import ReadOptions, option
 from weightkinds.io.source import Wanted
+from weightkinds.io.totals import total_refusal
 from weightkinds.layouts import Layout
 from weightkinds.validation.totals import CERTAIN_TOTAL, POSSIBLE_TOTAL, TOTAL_WORD
 
@@ -52,16 +51,6 @@ def labelled_totals(
         remedy = "skip_lines=" if options.get("drop_totals") else option("drop_totals", True)
         raise total_refusal(where(row), suspected[row], remedy)
     return dropped
-
-
-def total_refusal(where: str, label: str, remedy: str) -> UnreadableFile:
-    """The error for a row that looks like a total. `remedy` is the option that leaves it out."""
-    labelled = f"labelled {quote(label)}" if label else "with no label"
-    return UnreadableFile(
-        f"{where[0].upper()}{where[1:]} looks like a total, {labelled}. Read as data, a total "
-        f"would count other rows twice.\nHint: pass {remedy} to leave such rows out, or "
-        f"{option('keep_totals', True)} if they are data."
-    )
 
 
 @dataclass

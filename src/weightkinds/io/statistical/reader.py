@@ -23,6 +23,8 @@ from weightkinds.io.source import (
     require_same_columns,
     stacked,
 )
+from weightkinds.io.totals import drop_or_refuse
+from weightkinds.validation.totals import LastRow
 
 READERS = {
     ".dta": "read_dta",
@@ -90,7 +92,13 @@ def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
         elif has_numbers and metadata.readstat_variable_types.get(name) == "float":
             column = column.astype("float32")
         columns[spelt] = column
-    return pd.DataFrame(columns)
+    frame = pd.DataFrame(columns)
+    if wanted.layout and not options.get("keep_totals"):
+        last_row = LastRow.of(frame, wanted.layout)
+        if last_row.label and last_row.is_sum:
+            drop_or_refuse(path, last_row.label, options)
+            return frame.iloc[:-1]
+    return frame
 
 
 def _read(path: Path, encoding: str | None) -> tuple[pd.DataFrame, Any]:
