@@ -15,7 +15,7 @@ import pyreadstat
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pandera.pandas import Check, Column
+from pandera.pandas import Check, Column, DataFrameModel, Field
 from tables import LAYOUTS, frames, table
 
 import weightkinds as wk
@@ -474,7 +474,7 @@ WITH_A_TOTAL = {
 @pytest.mark.parametrize("name", WITH_A_TOTAL)
 def test_a_total_in_another_programs_file_needs_the_users_word(cli, name):
     WITH_A_TOTAL[name](name)
-    with pytest.raises(wk.UnreadableFile, match='last row .* labelled "Total"'):
+    with pytest.raises(wk.UnreadableFile, match=r'last row .* labelled "Total"'):
         wk.read(name, CLICKS)
     assert wk.read(name, CLICKS, keep_totals=True).frame.n.tolist() == [5, 5, 10]
     with pytest.warns(UserWarning, match="Left out the last row"):
@@ -488,3 +488,40 @@ def test_parquet_that_we_stored_or_that_does_not_add_up_has_no_total(tmp_path):
     wk.write(wk.validate(ARMS, CLICKS, keep_totals=True), tmp_path / "ours.parquet")
     ARMS.assign(n=10).to_parquet(tmp_path / "oil.parquet")
     assert [len(wk.read(path, CLICKS)) for path in tmp_path.iterdir()] == [3, 3]
+
+
+def test_read_takes_a_model_with_a_layout(tmp_path):
+    @wk.with_layout(CLICKS)
+    class Clicks(DataFrameModel):
+        store: str = Field(unique=True)
+
+    (path := tmp_path / "t.csv").write_text("store,y,n\n10,1,5\n11,2,5\n")
+    data = wk.read(path, Clicks)
+    assert (data.layout, data.frame.store.tolist()) == (CLICKS, ["10", "11"])
+    path.write_text("store,y,n\n10,1,5\n10,9,5\n")
+    with pytest.raises(wk.InvalidData) as caught:
+        wk.read(path, Clicks)
+    assert [each.lines for each in caught.value.report.violations] == [(3,), (2, 3)]
+
+
+def test_a_layout_declares_the_response_of_stored_rows(tmp_path):
+    wk.write(table(wk.Rows(frequency="n"), y=[1, 0], n=[3, 4]), path := tmp_path / "t.parquet")
+    assert wk.read(path, wk.Bernoulli("y")).layout == wk.Bernoulli("y", frequency="n")
+    for contradiction in (wk.Count("n"), wk.Rows(sampling="n")):
+        with pytest.raises(wk.InvalidLayout):
+            wk.read(path, contradiction)
+
+
+def test_stored_replicate_weights_open_though_new_ones_would_be_refused(tmp_path):
+    multipliers = {f"r{k}": 2.0 * ((np.arange(40) >> k) % 2) for k in range(4)}
+    frame = pd.DataFrame({"y": np.arange(40) % 3, "w": 500.0 + np.arange(40), **multipliers})
+    layout = wk.Count("y", sampling=wk.Survey("w", replicates=list(multipliers), method="brr"))
+    stored = {
+        "weightkinds": json.dumps({"version": 1, "layout": layout.to_dict(), "categories": {}})
+    }
+    pq.write_table(pa.table(frame).replace_schema_metadata(stored), tmp_path / "old.parquet")
+    frame.to_parquet(tmp_path / "new.parquet")
+    for declared in (None, layout):
+        pd.testing.assert_frame_equal(wk.read(tmp_path / "old.parquet", declared).frame, frame)
+    with pytest.raises(wk.InvalidData, match="replicates-are-weights"):
+        wk.read(tmp_path / "new.parquet", layout)

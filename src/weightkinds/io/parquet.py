@@ -35,7 +35,7 @@ from weightkinds.io.source import (
 )
 from weightkinds.io.stored import Stored
 from weightkinds.io.totals import drop_or_refuse
-from weightkinds.layouts import Layout
+from weightkinds.layouts import Layout, Rows
 from weightkinds.validation.arrow import from_arrow, sort_levels, unordered_columns
 from weightkinds.validation.totals import LastRow, total_label
 
@@ -224,6 +224,7 @@ class ParquetSource(Source):
         spelt = dict(zip(header, wanted.respelt(header), strict=True))
         stored_layout = stored[0].layout and stored[0].layout.renamed(spelt)
         super().__init__(_agreed_layout(stored_layout, wanted.layout))
+        self.has_stored_layout = stored_layout is not None
         needed = set(Wanted(self.layout, wanted.others, wanted.only).needed(spelt.values()))
         names = {old: new for old, new in spelt.items() if new in needed}
 
@@ -305,6 +306,8 @@ class ParquetSource(Source):
 def _agreed_layout(stored: Layout | None, given: Layout | None) -> Layout | None:
     if stored is None or given is None or stored == given:
         return stored or given
+    if isinstance(stored, Rows) and not stored.responses and not isinstance(given, Rows):
+        return stored.response_layout(given)  # It declares a response among the covariates.
     raise InvalidLayout(
         f"The file says that it holds {stored!r}, not {given!r}.\n"
         "Hint: give no layout, to use the stored one. To declare another on purpose, "

@@ -177,6 +177,7 @@ class Source(ABC):
 
     Attributes:
         layout: The caller's layout, or else the stored one.
+        has_stored_layout: The layout was stored in the files, so newer rules do not apply.
         done: The share of the present pass that has been read, for a progress bar.
         pass_number: Counts the passes from 1.
         open_files: Closes the files that a failed job has left open.
@@ -184,6 +185,7 @@ class Source(ABC):
 
     def __init__(self, layout: Layout | None) -> None:
         self.layout = layout
+        self.has_stored_layout = False
         self.done = 0.0
         self.pass_number = 1
         self.open_files = ExitStack()
