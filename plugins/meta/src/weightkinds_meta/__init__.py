@@ -23,7 +23,11 @@ class MetaFitter:
 
     name = "meta"
     supports = wk.Support(
-        models={("gaussian", "identity")}, estimator="REML", records={"known_variance"}
+        models={("gaussian", "identity")},
+        estimator="REML",
+        records={"known_variance"},
+        predicts="mean",
+        aliased="drop",
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:

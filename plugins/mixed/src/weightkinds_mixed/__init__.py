@@ -22,6 +22,8 @@ class MixedFitter:
         },
         estimator="marginal likelihood",
         groups=True,
+        predicts="conditional",
+        aliased="drop",
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
