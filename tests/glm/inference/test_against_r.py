@@ -31,7 +31,9 @@ def statistic(fit, name):
 )
 def test_fits(case):
     data = wk.validate(TABLE, wk.Layout.from_dict(case["layout"]))
-    fit = wk.fit(data, case["terms"], **case["options"])
+    # R's clustered answers are those of sandwich::vcovCL with type = "HC0".
+    options = {"cov": "HC0"} if "cluster" in case["options"] and not data.layout.survey else {}
+    fit = wk.fit(data, case["terms"], **options, **case["options"])
     for name, wanted in case["expect"].items():
         np.testing.assert_allclose(statistic(fit, name), wanted, rtol=1e-7, err_msg=name)
 

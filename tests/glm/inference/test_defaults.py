@@ -69,7 +69,7 @@ def test_unit_effects_with_errors_clustered_by_unit():
     unit, time = np.repeat(np.arange(6), 4), np.tile(np.arange(4), 6)
     on, y = 1.0 * (unit < 3) * (time > 1), random.normal(size=24)
     data = table(VALUES, y=y, on=on, unit=unit, time=time)
-    fit = wk.fit(data, "on + C(unit) + C(time)", cluster="unit")
+    fit = wk.fit(data, "on + C(unit) + C(time)", cluster="unit", cov="HC0")
     # By hand: the difference between two groups of three in the change from before to after.
     changes = (y.reshape(6, 4) @ [-0.5, -0.5, 0.5, 0.5]).reshape(2, 3)
     assert fit.se["on"] == pytest.approx(np.sqrt(6 / 5 * changes.var(axis=1).sum() / 3))
@@ -77,7 +77,7 @@ def test_unit_effects_with_errors_clustered_by_unit():
     assert list(fit.se.index[fit.se.isna()]) == blank
     assert fit.covariance.loc[blank].isna().all(axis=None)
     assert fit.covariance.drop(index=blank, columns=blank).notna().all(axis=None)
-    assert 'No error:    "Intercept", "C(unit)[T.1]"' in fit.summary()
+    assert 'standard error of "Intercept", "C(unit)[T.1]"' in fit.summary()
     assert "nan" not in fit.summary()
 
 
@@ -155,9 +155,8 @@ def test_a_survey_with_too_few_clusters_lacks_only_its_tests():
     columns = {"y": [1, 4, 2, 8, 5, 6], "w": [1, 2, 3, 1, 2, 3], "x": [0, 1, 5, 2, 4, 3]}
     data = table(wk.Measurement("y", sampling="w"), **columns, psu=[1, 1, 2, 2, 3, 3])
     fit = wk.fit(data, "poly(x, 2)", cluster="psu")
-    same = wk.fit(
-        wk.validate(data.frame, wk.Measurement("y", precision="w")), fit.terms, cluster="psu"
-    )
+    weighted = wk.validate(data.frame, wk.Measurement("y", precision="w"))
+    same = wk.fit(weighted, fit.terms, cluster="psu", cov="HC0")
     np.testing.assert_allclose(fit.se, same.se)
     assert fit.df_resid == 0
     assert fit.table()[["p_value", "lower", "upper"]].isna().all(axis=None)

@@ -15,7 +15,7 @@ GROUPS, GRADES = wk.Binomial("s", trials="m", frequency="f"), ["poor", "fair", "
 DESIGN = wk.Survey("pw", strata="stratum", cluster="site", population="sites")
 MODELS = {
     "probit": (GROUPS, {"link": "probit"}),
-    "clustered": (GROUPS, {"link": "probit", "cluster": "site"}),
+    "clustered": (GROUPS, {"link": "probit", "cluster": "site", "cov": "HC0"}),
     "negative_binomial": (
         wk.Count("k", exposure="t", frequency="f"),
         {"family": "negative_binomial"},

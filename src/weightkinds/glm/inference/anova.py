@@ -1,8 +1,16 @@
-"""Tests of a model against a larger one: `anova`, and what `compare` shares with it."""
+"""Tests of a model against a larger one: `anova`, and the likelihood tests of `compare`.
+
+`anova` makes type II tests: each term is tested after all the terms that do not contain it. If the
+standard errors are model-based, the statistic is the fall in deviance over the dispersion.
+Otherwise it is Wald's, for the part of the term that is uncorrelated with those that contain it.
+
+Reference: Fox (2016), Applied Regression Analysis and Generalized Linear Models, 3rd edition.
+"""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,34 +19,49 @@ from scipy.linalg import null_space
 from weightkinds.blocks import Array
 from weightkinds.engines.batches import add
 from weightkinds.errors import InvalidModel, NotEstimable, TooLarge, Unsupported
+from weightkinds.families import Family
 from weightkinds.glm.design.basis import Basis, safe_basis
-from weightkinds.glm.design.matrix import Design
+from weightkinds.glm.design.matrix import DesignMatrix
+from weightkinds.glm.fitting.native import NativeFitter
 from weightkinds.glm.fitting.registry import find
 from weightkinds.glm.fitting.solving import solve
 from weightkinds.glm.formula.parsing import pieces
+from weightkinds.glm.inference.hypotheses import require_testable
 from weightkinds.glm.inference.statistics import Inference
 from weightkinds.glm.inference.tables import Table
-from weightkinds.glm.inference.wald import HypothesisTest, distance, require_testable, wald
+from weightkinds.glm.inference.wald import HypothesisTest, joint_test, whiten
 from weightkinds.glm.model.batch import Patterns
 from weightkinds.glm.model.model import Model
+from weightkinds.glm.model.preparing import ModelData
 
 TEST_COLUMNS = ["test", "statistic", "df", "p_value", "note"]
+_NO_SHARE = 1e-7  # A smaller share in a dependency among columns is rounding error, as in R.
+
+Term: TypeAlias = tuple[int, ...]  # The positions of its factors in the formula.
+Columns: TypeAlias = tuple[int, ...]  # Positions among the columns of the encoding.
 
 
-def by_likelihood(small: Inference, large: Inference, widest: Inference) -> HypothesisTest:
-    """The likelihood ratio; or F, with the dispersion of `widest`, if that is Pearson's."""
-    df, spec = large.model.rank - small.model.rank, large.spec
+def likelihood_test(small: Inference, large: Inference, widest: Inference) -> HypothesisTest:
+    """The likelihood-ratio test, or the F test if the dispersion is Pearson's.
+
+    The dispersion, and a Tweedie's power, are those of `widest`, which contains both models.
+    """
+    df = large.model.rank - small.model.rank
     if _needs_whole_likelihood(large):
         return HypothesisTest.of("LR", 2 * (large.log_likelihood - small.log_likelihood), df)
-    chi2 = (small.deviance - large.deviance) / widest.dispersion
-    if spec.dispersion == "pearson":
+    family = widest.model.family
+    chi2 = (_deviance_in(family, small) - _deviance_in(family, large)) / widest.dispersion
+    if large.spec.dispersion == "pearson":
         return HypothesisTest.of("F", chi2, df, widest.df_resid)
     return HypothesisTest.of("LR", chi2, df)
 
 
+by_likelihood = likelihood_test  # ALIAS
+
+
 def has_likelihood_tests(inference: Inference) -> bool:
-    """Errors that do not trust the model leave the likelihood's tests without their theory."""
-    if inference.spread or inference.spec.sampled:
+    """Whether likelihood tests hold. They need the model's variance, as robust errors do not."""
+    if inference.robust or inference.spec.sampled:
         return False
     try:
         return not _needs_whole_likelihood(inference) or bool(np.isfinite(inference.log_likelihood))
@@ -47,13 +70,28 @@ def has_likelihood_tests(inference: Inference) -> bool:
 
 
 def _needs_whole_likelihood(inference: Inference) -> bool:
-    """Deviances cannot be compared if each fit has its own value of some parameter."""
+    """Whether each fit has its own value of some parameter, so that deviances do not compare."""
     spec = inference.spec
-    return bool(spec.family.free) or spec.dispersion == "ml" or not spec.maximises
+    if not spec.maximises or spec.dispersion == "ml":
+        return True
+    # A Tweedie's likelihood has a dispersion of its own, which is not that of the standard errors.
+    return bool(spec.family.free) and spec.family.discrete
+
+
+def _deviance_in(family: Family, inference: Inference) -> float:
+    """The least deviance of a fit's terms, with the extra parameters fixed at those of `family`."""
+    if inference.model.family == family:
+        return inference.deviance
+    return Inference(solve(NativeFitter(), _with_family(inference, family))).deviance
+
+
+def _with_family(inference: Inference, family: Family) -> ModelData:
+    data = replace(inference.prepared, spec=replace(inference.spec, family=family))
+    return data.with_model(replace(inference.model, family=family))
 
 
 def as_row(test: Callable[[], HypothesisTest]) -> dict[str, Any]:
-    """The test, or else the reason why there is none."""
+    """A row of `TEST_COLUMNS`: the test, or else the reason why there is none."""
     try:
         found = test()
     except (Unsupported, NotEstimable, TooLarge) as reason:
@@ -62,6 +100,7 @@ def as_row(test: Callable[[], HypothesisTest]) -> dict[str, Any]:
 
 
 def anova(inference: Inference) -> Table:
+    """A test of each term."""
     formula, submodels = inference.model.encoding.formula, _Submodels(inference)
     terms = [term for term in formula.terms if term]
     if not terms:
@@ -72,68 +111,89 @@ def anova(inference: Inference) -> Table:
     return Table.of(pd.DataFrame(rows, index, TEST_COLUMNS), title)
 
 
+class _Aliases(NamedTuple):
+    """The aliased `columns`, each as a combination of the kept ones over their `lengths`."""
+
+    columns: Array
+    combinations: Array
+    lengths: Array
+
+
 class _Submodels:
-    """A submodel is named by the columns of the encoding that it lacks."""
+    """The models with fewer terms. Each is named by the columns that it lacks."""
 
     def __init__(self, inference: Inference) -> None:
-        self.inference, self.model = inference, inference.model
+        self.inference, self.model, self.coef = inference, inference.model, inference.coef
         self._refit = cache(self._fit_without)
-        self._aliases = _aliases(inference)
+        self._aliases = _find_aliases(inference)
 
-    def test(self, term: tuple[int, ...]) -> HypothesisTest:
-        inference, terms = self.inference, self.model.encoding.formula.terms
-        above = [other for other in terms if set(term) < set(other)]
-        both = small, large = self._columns([*above, term]), self._columns(above)
-        constraints = [self._constraints(lacking) for lacking in both]
-        if not (df := len(constraints[0]) - len(constraints[1])):
+    def test(self, term: Term) -> HypothesisTest:
+        containing = [each for each in self.model.encoding.formula.terms if set(term) < set(each)]
+        small, large = self._columns([*containing, term]), self._columns(containing)
+        of_small, of_large = self._constraints(small), self._constraints(large)
+        if len(of_small) == len(of_large):
             raise Unsupported("The other terms determine it.")
-        # A refit has only the kept columns, so it will not do where an aliased one would step in.
-        dropped = [np.isin(self.model.kept, lacking).sum() for lacking in both]
-        plain = [self.model.family.predictors * count for count in dropped]
-        refits = list(map(len, constraints)) == plain and dropped[0] < len(self.model.kept)
-        if refits and has_likelihood_tests(inference):
+        can_refit = self._can_refit(small, of_small) and self._can_refit(large, of_large)
+        if can_refit and has_likelihood_tests(self.inference):
             try:
-                return by_likelihood(self._refit(small), self._refit(large), inference)
+                return likelihood_test(self._refit(small), self._refit(large), self.inference)
             except (NotEstimable, InvalidModel):
                 pass  # The submodel has no maximum, or the fitter was an object and has no name.
-        uncertainty, change = inference.uncertainty, self.model.change
-        far, near = (
-            distance(uncertainty, change.score_to_working(each.T).T, each @ inference.coef)
-            for each in constraints
-        )
-        return wald(uncertainty, far - near, df)
+        return self._wald_test(of_small, of_large)
 
-    def _columns(self, dropped: list[tuple[int, ...]]) -> tuple[int, ...]:
+    def _wald_test(self, of_small: Array, of_large: Array) -> HypothesisTest:
+        """Test those constraints of the small model that are uncorrelated with the large one's."""
+        uncertainty, basis = self.inference.uncertainty, self.model.coef_basis
+        gradients, values = basis.score_to_working(of_small.T).T, of_small @ self.coef
+        if len(of_large):
+            gradients, values = whiten(uncertainty, gradients, values)
+            given = basis.score_to_working(of_large.T).T
+            given, _ = whiten(uncertainty, given, of_large @ self.coef)
+            correlations = given @ uncertainty.covariance @ gradients.T
+            uncorrelated = np.linalg.svd(correlations)[2][len(given) :]
+            gradients, values = uncorrelated @ gradients, uncorrelated @ values
+        return joint_test(uncertainty, gradients, values)
+
+    def _can_refit(self, lacking: Columns, constraints: Array) -> bool:
+        """A refit has only the kept columns, so no aliased one may take a dropped one's place."""
+        dropped = int(np.isin(self.model.kept, lacking).sum())
+        is_plain = len(constraints) == self.model.family.predictors * dropped
+        return is_plain and dropped < len(self.model.kept)
+
+    def _columns(self, dropped: list[Term]) -> Columns:
         encoding = self.model.encoding
         terms, spans = encoding.formula.terms, list(encoding.term_columns.values())
         rest = {term: encoding.products[k] for k, term in enumerate(terms) if term not in dropped}
-        coded = tuple(factor.levels is not None for factor in encoding.factors)
-        if list(map(tuple, pieces(tuple(rest), coded))) != list(rest.values()):
+        has_levels = tuple(factor.levels is not None for factor in encoding.factors)
+        if list(map(tuple, pieces(tuple(rest), has_levels))) != list(rest.values()):
             raise Unsupported(
                 "Without it another term would gain columns: add the intercept and the "
                 "lower-order terms, or use compare."
             )
         return tuple(column for term in dropped for column in spans[terms.index(term)])
 
-    def _constraints(self, lacking: tuple[int, ...]) -> Array:
+    def _constraints(self, lacking: Columns) -> Array:
         """The combinations of the coefficients that are 0 in a submodel."""
-        model, (aliased, recipes, sizes) = self.model, self._aliases
+        model, aliases = self.model, self._aliases
         dropped = np.flatnonzero(np.isin(model.kept, lacking))
         require_testable(len(dropped), model)
-        stand_ins = recipes[np.ix_(dropped, ~np.isin(aliased, lacking))]
+        substitutes = aliases.combinations[np.ix_(dropped, ~np.isin(aliases.columns, lacking))]
         rows = np.eye(len(dropped))
-        if stand_ins.any():
-            rows = null_space(stand_ins.T, rcond=1e-7).T * sizes[dropped]
+        if substitutes.any():
+            rows = null_space(substitutes.T, rcond=_NO_SHARE).T * aliases.lengths[dropped]
         return _for_each_predictor(model, rows, dropped)
 
-    def _fit_without(self, lacking: tuple[int, ...]) -> Inference:
-        prepared, spec = self.inference.prepared, self.inference.spec
+    def _fit_without(self, lacking: Columns) -> Inference:
+        inference = self.inference
         columns = np.flatnonzero(~np.isin(self.model.kept, lacking))
         if len(columns) == len(self.model.kept):
-            return self.inference
-        basis = safe_basis(prepared.narrowed(columns, Basis()).batches.map(_weighted))
-        fitter = find("native" if spec.maximises else spec.fitter)
-        return Inference(solve(fitter, prepared.narrowed(columns, basis)))
+            return inference
+        data = inference.prepared
+        if not _needs_whole_likelihood(inference):
+            data = _with_family(inference, self.model.family)
+        basis = safe_basis(data.with_columns(columns, Basis()).batches.map(_weighted_design))
+        fitter = NativeFitter() if inference.spec.maximises else find(inference.spec.fitter)
+        return Inference(solve(fitter, data.with_columns(columns, basis)))
 
 
 def _for_each_predictor(model: Model, rows: Array, columns: Array) -> Array:
@@ -144,17 +204,18 @@ def _for_each_predictor(model: Model, rows: Array, columns: Array) -> Array:
     return wide
 
 
-def _aliases(inference: Inference) -> tuple[Array, Array, Array]:
-    """The aliased columns; each as a blend of the kept ones over their sizes; and those sizes."""
+def _find_aliases(inference: Inference) -> _Aliases:
     model = inference.model
     aliased = np.setdiff1d(np.arange(len(model.null)), model.kept)
     if not len(aliased):
-        return aliased, np.zeros((len(model.kept), 0)), np.ones(len(model.kept))
-    sizes = np.sqrt(inference.prepared.batches.fold(Patterns.squares, add))
-    recipes = sizes[:, None] * model.null[model.kept] @ np.linalg.inv(model.null[aliased])
-    recipes /= np.abs(recipes).max(axis=0).clip(1e-300)
-    return aliased, np.where(np.abs(recipes) > 1e-7, recipes, 0), sizes
+        return _Aliases(aliased, np.zeros((len(model.kept), 0)), np.ones(len(model.kept)))
+    lengths = np.sqrt(inference.prepared.batches.fold(Patterns.squares, add))
+    inverse = np.linalg.pinv(model.null[aliased], rcond=0)
+    combinations = lengths[:, None] * model.null[model.kept] @ inverse
+    largest = np.abs(combinations).max(axis=0)
+    combinations /= np.where(largest > 0, largest, 1)
+    return _Aliases(aliased, np.where(np.abs(combinations) > _NO_SHARE, combinations, 0), lengths)
 
 
-def _weighted(patterns: Patterns) -> tuple[Design, Array]:
+def _weighted_design(patterns: Patterns) -> tuple[DesignMatrix, Array]:
     return patterns.design, patterns.response.total_weight

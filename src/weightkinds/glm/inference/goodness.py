@@ -39,7 +39,7 @@ class SmallCounts:
 
     @classmethod
     def of(cls, residuals: Residuals) -> "SmallCounts":
-        each = residuals.rows.each
+        each = residuals.rows.record_response
         cells = each.weight * residuals.model.mean(residuals.eta)
         if each.rest is not None:
             cells = np.vstack([cells, each.weight - cells])

@@ -14,10 +14,10 @@ def influence(inference: Inference) -> pd.DataFrame:
     """
     inference.require_maximum("Influence")
     model, residuals = inference.model, inference.residuals.whole()
-    rows, records, height = residuals.rows, residuals.rows.records, residuals.stack.height
-    variance = rows.spread(residuals.stack.quadratic(inference.point.factor.inverse)).T
+    rows, records, height = residuals.rows, residuals.rows.records, residuals.stack.dimension
+    variance = rows.spread(residuals.stack.quadratic_forms(inference.point.factor.inverse)).T
     with np.errstate(all="ignore"):
-        _, score, information = model.local(residuals.eta, rows.each)
+        _, score, information = model.local(residuals.eta, rows.record_response)
     sampling = or_ones(records.sampling, len(rows))
     hat = sampling[:, None, None] * information.T @ variance
     left = np.eye(height) - hat

@@ -22,7 +22,7 @@ from weightkinds.glm.inference.statistics import Inference
 from weightkinds.glm.inference.tables import Averages
 from weightkinds.glm.inference.uncertainty import Uncertainty
 from weightkinds.glm.model.batch import Batch
-from weightkinds.glm.model.keyed_sums import Keyed
+from weightkinds.glm.model.keyed_sums import KeyedSums
 from weightkinds.layouts.layout import fresh_name
 
 _ALIASED = (
@@ -229,7 +229,7 @@ def _levels(inference: Inference, variable: str) -> tuple[list[Any], Any]:
     numbers = encoding.kinds.get(variable, "numbers") == "numbers"
     if numbers and not batches.fold(partial(_is_indicator, variable), all):
         return [], None
-    levels = level_order(batches.fold(partial(_distinct, variable), Keyed.merge).keys[variable])
+    levels = level_order(batches.fold(partial(_distinct, variable), KeyedSums.merge).keys[variable])
     return levels, levels[0]
 
 
@@ -238,8 +238,8 @@ def _is_indicator(variable: str, batch: Batch) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
-def _distinct(variable: str, batch: Batch) -> Keyed:
-    return Keyed.of(batch.rows.patterns, [variable], [None])
+def _distinct(variable: str, batch: Batch) -> KeyedSums:
+    return KeyedSums.of(batch.rows.patterns, [variable], [None])
 
 
 def _ranks(column: "pd.Series[Any]") -> Array:

@@ -1,25 +1,37 @@
-"""Profile-likelihood intervals: the values of a coefficient that a likelihood's test would keep."""
+"""Profile-likelihood intervals: the values of a coefficient that a likelihood test would keep.
 
-from operator import methodcaller
+With the coefficient fixed at b and the others estimated again, the root statistic is
+
+    r(b) = √(2 (ℓ̂ − ℓ(b)) / φ).
+
+It is nearly linear in b, so a safeguarded secant method finds where it equals the t or z quantile.
+
+Reference: Venzon and Moolgavkar (1988), A method for computing profile-likelihood-based confidence
+intervals, Applied Statistics 37.
+"""
 
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import Array
-from weightkinds.engines.batches import add
 from weightkinds.errors import Unsupported
-from weightkinds.glm.inference.dispersion import at_best_dispersion
-from weightkinds.glm.inference.statistics import Inference, coefficient_errors
+from weightkinds.glm.fitting.newton import evaluate_observed, maximise_with_fixed
+from weightkinds.glm.inference.dispersion import maximise_dispersion
+from weightkinds.glm.inference.statistics import Inference
 from weightkinds.glm.inference.tables import Table
+from weightkinds.glm.inference.uncertainty import coefficient_errors
 from weightkinds.glm.model.evaluation import Evaluation
 
 _MOST_STEPS = 60
-_CLOSE = 1e-6
+_CLOSE = 1e-6  # In the root statistic. One more secant step then gives about ten digits.
+_NARROWEST_BRACKET = 1e-9  # In standard errors. The profile ends there, at an impossible mean.
+_GAIN_TOLERANCE = 1e-9  # In the log-likelihood, for the maximum over the other coefficients.
+_MOST_GROWTH = 4  # A trial goes at most this many times as far as the one before.
 
 
 def profile_intervals(inference: Inference, level: float) -> Table:
+    """The interval of each coefficient."""
     inference.require_maximum("A profile")
-    if inference.spread:
+    if inference.robust:
         raise Unsupported(
             f"A profile trusts the likelihood, and these errors are {inference.method.errors}.\n"
             "Hint: use the Wald intervals of conf_int()."
@@ -45,64 +57,44 @@ class _Profile:
         self.inference, self.likelihood = inference, inference.prepared.likelihood
         coef, tuned = inference.coef, inference.answer.tuned
         if tuned and inference.model.family.discrete:
-            self.likelihood = self.likelihood.under(tuned.joint)
+            self.likelihood = self.likelihood.with_family(tuned.joint)
             coef = np.append(coef, tuned.point.coef[len(coef) :])
-        self.top = self._evaluate(coef)
+        self.top = evaluate_observed(self.likelihood, coef)
 
     def end(self, place: int, se: float, goal: float) -> float:
-        """The root of the statistic is nearly straight, so secants find where it meets the goal."""
+        """The end of a coefficient's interval, on the side that the sign of `se` gives."""
         centre, point = self.top.coef[place], self.top
-        inside, outside, reach = 0.0, np.inf, goal  # In standard errors from the centre.
-        last_reach = last_height = 0.0
+        tolerance = _GAIN_TOLERANCE * self.inference.dispersion
+        inside, outside, distance = 0.0, np.inf, goal  # In standard errors from the centre.
+        last_distance = last_statistic = 0.0
         for _ in range(_MOST_STEPS):
-            found = self._held(point, place, centre + reach * se)
-            height = np.inf if found is None else self._root_statistic(found)
-            if reach > 1.5 * last_reach and abs(height - last_height) < _CLOSE:
+            value = centre + distance * se
+            found = maximise_with_fixed(self.likelihood, point, place, value, tolerance=tolerance)
+            statistic = np.inf if found is None else self._root_statistic(found)
+            is_flat = distance > 1.5 * last_distance and abs(statistic - last_statistic) < _CLOSE
+            if is_flat:
                 return float(np.copysign(np.inf, se))
-            guess = reach + (goal - height) * np.divide(reach - last_reach, height - last_height)
-            if abs(height - goal) < _CLOSE:
+            inverse_slope = np.divide(distance - last_distance, statistic - last_statistic)
+            guess = distance + (goal - statistic) * inverse_slope
+            if abs(statistic - goal) < _CLOSE:
                 return float(centre + guess * se)
-            if found:
-                point, last_reach, last_height = found, reach, height
-            inside, outside = (reach, outside) if height < goal else (inside, reach)
-            if outside - inside < _CLOSE / 1000:
+            if found is not None:
+                point, last_distance, last_statistic = found, distance, statistic
+            if statistic < goal:
+                inside = distance
+            else:
+                outside = distance
+            if outside - inside < _NARROWEST_BRACKET:
                 break
-            furthest = min(outside, 4 * reach)
-            reach = guess if inside < guess < furthest else (inside + furthest) / 2
+            furthest = min(outside, _MOST_GROWTH * distance)
+            distance = guess if inside < guess < furthest else (inside + furthest) / 2
         return np.nan
 
-    def _held(self, point: Evaluation, place: int, value: float) -> Evaluation | None:
-        """The maximum with one coefficient at this value, by Newton's method. None if it jams."""
-        axis = np.asarray(np.arange(len(point.coef)) == place, float)
-        for _ in range(_MOST_STEPS):
-            gap, along = value - point.coef[place], point.solve(axis)
-            step = point.step + along * (gap - point.step[place]) / along[place]
-            step[place] = gap
-            if not gap and abs(step @ point.score) < 1e-9 * self.inference.dispersion:
-                return point
-            floor = -np.inf if gap else point.log_kernel - 1e-12 * abs(point.log_kernel)
-            for halvings in range(20):
-                coef = point.coef + step / 2**halvings
-                coef[place] = coef[place] if halvings else value
-                trial = self._evaluate(coef)
-                if not trial.singular and trial.log_kernel >= floor:
-                    break
-            else:
-                return None
-            point = trial
-        return None
-
-    def _evaluate(self, coef: Array) -> Evaluation:
-        point = self.likelihood.evaluate(coef, observed=True)
-        return self.likelihood.evaluate(coef) if point.singular else point
-
     def _root_statistic(self, point: Evaluation) -> float:
-        inference, gain = self.inference, 2 * max(self.top.log_kernel - point.log_kernel, 0)
+        inference = self.inference
+        rise = 2 * max(self.top.log_kernel - point.log_kernel, 0)  # In the deviance.
         if inference.spec.dispersion != "ml":
-            return float(np.sqrt(gain / inference.dispersion))
-
-        def saturated(dispersions: Array) -> Array:
-            return np.asarray(inference.residuals.fold(methodcaller("saturated", dispersions), add))
-
-        held = at_best_dispersion(saturated, inference.deviance + gain, inference.n_obs)[1]
-        return float(np.sqrt(2 * max(inference.log_likelihood - held, 0)))
+            return float(np.sqrt(rise / inference.dispersion))
+        deviance = inference.deviance + rise
+        _, log_likelihood = maximise_dispersion(inference.saturated, deviance, inference.n_obs)
+        return float(np.sqrt(2 * max(inference.log_likelihood - log_likelihood, 0)))

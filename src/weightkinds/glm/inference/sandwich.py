@@ -1,8 +1,17 @@
-"""Robust and clustered covariances: bread, meat, bread."""
+"""Sandwich covariances that are robust to heteroskedasticity or to correlation within clusters.
+
+The covariance is B × meat × B. The *bread* B is the inverse information, and the *meat* is the sum
+of squares of the independent units' scores. HC1 multiplies the meat by n / (n − k). HC2 and HC3
+first divide each score by √(1 − h) or by 1 − h, where h is the unit's leverage.
+
+Reference: Zeileis, Köll and Graham (2020), Various versatile variances, Journal of Statistical
+Software 95.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,25 +20,39 @@ from scipy import sparse
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import quote
-from weightkinds.engines.batches import Batches, add
+from weightkinds.engines.batches import Batches, Total, add
 from weightkinds.errors import Unsupported
 from weightkinds.glm.design import structured
 from weightkinds.glm.design.matrix import as_array
-from weightkinds.glm.design.structured import Factored
+from weightkinds.glm.design.structured import SparsePlusLowRank
+from weightkinds.glm.inference.cluster_leverage import (
+    CR2_POWER,
+    CR3_POWER,
+    ClusterLeverage,
+    LeverageSource,
+)
 from weightkinds.glm.inference.residuals import Residuals
-from weightkinds.glm.model.keyed_sums import Keyed
-from weightkinds.glm.model.rows import Rows, cite
+from weightkinds.glm.model.keyed_sums import KeyedSums
+from weightkinds.glm.model.rows import ModelRows, report_rows
+
+ONE_CLUSTER = "There is only one cluster, so nothing shows how clusters vary."
+LEAST_COMPLEMENT = 1e-9  # If 1 − leverage is smaller, it is rounding error and no divisor.
+_DENSE_SHARE = 1 / 8  # With more nonzero entries than this, a dense product is the faster.
 
 
 @dataclass(frozen=True)
-class Spread:
+class RobustVariance:
     """The variance of the score, or of the coefficients, and how it was found.
 
     Attributes:
+        matrix: The variance.
+        description: The method, in words.
         design_df: A survey's degrees of freedom, before the coefficients take theirs.
-        sampled: If some strata were taken whole, the information in the others. An error that
-            rests on none of it is truly 0.
-        undetermined: A vast covariance along the directions that some replicate did not determine.
+        sampled: If some strata were sampled completely, the information in the others. A
+            standard error that depends on none of it is truly 0.
+        undetermined: A huge covariance along the directions that some replicate did not determine.
+        clusters: The number of clusters, outside a survey.
+        leverage: Their leverage, if the scores were adjusted for it.
     """
 
     matrix: Any
@@ -37,24 +60,45 @@ class Spread:
     design_df: int | None = None
     sampled: Any = None
     undetermined: Array | None = None
+    clusters: int | None = None
+    leverage: ClusterLeverage | None = None
 
 
-class Recipe(ABC):
-    """A way to find the meat: what each batch gives, how that merges, and what it comes to."""
+class MeatEstimator(ABC):
+    """A way to find the meat of a sandwich covariance from batches of rows."""
+
+    @property
+    def total(self) -> Total:
+        """The two functions of a pass over the batches."""
+        return self.work, self.merge
 
     @abstractmethod
-    def work(self, residuals: Residuals) -> Any: ...
+    def work(self, residuals: Residuals) -> Any:
+        """The sums of one batch."""
 
     @abstractmethod
-    def merge(self, results: Sequence[Any]) -> Any: ...
+    def merge(self, results: Sequence[Any]) -> Any:
+        """The sums of several batches."""
 
     @abstractmethod
-    def finish(self, total: Any, batches: Batches[Residuals]) -> Spread: ...
+    def finish(self, total: Any, batches: Batches[Residuals]) -> RobustVariance:
+        """The meat, from the sums of all batches."""
+
+
+Spread = RobustVariance  # ALIAS
+Recipe = MeatEstimator  # ALIAS
 
 
 @dataclass(frozen=True)
-class BetweenRecords(Recipe):
-    """HC0 to HC3. `inflation` is the factor of HC1."""
+class BetweenRecords(MeatEstimator):
+    """HC0 to HC3, where each record is an independent unit.
+
+    Attributes:
+        cov: The name of the method.
+        record: What a record is, in words.
+        bread: The inverse information.
+        inflation: Multiplies the meat. It is 1 except in HC1.
+    """
 
     cov: str
     record: str
@@ -62,51 +106,51 @@ class BetweenRecords(Recipe):
     inflation: float
 
     def work(self, residuals: Residuals) -> Any:
-        """None if some record has a leverage of 1."""
+        """The batch's meat. None if it needs 1 − leverage, and that is 0 for some record."""
         rows, score = residuals.rows, residuals.score
-        shrunk = None
+        adjustment = None
         if self.cov in ("HC2", "HC3"):
-            left = _complement(self.bread, residuals)
-            if (_least_root(left) < 1e-9).any():
+            complement = _one_minus_leverage(self.bread, residuals)
+            if (_smallest_eigenvalues(complement) < LEAST_COMPLEMENT).any():
                 return None
-            shrunk = _inverse_power(left, 0.5 if self.cov == "HC2" else 1.0)
-            score = np.einsum("kmi,mi->ki", shrunk, score)
-        squares = rows.each.counted(score[:, None] * score)
+            adjustment = _inverse_power(complement, 0.5 if self.cov == "HC2" else 1.0)
+            score = np.einsum("kmi,mi->ki", adjustment, score)
+        squares = rows.record_response.counted(score[:, None] * score)
         if rows.records.scatter is not None:
             within = rows.records.scatter * residuals.information
-            squares += within if shrunk is None else within * shrunk**2
+            squares += within if adjustment is None else within * adjustment**2
         return residuals.stack.gram(self.inflation * rows.pool(squares))
 
     def merge(self, results: Sequence[Any]) -> Any:
         return None if any(each is None for each in results) else add(results)
 
-    def finish(self, total: Any, batches: Batches[Residuals]) -> Spread:
-        report = cite(batches, self._alone) if total is None else None
+    def finish(self, total: Any, batches: Batches[Residuals]) -> RobustVariance:
+        report = report_rows(batches, self._with_full_leverage) if total is None else None
         if report is not None:
             raise Unsupported(
                 f"{self.cov} divides by 1 minus the leverage, and the leverage is 1 in these rows: "
                 f"{', '.join(map(str, report.violations[0].rows))}. A coefficient rests on one "
                 "record alone.\nHint: merge that level, or use HC1."
             )
-        description = f"robust ({self.cov}); the independent unit is {self.record}"
-        return Spread(total, description)
+        return RobustVariance(total, f"robust ({self.cov}); the independent unit is {self.record}")
 
-    def _alone(self, residuals: Residuals) -> tuple[Rows, Array]:
-        return residuals.rows, _least_root(_complement(self.bread, residuals)) < 1e-9
+    def _with_full_leverage(self, residuals: Residuals) -> tuple[ModelRows, Array]:
+        smallest = _smallest_eigenvalues(_one_minus_leverage(self.bread, residuals))
+        return residuals.rows, smallest < LEAST_COMPLEMENT
 
 
 def leverages(bread: Any, residuals: Residuals) -> Array:
-    """Each record's W Z B Z'. Its trace is the leverage."""
-    variances = residuals.rows.spread(residuals.stack.quadratic(bread))
+    """Each record's information times the variance of its η. The trace is its leverage."""
+    variances = residuals.rows.spread(residuals.stack.quadratic_forms(bread))
     return np.asarray(np.einsum("kmi,mni->kni", residuals.information, variances))
 
 
-def _complement(bread: Any, residuals: Residuals) -> Array:
-    """1 minus the leverage. With several predictors, that is a matrix for each record."""
-    return np.asarray(np.eye(residuals.stack.height)[..., None] - leverages(bread, residuals))
+def _one_minus_leverage(bread: Any, residuals: Residuals) -> Array:
+    """With several linear predictors, this is a matrix for each record."""
+    return np.asarray(np.eye(residuals.stack.dimension)[..., None] - leverages(bread, residuals))
 
 
-def _least_root(matrices: Array) -> Array:
+def _smallest_eigenvalues(matrices: Array) -> Array:
     if len(matrices) == 1:
         return np.asarray(matrices[0, 0])
     return np.asarray(np.linalg.eigvals(matrices.T).real.min(axis=1))
@@ -115,48 +159,78 @@ def _least_root(matrices: Array) -> Array:
 def _inverse_power(matrices: Array, power: float) -> Array:
     if len(matrices) == 1:
         return matrices**-power
-    roots, vectors = np.linalg.eig(matrices.T)
-    return np.asarray(((vectors * roots[:, None] ** -power) @ np.linalg.inv(vectors)).real.T)
+    values, vectors = np.linalg.eig(matrices.T)
+    return np.asarray(((vectors * values[:, None] ** -power) @ np.linalg.inv(vectors)).real.T)
 
 
 @dataclass(frozen=True)
-class BetweenClusters(Recipe):
-    """G / (G − 1) × the sum of squares of the G clusters' total scores."""
+class BetweenClusters(MeatEstimator):
+    """CR0 to CR3: the sum of squares of the total scores of G clusters.
+
+    CR0 multiplies it by G / (G − 1), and CR1 by (n − 1) / (n − k) as well. CR2 and CR3 adjust each
+    total for the cluster's leverage.
+
+    Attributes:
+        cluster: The column that holds the clusters.
+        cov: "HC0" to "HC3", for CR0 to CR3.
+        numbers: How many numbers the responses hold: n.
+        source: Finds the leverage.
+    """
 
     cluster: str
+    cov: str
+    numbers: int
+    source: LeverageSource
 
-    def work(self, residuals: Residuals) -> Keyed:
+    @property
+    def total(self) -> Total:
+        # Unlike bound methods, these do not take `source` along to the workers of a cluster.
+        return partial(score_totals, keys=[self.cluster]), KeyedSums.merge
+
+    def work(self, residuals: Residuals) -> KeyedSums:
         return score_totals(residuals, [self.cluster])
 
-    def merge(self, results: Sequence[Keyed]) -> Keyed:
-        return Keyed.merge(results)
+    def merge(self, results: Sequence[KeyedSums]) -> KeyedSums:
+        return KeyedSums.merge(results)
 
-    def finish(self, total: Keyed, batches: Batches[Residuals]) -> Spread:
-        if len(total) == 1:
+    def finish(self, total: KeyedSums, batches: Batches[Residuals]) -> RobustVariance:
+        count, scores, leverage = len(total), total.sums, None
+        if count == 1:
             raise Unsupported(ONE_CLUSTER)
-        matrix = squared(total.sums, np.full(len(total), len(total) / (len(total) - 1)))
-        unit = f"each value of {quote(self.cluster)} ({len(total):,} of them)"
-        return Spread(matrix, f"clustered; the independent unit is {unit}")
+        factor = 1.0
+        if self.cov in ("HC2", "HC3"):
+            power = CR2_POWER if self.cov == "HC2" else CR3_POWER
+            leverage = self.source.of_clusters([self.cluster], count, power)
+            scores = sparse.csr_array(scores)[total.find(leverage.keys)]
+            scores = scores + leverage.adjustment(scores)
+        else:
+            factor = count / (count - 1)
+        if self.cov == "HC1":
+            factor *= (self.numbers - 1) / (self.numbers - self.source.point.model.rank)
+        description = (
+            f"clustered ({self.cov.replace('HC', 'CR')}); the independent unit is each value of "
+            f"{quote(self.cluster)} ({count:,} of them)"
+        )
+        meat = squared(scores, np.full(count, factor))
+        return RobustVariance(meat, description, clusters=count, leverage=leverage)
 
 
-ONE_CLUSTER = "There is only one cluster, so nothing shows how clusters vary."
-
-
-def score_totals(residuals: Residuals, keys: list[str]) -> Keyed:
+def score_totals(residuals: Residuals, keys: list[str]) -> KeyedSums:
     """Σ score × x for each value of the keys, as a sparse matrix."""
     rows, stack = residuals.rows, residuals.stack
     units = group(rows.frame, keys)
     patterns = rows.spread(np.arange(stack.design.rows))
-    totals = stack.totals(rows.each.counted(residuals.score), units.codes, len(units), patterns)
-    return Keyed(rows.frame[keys].take(units.first), sparse.csr_array(totals))
+    scores = rows.record_response.counted(residuals.score)
+    totals = stack.group_sums(scores, units.codes, len(units), patterns)
+    return KeyedSums(rows.frame[keys].take(units.first), sparse.csr_array(totals))
 
 
 def squared(totals: Any, factors: Array) -> Any:
-    """S'FS, for a sparse S and a diagonal F."""
+    """S′FS, for a sparse matrix S of `totals` and a diagonal matrix F of `factors`."""
     if totals.shape[1] >= structured.MANY_LEVELS:
-        return Factored.of_rows(totals, factors)
+        return SparsePlusLowRank.of_rows(totals, factors)
     totals = sparse.diags_array(np.sqrt(factors)) @ totals
-    if totals.nnz > totals.shape[0] * totals.shape[1] / 8:
+    if totals.nnz > _DENSE_SHARE * totals.shape[0] * totals.shape[1]:
         totals = totals.toarray()
     with serial_blas(totals.size):
         return as_array(totals.T @ totals)

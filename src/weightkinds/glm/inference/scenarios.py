@@ -17,9 +17,9 @@ from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import cell, quote, suggestion
 from weightkinds.engines.batches import add
 from weightkinds.errors import InvalidModel, TooLarge, Unsupported
-from weightkinds.glm.design.matrix import Block, Design
+from weightkinds.glm.design.matrix import DesignBlock, DesignMatrix
 from weightkinds.glm.model.batch import Batch
-from weightkinds.glm.model.keyed_sums import Keyed
+from weightkinds.glm.model.keyed_sums import KeyedSums
 from weightkinds.glm.model.model import Model, offset_of
 from weightkinds.records.base import or_ones
 from weightkinds.rules.violation import BadRows
@@ -31,9 +31,9 @@ _SCENARIOS_IN_A_SWEEP = 16
 class _Scene(NamedTuple):
     """The terms that a scenario moves, its offset, and the design's slope if that is wanted."""
 
-    design: Design
+    design: DesignMatrix
     offset: Array | None
-    slope: Design | None
+    slope: DesignMatrix | None
     estimable: bool
 
 
@@ -47,7 +47,7 @@ class Scenarios:
     by: list[str]
     slope: str | None = None
 
-    def sums(self, batch: Batch) -> Keyed:
+    def sums(self, batch: Batch) -> KeyedSums:
         """For each group: its units, then each scenario's and outcome's sum and gradient.
 
         They are NaN where the scenario rests on an aliased coefficient.
@@ -60,17 +60,17 @@ class Scenarios:
         frame, units = rows.patterns[self.model.columns], or_ones(rows.records.units, len(rows))
         if not self.by:
             whole = self._of_patterns(frame, rows.pool(units.astype(float)))
-            return Keyed(pd.DataFrame(index=range(1)), whole[None])
+            return KeyedSums(pd.DataFrame(index=range(1)), whole[None])
         groups, patterns = group(rows.frame, self.by), rows.spread(np.arange(len(frame)))
         require_few(len(groups) * len(self.settings))
         ends, sums = groups.sum(None).cumsum().astype(int), []
         for members in np.split(np.argsort(groups.codes, kind="stable"), ends[:-1]):
             used, places = np.unique(patterns[members], return_inverse=True)
             sums.append(self._of_patterns(frame.take(used), np.bincount(places, units[members])))
-        return Keyed(rows.frame[self.by].take(groups.first), np.array(sums))
+        return KeyedSums(rows.frame[self.by].take(groups.first), np.array(sums))
 
-    def merge(self, parts: Sequence[Keyed]) -> Keyed:
-        merged = Keyed.merge(parts)
+    def merge(self, parts: Sequence[KeyedSums]) -> KeyedSums:
+        merged = KeyedSums.merge(parts)
         require_few(len(merged) * len(self.settings))
         return merged
 
@@ -93,7 +93,11 @@ class Scenarios:
         return np.concatenate(sums)
 
     def _scene(
-        self, frame: pd.DataFrame, fixed: Design, moving: list[bool], setting: Mapping[str, Any]
+        self,
+        frame: pd.DataFrame,
+        fixed: DesignMatrix,
+        moving: list[bool],
+        setting: Mapping[str, Any],
     ) -> _Scene:
         model, frame, slope = self.model, frame.copy(deep=False), None
         for name, value in setting.items():
@@ -113,22 +117,22 @@ class Scenarios:
         estimable = _vanish(model.null, fixed, design) and (not slope or _vanish(model.null, slope))
         return _Scene(model.working(design), offset, slope and model.working(slope), estimable)
 
-    def _sweep(self, fixed: Design, scenes: list[_Scene], units: Array) -> Array:
+    def _sweep(self, fixed: DesignMatrix, scenes: list[_Scene], units: Array) -> Array:
         model, count = self.model, self.model.family.predictors
         without_constants = self.working_coef.copy()
         without_constants[count * fixed.columns :] = 0
 
-        def eta_of(design: Design, rows: slice) -> tuple[Block, Array]:
-            block = Block(design, rows if design.rows > 1 else slice(0, 1))
+        def eta_of(design: DesignMatrix, rows: slice) -> tuple[DesignBlock, Array]:
+            block = DesignBlock(design, rows if design.rows > 1 else slice(0, 1))
             return block, model.stack(design).predictors(without_constants)(block)
 
-        def dots(design: Design, block: Block, by_eta: Array) -> Array:
+        def dots(design: DesignMatrix, block: DesignBlock, by_eta: Array) -> Array:
             """For each outcome, the gradient through one design, from the derivatives by η."""
             by_eta = by_eta if design.rows > 1 else by_eta.sum(axis=-1, keepdims=True)
             found = [[block.dot(u) @ design.coding for u in each[:count]] for each in by_eta]
             return np.reshape(found, (len(by_eta), -1))
 
-        def of_scene(scene: _Scene, block: Block, eta: Array) -> Array:
+        def of_scene(scene: _Scene, block: DesignBlock, eta: Array) -> Array:
             own, moved = eta_of(scene.design, block.rows)
             eta, weight = eta + moved, units[block.rows]
             if scene.offset is not None:
@@ -142,18 +146,21 @@ class Scenarios:
                 along[:count] += self.slope == model.offset
                 total = np.einsum("cki,ki->c", by_eta, along)
                 gradient = dots(scene.slope, sloped, by_eta)
-                by_eta = model.apply(model.family.bend, eta, along).reshape(by_eta.shape) * weight
+                by_eta = (
+                    model.apply(model.family.second_derivative, eta, along).reshape(by_eta.shape)
+                    * weight
+                )
             gradient = gradient + dots(fixed, block, by_eta) + dots(scene.design, own, by_eta)
             sums = np.column_stack([total, gradient, by_eta[:, count:].sum(axis=-1)])
             return sums if scene.estimable else np.nan * sums
 
-        def work(block: Block) -> Array:
+        def work(block: DesignBlock) -> Array:
             eta = predictors(block)
             return np.array([of_scene(scene, block, eta) for scene in scenes])
 
         stack = model.stack(fixed)
         predictors = stack.predictors(self.working_coef)
-        return np.asarray(add(list(fixed.over_blocks(work, stack.height**2))))
+        return np.asarray(add(list(fixed.over_blocks(work, stack.dimension**2))))
 
 
 def require_few(averages: int) -> None:
@@ -164,11 +171,11 @@ def require_few(averages: int) -> None:
         )
 
 
-def _vanish(null: Array, *designs: Design) -> bool:
+def _vanish(null: Array, *designs: DesignMatrix) -> bool:
     """Whether the sum of the designs keeps every dependency. A random blend stands for them all."""
     if not null.size:
         return True
-    bounds = np.array([sum(d.extent.bound(each) for d in designs) for each in null.T])
+    bounds = np.array([sum(d.bounds.bound(each) for d in designs) for each in null.T])
     shares = np.random.default_rng(0).uniform(1, 2, len(bounds)) / np.where(bounds, bounds, 1)
     return bool(np.abs(add([design.times(null @ shares) for design in designs])).max() <= 1e-8)
 

@@ -1,0 +1,77 @@
+"""Degrees of freedom that differ from one coefficient to the next.
+
+If only each coefficient's own are known, a combination of coefficients takes the smallest among
+those that it involves. `satterthwaite.py` does better, where the clusters are still at hand.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from weightkinds.blocks import Array
+from weightkinds.glm.design.basis import Basis
+from weightkinds.glm.design.stack import StackedDesign
+
+# From here on, t quantiles differ by about 0.1%, which is not worth a search through each row.
+_MANY_DF = 1000
+_ROWS_AT_ONCE = 1 << 16
+
+
+class ContrastDf:
+    """The degrees of freedom of the coefficients, and of linear combinations of them.
+
+    Args:
+        change: Turns working coefficients into those that users see.
+        coefficients: The degrees of freedom of each coefficient; NaN if it has no standard error.
+        hotelling: Whether the covariance is a sum of squares between clusters. A joint test then
+            follows Hotelling's T² distribution, and not a plain F distribution.
+    """
+
+    def __init__(self, change: Basis, coefficients: Array, hotelling: bool = False) -> None:
+        self.change, self._coefficients, self.hotelling = change, coefficients, hotelling
+
+    @property
+    def coefficients(self) -> Array:
+        """The degrees of freedom of each estimated coefficient."""
+        return self._coefficients
+
+    def of_contrasts(self, gradients: Array) -> Array:
+        """The degrees of freedom of each row of gradients by the working coefficients."""
+        involved = self.change.score_to_original(gradients.T).T != 0
+        return np.asarray(np.where(involved, self._known(), np.inf).min(axis=1))
+
+    def of_joint_test(self, gradients: Array) -> float:
+        """The degrees of freedom of the covariance of several contrasts."""
+        return float(self.of_contrasts(gradients).min())
+
+    def of_predictions(
+        self, stack: StackedDesign, spread: Callable[[Array], Array]
+    ) -> Array | float:
+        """The degrees of freedom of each row's prediction. `spread` turns patterns into rows."""
+        working = self._of_working_coefficients()
+        if working.min() >= _MANY_DF:
+            return float(working.min())
+        design, slopes = stack.design, stack.size - stack.constants
+        of_columns = working[:slopes].reshape(stack.count, -1).min(axis=0)
+        of_columns = np.minimum(of_columns, working[slopes:].min(initial=np.inf))
+        df = np.full(design.rows, of_columns.max())
+        for first in range(0, design.rows, _ROWS_AT_ONCE):
+            rows = np.arange(first, min(first + _ROWS_AT_ONCE, design.rows))
+            entries = design.take(rows).totals(sparse.eye_array(len(rows))).tocoo()
+            used = entries.data != 0
+            np.minimum.at(df, rows[entries.row[used]], of_columns[entries.col[used]])
+        return spread(df)
+
+    def _known(self) -> Array:
+        """A coefficient with no standard error gets the smallest df that any other has."""
+        df = self.coefficients
+        return np.where(np.isnan(df), np.fmin.reduce(df), df)
+
+    def _of_working_coefficients(self) -> Array:
+        df = self._known()
+        working = df.copy()
+        if self.change:
+            involved = self.change.combinations != 0
+            working[self.change.columns] = np.where(involved, df[:, None], np.inf).min(axis=0)
+        return working
