@@ -17,6 +17,9 @@ Item = TypeVar("Item", covariant=True)
 Other = TypeVar("Other")
 Result = TypeVar("Result")
 
+# In batches that an engine has pooled, the column that counts the source's rows behind each row.
+SOURCE_ROWS = "\0source rows"
+
 # What one batch gives, and how the results of consecutive batches merge.
 Total: TypeAlias = tuple[Callable[[Any], Any], Callable[[Sequence[Any]], Any]]
 

@@ -1,0 +1,511 @@
+"""`scan` and `Scan`: a lazy table, whose verbs run where the data live."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
+from os import PathLike as OsPathLike
+from typing import TYPE_CHECKING, Any, Literal, Unpack
+
+from weightkinds.conversion.converting import expanded_layout
+from weightkinds.conversion.lazy import Names
+from weightkinds.display import cell, kind_of, quote, suggestion
+from weightkinds.engines.batches import Result
+from weightkinds.engines.converting import Converting
+from weightkinds.engines.engine import Engine, Job, Opener
+from weightkinds.engines.files import FileEngine, open_files
+from weightkinds.engines.plan import Plan
+from weightkinds.engines.pooling import Pooling
+from weightkinds.errors import InvalidLayout, InvalidOption, Unsupported
+from weightkinds.expressions.conditions import condition_columns
+from weightkinds.io.folders import PathLike
+from weightkinds.io.options import ReadOptions, check_options
+from weightkinds.io.reading import layout_of, opened
+from weightkinds.io.source import Source, Wanted
+from weightkinds.layouts import Layout, Rows
+from weightkinds.layouts.layout import fresh_name
+from weightkinds.validation import Dataset, Report
+from weightkinds.validation.checking import Missing
+from weightkinds.validation.columns import as_names
+from weightkinds.validation.models import LayoutModel, layout_and_columns, require_layout
+
+if TYPE_CHECKING:
+    from weightkinds.validation.user_schema import Columns
+
+
+def scan(
+    source: Any,
+    layout: "Layout | LayoutModel | None" = None,
+    *,
+    columns: "Columns | None" = None,
+    missing: Missing = "raise",
+    **options: Unpack[ReadOptions],
+) -> "Scan":
+    """Declare the layout of a table that stays where it is. No rows are read.
+
+    Args:
+        source: A path, a pattern or a list of files; a Polars frame; a DuckDB relation; an Ibis
+            table; a PySpark frame; or a Dask frame.
+        layout: What its columns mean, or a model from `with_layout`. Parquet from `write` carries
+            its own.
+        columns: Your own Pandera schema, as in `check`. It runs on this machine, batch by batch.
+        missing: `"drop"` sets aside the rows that lack a role value, as in `check`.
+        **options: For files, see `ReadOptions`.
+
+    Returns:
+        A lazy table.
+
+    Raises:
+        InvalidLayout: There is no layout.
+        InvalidOption: An option has a bad value, or does not apply to the source.
+        Unsupported: The source is of another kind.
+
+    >>> import duckdb
+    >>> log = duckdb.sql("select i % 2 as arm, (i % 5 = 0)::int as bought from range(1000) t(i)")
+    >>> wk.aggregate(wk.scan(log, wk.Bernoulli("bought")), by="arm").frame
+       arm  bought  trials
+    0    0     100     500
+    1    1     100     500
+    """
+    if missing not in ("raise", "drop"):
+        raise InvalidOption(f'missing= must be "raise" or "drop", not {cell(missing)}.')
+    check_options(options)
+    if isinstance(source, str | OsPathLike | list | tuple):
+        opener: Opener = partial(open_files, source, options)
+        if layout is None:
+            with opened(source, Wanted(), options) as files:
+                layout = layout_of(files)
+    else:
+        if options:
+            raise InvalidOption(f"The option {next(iter(options))}= applies only to files.")
+        opener = partial(_ready, _engine_maker(source))
+        if layout is None and isinstance(source, Source):
+            layout = layout_of(source)
+    if layout is None:
+        raise InvalidLayout(
+            "The table does not say what its columns mean.\nHint: give a layout, such as "
+            'wk.Binomial("killed", trials="n") (--successes killed --trials n).'
+        )
+    layout, columns = layout_and_columns(layout, columns)
+    return Scan(opener, Plan(layout, columns, missing))
+
+
+@dataclass
+class _LatestRun:
+    """What a scan shares with the scans that are made from it."""
+
+    n_dropped: int = 0
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scan:
+    """A lazy table with a layout. `scan` makes one.
+
+    Each verb reads the source again, and validates every row that it reads. `wk.aggregate`,
+    `wk.compress`, `wk.expand`, `wk.convert`, `wk.write` and `wk.fit` take a scan too.
+
+    >>> import polars as pl
+    >>> offers = pl.LazyFrame({"sold": [1, 7, 2], "shown": [4, 5, 6]})
+    >>> table = wk.scan(offers, wk.Binomial("sold", trials="shown"))
+    >>> table.check().n_broken, len(table.set_aside().collect())
+    (1, 2)
+    """
+
+    _open: Opener
+    _plan: Plan
+    _latest_run: _LatestRun = field(default_factory=_LatestRun)
+
+    @property
+    def layout(self) -> Layout:
+        """What the columns mean."""
+        return self._plan.result_layout
+
+    @property
+    def n_dropped(self) -> int:
+        """How many rows `missing="drop"` set aside when a verb last read the rows."""
+        return self._latest_run.n_dropped
+
+    def __repr__(self) -> str:
+        return f"Scan of {self.layout!r}"
+
+    # Lazy steps
+
+    def set_aside(self) -> "Scan":
+        """Leave out the rows that break a rule. In a survey they stay, with a weight of 0.
+
+        Returns:
+            A scan of the other rows. `rejects` gives the rows that are left out.
+
+        >>> import polars as pl
+        >>> wk.scan(pl.LazyFrame({"k": [3, -1, 0]}), wk.Count("k")).set_aside().check()
+        Valid: 2 rows of Count("k").
+        """
+        return self._with(sets_aside=True)
+
+    def filter(self, condition: str) -> "Scan":
+        """Keep the rows that meet a condition. In a survey the others stay, with a weight of 0.
+
+        Every row of the source is still validated. To skip rows unchecked, filter the source.
+
+        Args:
+            condition: Text in the formula language, as in `Dataset.filter`.
+
+        Returns:
+            A scan of those rows.
+
+        Raises:
+            InvalidModel: The condition is not valid.
+            InvalidLayout: It names a column that an earlier step has removed.
+
+        >>> import polars as pl
+        >>> table = wk.scan(pl.LazyFrame({"k": [3, 1], "age": [17, 40]}), wk.Count("k"))
+        >>> table.filter("age >= 18").collect().frame
+           k  age
+        0  1   40
+        """
+        self._require_visible(condition_columns(condition))
+        return self._with(conditions=(*self._plan.conditions, condition))
+
+    def select(self, *covariates: Any) -> "Scan":
+        """Keep only some covariates, followed by every role column.
+
+        Args:
+            *covariates: Their names.
+
+        Returns:
+            A scan that does not read the other columns.
+
+        Raises:
+            InvalidLayout: An earlier step has removed one of them.
+
+        >>> import polars as pl
+        >>> table = wk.scan(pl.LazyFrame({"k": [3], "a": [1], "b": [5]}), wk.Count("k"))
+        >>> table.select("b").collect().frame.columns.tolist()
+        ['b', 'k']
+        """
+        names = as_names(covariates)
+        self._require_visible(names)
+        return self._with(covariates=tuple(names))
+
+    def response(self, response: str | Layout) -> "Scan":
+        """Keep one response of a `Rows` layout, as `Dataset.response` does.
+
+        Args:
+            response: The name of a response, or a layout that declares one among the covariates.
+
+        Returns:
+            A scan without the columns of the other responses. They are still validated.
+
+        Raises:
+            InvalidLayout: The layout is not `Rows`, or has no such response.
+
+        >>> import polars as pl
+        >>> table = wk.scan(pl.LazyFrame({"smokes": [0, 1], "n": [8, 2]}), wk.Rows(frequency="n"))
+        >>> table.response(wk.Bernoulli("smokes"))
+        Scan of Bernoulli("smokes", frequency="n")
+        """
+        rows = self.layout
+        if not isinstance(rows, Rows):
+            raise InvalidLayout(f"{rows!r} has a single response, so there is none to choose.")
+        chosen = rows.response_layout(response)
+        if not isinstance(response, str):
+            self._require_visible(response.columns)
+            name = fresh_name(response.response, rows.responses)
+            rows = replace(rows, responses={**rows.responses, name: response})
+        return self._with(layout=rows, response=chosen)
+
+    def expand(self, *, id: str | None = None) -> "Scan":
+        """Write out each trial or copy as a row. `wk.expand(scan)` calls this.
+
+        Args:
+            id: The name of a new column that numbers each copy of each source row, from 0.
+
+        Returns:
+            A scan, which `wk.write` streams to a file.
+
+        Raises:
+            InexactConversion: The rows cannot be expanded.
+
+        >>> import polars as pl
+        >>> wk.scan(pl.LazyFrame({"y": [1], "n": [3]}), wk.Binomial("y", trials="n")).expand()
+        Scan of Bernoulli("y")
+        """
+        return self.convert(expanded_layout, id=id)
+
+    def convert(
+        self, layout: Layout | Callable[[Dataset[Layout]], Layout], *, id: str | None = None
+    ) -> "Scan":
+        """Give the same data another layout. `wk.convert(scan, layout)` calls this.
+
+        Args:
+            layout: The new layout, or a function that chooses it from a dataset with no rows.
+            id: As in `expand`.
+
+        Returns:
+            A scan, which `wk.write` streams to a file.
+
+        Raises:
+            InexactConversion: The conversion would lose or invent information.
+
+        >>> import polars as pl
+        >>> table = wk.scan(pl.LazyFrame({"y": [1], "n": [3]}), wk.Binomial("y", trials="n"))
+        >>> table.convert(wk.Binomial("y", failures="rest")).collect().frame
+           y  rest
+        0  1     2
+        """
+        with self._open(self._plan) as engine:
+            head = engine.head(self._plan)
+        target = layout(head) if callable(layout) and not isinstance(layout, type) else layout
+        require_layout(target)
+        converting = Converting(target, id)
+        converting.prepare(head)  # With no rows, so that a refusal comes before any work.
+
+        @contextmanager
+        def open_converted(plan: Plan) -> Iterator[Engine]:
+            with self._running(self._plan) as source:
+                yield source.converted(self._plan, converting)
+
+        return Scan(open_converted, Plan(target), self._latest_run)
+
+    # Verbs that read the rows
+
+    def check(self) -> Report:
+        """Find every rule that the table breaks. Bad data never make it raise.
+
+        Returns:
+            A report with exact counts and sample rows. It cites row positions only for files and
+            Dask frames. If a scan with a filter is valid, the report counts the rows that remain.
+
+        Raises:
+            UnreadableFile: A file cannot be read.
+            Unsupported: The query failed.
+
+        >>> import polars as pl
+        >>> wk.scan(pl.LazyFrame({"k": [3, -1, 0]}), wk.Count("k")).check()
+        1 of 3 rows breaks the rule "non-negative": "k" cannot be negative.
+          k = -1
+        """
+        plan = self._plan.wanting([])
+        with self._open(plan) as engine:
+            report = engine.check(plan)
+        self._latest_run.n_dropped = report.n_dropped
+        return report
+
+    def rejects(self, name: str = "rule") -> Any:
+        """List the rows that break a rule, each with the first rule that it breaks.
+
+        Args:
+            name: The name of the new column.
+
+        Returns:
+            A lazy table of the source's own type. For files it is a pandas frame, whose index
+            holds the positions of the rows. A filter does not hide bad rows.
+
+        Raises:
+            InvalidData: A column of the layout is absent.
+            InvalidOption: The table already has a column of that name.
+
+        >>> import polars as pl
+        >>> wk.scan(pl.LazyFrame({"k": [3, -1, 0]}), wk.Count("k")).rejects().collect().rows()
+        [(-1, 'non-negative')]
+        """
+        with self._open(self._plan) as engine:
+            return engine.rejects(self._plan, name)
+
+    def collect(self) -> Dataset[Layout]:
+        """Read the rows into memory.
+
+        Returns:
+            The validated rows.
+
+        Raises:
+            InvalidData: A row breaks a rule.
+
+        >>> import polars as pl
+        >>> len(wk.scan(pl.LazyFrame({"k": [3, 1, 0]}), wk.Count("k")).collect())
+        3
+        """
+        with self._running(self._plan) as engine:
+            return engine.collect(self._plan)
+
+    def aggregate(self, by: Names = None, *, max_rows: int | None = None) -> Dataset[Layout]:
+        """Pool the rows that have equal covariates. `wk.aggregate(scan, by)` calls this.
+
+        Args:
+            by: The covariates to keep; all by default.
+            max_rows: A limit on the rows of the result. By default it is 5 million for a query
+                or a Dask frame, and files have none.
+
+        Returns:
+            A dataset in memory. The groups of a query are sorted, and those of files and Dask
+            frames come in order of first appearance.
+
+        Raises:
+            InvalidData: A row breaks a rule.
+            InexactConversion: The rows cannot be pooled.
+            TooLarge: The result is past `max_rows`, or a total is too large to be exact.
+
+        >>> import polars as pl
+        >>> wk.scan(pl.LazyFrame({"k": [3, 1, 0]}), wk.Count("k")).aggregate().frame
+           k  exposure
+        0  4         3
+        """
+        return self._pool("aggregate", by, max_rows)
+
+    def compress(self, by: Names = None, *, max_rows: int | None = None) -> Dataset[Layout]:
+        """Merge identical rows into a frequency. `wk.compress(scan, by)` calls this.
+
+        Args:
+            by: The covariates to keep; all by default.
+            max_rows: As in `aggregate`.
+
+        Returns:
+            A dataset in memory, on which every statistic is that of the full table.
+
+        Raises:
+            InvalidData: A row breaks a rule.
+            InexactConversion: The rows have sampling weights.
+            TooLarge: The result is past `max_rows`.
+
+        >>> import polars as pl
+        >>> wk.scan(pl.LazyFrame({"y": [1, 0, 1]}), wk.Bernoulli("y")).compress().frame
+           y  frequency
+        0  0          1
+        1  1          2
+        """
+        return self._pool("compress", by, max_rows)
+
+    def write_to(self, path: PathLike) -> tuple[Layout, int]:
+        """Stream the rows to a file. `wk.write(scan, path)` calls this.
+
+        Args:
+            path: The file. For a Dask frame, a name with no suffix becomes a folder of Parquet
+                files, which the workers write.
+
+        Returns:
+            The layout, and the number of rows that were written.
+
+        Raises:
+            InvalidData: A row breaks a rule. An old file of that name is left as it was.
+            UnwritableFile: The file cannot be written.
+
+        >>> import polars as pl
+        >>> wk.scan(pl.LazyFrame({"k": [3, 1]}), wk.Count("k")).write_to(folder / "k.parquet")
+        (Count("k"), 2)
+        """
+        with self._running(self._plan) as engine:
+            return engine.write(self._plan, path)
+
+    def write_checked(
+        self,
+        *,
+        rejects: PathLike | None = None,
+        valid: PathLike | None = None,
+        reasons: str | None = None,
+    ) -> Report:
+        """Check every row, and write the bad rows and the good rows to files, in one reading.
+
+        Args:
+            rejects: The file for the rows that break a rule.
+            valid: The file for the other rows.
+            reasons: The name of a column to add to the rejects, with each row's first broken rule.
+
+        Returns:
+            The report, as from `check`.
+
+        Raises:
+            InvalidData: Setting rows aside cannot repair the table. Nothing is written.
+            InvalidOption: The source is a Dask frame, or the scan has a step such as `filter`.
+
+        >>> import polars as pl
+        >>> table = wk.scan(pl.LazyFrame({"k": [3, -1]}), wk.Count("k"))
+        >>> table.write_checked(rejects=folder / "bad.csv", valid=folder / "good.csv").n_broken
+        1
+        """
+        if rejects is None and valid is None:
+            return self.check()
+        if self._plan.chooses_rows or self._plan.covariates is not None:
+            raise InvalidOption(
+                "write_checked writes the rows of the source as they are, so it cannot follow "
+                "filter, select, set_aside or response.\nHint: use rejects and wk.write."
+            )
+        with self._open(self._plan) as engine:
+            return engine.write_checked(self._plan, rejects, valid, reasons)
+
+    @contextmanager
+    def in_passes(
+        self, job: Job[Result], columns: Sequence[Any] | None, *, all_rows: bool = False
+    ) -> Iterator[Result]:
+        """Run a job that takes several passes over the rows. `wk.fit(scan)` is built on this.
+
+        Args:
+            job: A function of the batches, of a dataset with their columns and no rows, and of
+                the number of cells that it may keep in memory.
+            columns: The covariates that it uses; None for all.
+            all_rows: Whether it needs every row in memory at once.
+
+        Yields:
+            What the job returns. It can take more passes until the context ends.
+
+        Raises:
+            InvalidData: A row breaks a rule.
+        """
+        plan = self._plan.wanting(columns)
+        with self._running(plan) as engine, engine.in_passes(plan, job, all_rows) as result:
+            yield result
+
+    def _with(self, **changes: Any) -> "Scan":
+        return replace(self, _plan=replace(self._plan, **changes))
+
+    @contextmanager
+    def _running(self, plan: Plan) -> Iterator[Engine]:
+        with self._open(plan) as engine:
+            yield engine
+            if plan.missing == "drop":
+                self._latest_run.n_dropped = engine.n_dropped
+
+    def _pool(
+        self, verb: Literal["aggregate", "compress"], by: Names, max_rows: int | None
+    ) -> Dataset[Layout]:
+        names = None if by is None else as_names(by)
+        plan = self._plan.wanting(names)
+        with self._running(plan) as engine:
+            limit = engine.max_pooled_rows if max_rows is None else max_rows
+            return engine.pool(plan, Pooling(verb, names, limit))
+
+    def _require_visible(self, names: Sequence[Any]) -> None:
+        """Refuse a column that `select` or `response` has removed."""
+        plan = self._plan
+        remaining = [*(plan.covariates or ()), *self.layout.columns]
+        for name in names:
+            removed = plan.covariates is not None or name in plan.layout.columns
+            if removed and name not in remaining:
+                hint = suggestion(name, remaining)
+                raise InvalidLayout(f"The scan has no column {quote(name)}.\n{hint}")
+
+
+def _ready(make_engine: Callable[[], Engine], plan: Plan) -> "nullcontext[Engine]":
+    """The opener of a source that needs no opening."""
+    return nullcontext(make_engine())
+
+
+def _engine_maker(source: Any) -> Callable[[], Engine]:
+    """Choose the engine by the source's library, and import no other library."""
+    if isinstance(source, Engine):
+        return partial(copy, source)
+    if isinstance(source, Source):
+        return partial(FileEngine, source)
+    library = type(source).__module__.partition(".")[0].lstrip("_")
+    if library == "dask" and hasattr(source, "columns"):
+        from weightkinds.engines.cluster import DaskEngine
+
+        return partial(DaskEngine, source)
+    from weightkinds.engines.queries import QueryEngine, backend_for
+
+    if (backend := backend_for(source)) is not None:
+        return partial(QueryEngine, backend)
+    raise Unsupported(
+        "Expected a path, a Polars frame, a DuckDB relation, an Ibis table, a PySpark frame or a "
+        f"Dask frame, not {kind_of(source)}.\nHint: for a table in memory, use wk.validate."
+    )
