@@ -1,6 +1,7 @@
 """The result of a check: the broken rules, and the rows that break them."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -301,18 +302,21 @@ class Report(Readable):
                 f"but the table has {again.n_rows:,}."
             )
         if again.n_broken != self.n_broken or again._row_counts() != self._row_counts():
+            found = "other faults" if again.n_broken == self.n_broken else f"{again.n_broken:,}"
             raise InvalidLayout(
-                f"The table does not have the faults that the report lists: the report has "
-                f"{counted(self.n_broken, 'bad row')}, and a new check finds {again.n_broken:,}"
-                f"{', for other rules' if again.n_broken == self.n_broken else ''}.\n"
+                "The table does not have the faults that the report lists. The report has "
+                f"{counted(self.n_broken, 'bad row')}, and a new check finds {found}.\n"
                 "Hint: call wk.check on this table, and use that report. If the report came from "
                 "a fit or a join, report.broken marks its rows."
             )
         return again
 
-    def _row_counts(self) -> dict[tuple[str, tuple[str, ...]], int]:
-        about_rows = (each for each in self.violations if each.is_about_rows)
-        return {(each.rule, each.columns): each.count for each in about_rows}
+    def _row_counts(self) -> Counter[tuple[str, tuple[str, ...]]]:
+        counts: Counter[tuple[str, tuple[str, ...]]] = Counter()
+        for each in self.violations:
+            if each.is_about_rows:
+                counts[each.rule, each.columns] += each.count
+        return counts
 
     @property
     def _lacks_records(self) -> bool:

@@ -15,9 +15,10 @@ from pandera.api.base.model import BaseModel
 from pandera.api.dataframe.components import ComponentSchema
 from pandera.api.dataframe.container import DataFrameSchema
 from pandera.config import ValidationDepth, config_context, get_config_global
+from pandera.errors import SchemaErrorReason
 
 from weightkinds.blocks import Array
-from weightkinds.display import kind_of, printable, quote
+from weightkinds.display import kind_of, listing, printable, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.rules.schema import backend_of
 from weightkinds.rules.violation import Finding, Violation, rows_violation
@@ -207,11 +208,19 @@ def _table_violation(error: Any) -> Violation:
     return Violation(_rule_of(error), (name,) if name else (), demand, hint=hint)
 
 
+def _has_one_key(schema: Any) -> bool:
+    """`unique=` may also be a list of several keys."""
+    return bool(schema.unique) and all(isinstance(name, str) for name in schema.unique)
+
+
 def _rows_violation(error: Any, broken: Array, table: Table, schema: Any) -> Violation:
     name = column_of(error)
     if name in table.names:
         demand = f"{quote(name)} must pass your own check"
         shown = [name]
+    elif error.reason_code is SchemaErrorReason.DUPLICATES and _has_one_key(schema):
+        demand = f"no two rows may have the same {listing(schema.unique)}"
+        shown = [each for each in schema.unique if each in table.names]
     else:
         subject = "each row" if isinstance(error.schema, DataFrameSchema) else "the index"
         demand = f"{subject} must pass your own check"
