@@ -131,7 +131,7 @@ def _objects(column: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def all_pass(checks: Sequence[RuleCheck], table: Any) -> bool:
     """Whether a pandas or Polars frame passes these checks. It reads the frame once per layout."""
-    by_layout = defaultdict(list)
+    by_layout: dict[tuple[HasRules, str], list[int]] = defaultdict(list)
     for check in checks:
         by_layout[check.layout, check.toml] += check.indices
     for (layout, toml), indices in by_layout.items():

@@ -151,7 +151,7 @@ def _describes(column: dict[str, Any], arrow_type: pa.DataType) -> bool:
         dtype = pd.api.types.pandas_dtype(column["numpy_type"])
         if not isinstance(dtype, pd.api.extensions.ExtensionDtype):
             return True  # Arrow pays no attention to a NumPy type.
-        recorded_type = pa.array(pd.array([], dtype)).type
+        recorded_type = pa.array(pd.Series([], dtype=dtype)).type
     except ARROW_ERRORS:
         return False
     return bool(recorded_type == arrow_type or (recorded_type in _TEXT and arrow_type in _TEXT))

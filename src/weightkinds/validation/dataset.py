@@ -1,4 +1,4 @@
-"""A frame that is known to obey its layout."""
+"""`Dataset`: a table that is known to obey its layout."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
@@ -15,7 +15,7 @@ from weightkinds.layouts import Layout, Rows, Violation
 from weightkinds.records.base import Records
 from weightkinds.rules.rule import HAS_RECORDS
 from weightkinds.rules.violation import BadRows, cell_values
-from weightkinds.validation.arrow import to_arrow
+from weightkinds.validation.arrow import first_line, to_arrow
 from weightkinds.validation.columns import assigned, selected
 from weightkinds.validation.frames import Frame
 from weightkinds.validation.joining import Unmatched, joined
@@ -39,7 +39,9 @@ _ROWS_SHOWN = 10
 
 
 class Dataset(Generic[L_co]):
-    """Validated data, with the layout that gives them their meaning. `validate` makes one.
+    """A validated table, with the layout that says what its columns mean.
+
+    Get one from `validate` or `read`. It never changes: each method returns a new dataset.
 
     >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
     >>> data.covariates, len(data), len(data.pipe(wk.expand))
@@ -55,18 +57,18 @@ class Dataset(Generic[L_co]):
 
     @property
     def frame(self) -> pd.DataFrame:
-        """The table. Changing it does not change the dataset."""
+        """The table, as a pandas frame. Changing the frame does not change the dataset."""
         return read_only(self._frame)
 
     @property
     def layout(self) -> L_co:
-        """What its columns mean."""
+        """The layout, which says what the columns mean."""
         return self._layout
 
     @property
     def covariates(self) -> tuple[Any, ...]:
         """The columns that the layout does not name."""
-        roles = self._layout.columns
+        roles = set(self._layout.columns)
         return tuple(name for name in self._frame.columns.tolist() if name not in roles)
 
     @property
@@ -79,9 +81,20 @@ class Dataset(Generic[L_co]):
         return self._layout.decode(self._frame)
 
     def filter(self, condition: Condition) -> "Dataset[L_co]":
-        """The rows that meet a condition: a boolean mask, or text in the formula language.
+        """Keep the rows that meet a condition.
 
-        In a survey the other rows stay, with a weight of 0, so that the design is whole.
+        In a survey the other rows stay, with a weight of 0, so that the design is complete.
+
+        Args:
+            condition: Text in the formula language, or one boolean per row.
+
+        Returns:
+            A dataset with the same layout. Its rows keep their labels.
+
+        Raises:
+            InvalidData: A missing value leaves the condition undecided, or no record is left.
+            InvalidLayout: The condition is neither text nor one boolean per row.
+            InvalidModel: The text is not a valid condition.
 
         >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
         >>> data.filter("dose > 1.85").frame
@@ -92,7 +105,16 @@ class Dataset(Generic[L_co]):
         return _with_records(filter_block(self, condition))
 
     def select(self, *covariates: Any) -> "Dataset[L_co]":
-        """Only these covariates, followed by every role column.
+        """Keep only some covariates.
+
+        Args:
+            *covariates: Their names.
+
+        Returns:
+            A dataset with these covariates, followed by the layout's columns.
+
+        Raises:
+            InvalidLayout: The dataset has no such column.
 
         >>> data = wk.validate(pd.DataFrame({"y": [2], "a": [1], "b": [5]}), wk.Count("y"))
         >>> data.select("b").frame.columns.tolist()
@@ -101,7 +123,18 @@ class Dataset(Generic[L_co]):
         return self._with(selected(self._frame, self._layout, covariates))
 
     def assign(self, /, **covariates: Any) -> "Dataset[L_co]":
-        """Add or replace covariates, each by a constant, a column or a function of the frame.
+        """Add or replace covariates.
+
+        Args:
+            **covariates: For each name, a constant, one value per row, or a function of the
+                frame. A function sees the covariates that come before it.
+
+        Returns:
+            A dataset with these covariates.
+
+        Raises:
+            InvalidLayout: A name is one of the layout's columns, or its values do not match the
+                rows.
 
         >>> data = wk.validate(pd.DataFrame({"y": [2, 0], "cm": [150, 180]}), wk.Count("y"))
         >>> data.assign(m=lambda frame: frame["cm"] / 100, site="north").frame
@@ -121,6 +154,14 @@ class Dataset(Generic[L_co]):
             on: The column or columns of the key. A missing key matches nothing.
             unmatched: For a row with no match: `"raise"`; `"missing"`, to keep it with missing
                 covariates; or `"drop"`, which sets it aside as `filter` does.
+
+        Returns:
+            A dataset with the same rows in the same order, and the table's other columns.
+
+        Raises:
+            InvalidData: The table repeats a key, or a row has no match.
+            InvalidLayout: A key column is absent, or both tables have another column in common.
+            InvalidOption: `on` is empty, or `unmatched` has another value.
 
         >>> data = wk.validate(pd.DataFrame({"y": [2, 0], "shop": ["b", "a"]}), wk.Count("y"))
         >>> data.join(pd.DataFrame({"shop": ["a", "b"], "area": [40, 95]}), on="shop").frame
@@ -171,23 +212,38 @@ class Dataset(Generic[L_co]):
         return trusted(data._frame, layout, self._dropped + data.n_dropped)
 
     def to_polars(self) -> "pl.DataFrame":
-        """The table as a Polars frame. Categorical text becomes an `Enum`, to keep its order.
+        """Convert the table to Polars.
+
+        Returns:
+            A Polars frame, without the index. Categorical text is an `Enum`, to keep its order.
+
+        Raises:
+            Unsupported: Polars is not installed, or has no type for one of the columns.
 
         >>> wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n")).to_polars().shape
         (8, 3)
         """
-        frame: pl.DataFrame = require("polars", "polars", "to_polars").DataFrame(self)
+        polars = require("polars", "polars", "to_polars")
+        try:
+            frame: pl.DataFrame = polars.DataFrame(self)
+        except polars.exceptions.PolarsError as error:
+            raise Unsupported(f"The table has no Polars form: {first_line(error)}") from error
         return frame
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         return to_arrow(self._frame).__arrow_c_stream__(requested_schema)
 
     def to_sklearn(self) -> tuple[pd.DataFrame, Array, Array]:
-        """`X, y, sample_weight`, for any model that takes them.
+        """Convert the data to the arguments of a scikit-learn model's `fit`.
 
-        Trials become a weighted row for each outcome, numbered from 0. Counts and amounts become
-        rates, weighted by their exposure. Rows with a weight of 0 are left out. `X` keeps the
-        labels of its rows' sources.
+        Trials become one weighted row per outcome, numbered from 0. Counts and amounts become
+        rates, weighted by their exposure. Rows with a weight of 0 are left out.
+
+        Returns:
+            `X`, `y` and `sample_weight`. Each row of `X` has the label of the row it came from.
+
+        Raises:
+            Unsupported: The layout is `Rows`. Choose a `response` first.
 
         >>> frame = pd.DataFrame({"x": [5], "y": [3], "n": [10]})
         >>> X, y, weight = wk.validate(frame, wk.Binomial("y", trials="n")).to_sklearn()
@@ -209,7 +265,20 @@ class Dataset(Generic[L_co]):
         *arguments: Arguments.args,
         **options: Arguments.kwargs,
     ) -> Result:
-        """Call `function(self, ...)`, to chain steps from left to right."""
+        """Call a function on the dataset, to chain steps from left to right.
+
+        Args:
+            function: It takes the dataset as its first argument.
+            *arguments: Its other positional arguments.
+            **options: Its keyword arguments.
+
+        Returns:
+            What the function returns.
+
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> len(data.pipe(wk.aggregate, by=[]))
+        1
+        """
         return function(self, *arguments, **options)
 
     def __len__(self) -> int:
@@ -240,7 +309,9 @@ def _cell_text(value: object) -> str:
 def trusted(frame: pd.DataFrame, layout: L, dropped: int = 0) -> Dataset[L]:
     """Wrap a frame that is valid by construction, and that nobody else can write to."""
     data: Dataset[L] = object.__new__(Dataset)
-    data._frame, data._layout, data._dropped = frame, layout, dropped
+    data._frame = frame
+    data._layout = layout
+    data._dropped = dropped
     return data
 
 
@@ -251,6 +322,7 @@ def unpack(data: Dataset[Layout]) -> tuple[pd.DataFrame, Records]:
 
 
 def require_dataset(data: object) -> None:
+    """Raise `InvalidLayout` unless this is a dataset."""
     if not isinstance(data, Dataset):
         raise InvalidLayout(
             f"Expected a Dataset, not {kind_of(data)}, which does not say what its "
@@ -285,8 +357,10 @@ def _response_layout(layout: Layout, response: str | Layout) -> Layout:
 
 
 def _with_records(data: Dataset[L]) -> Dataset[L]:
+    """The same dataset, if it still holds a record."""
     if not data._records.informative().any():
-        demand, hint = "it must hold at least one record", "Hint: none of the rows kept holds one."
+        demand = "it must hold at least one record"
+        hint = "Hint: none of the rows kept holds one."
         violation = Violation(HAS_RECORDS, data.layout.columns, demand, hint=hint)
         Report.of(data.layout, len(data), [violation], [np.zeros(len(data), bool)]).require()
     return data

@@ -1,4 +1,4 @@
-"""A user's schema from a file in Pandera's YAML or JSON."""
+"""Load a user's schema from Pandera's YAML or JSON, and tell if it can run block by block."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -18,6 +18,7 @@ from weightkinds.extras import require
 from weightkinds.validation.user_schema import Columns, as_schema
 
 _HEADER = {"schema_type", "version", "api", "dataframe_library", "multiindex"}
+_CHECK_ALIASES = {"eq", "ne", "gt", "ge", "lt", "le", "between"}
 
 
 def load_schema(path: str | PathLike[str]) -> Any:
@@ -51,27 +52,36 @@ def load_schema(path: str | PathLike[str]) -> Any:
 
 
 def _require_known_words(stored: Mapping[str, Any], name: str) -> None:
-    """Pandera passes over a misspelt key, and calls any attribute of `Check` that a file names."""
+    """Pandera ignores a misspelt key, and calls any attribute of `Check` that a file names."""
 
-    def demand(words: Any, known: set[str], noun: str) -> None:
+    def require_known(words: Any, known: set[str], noun: str) -> None:
         for word in words:
             if word not in known:
                 close = get_close_matches(str(word), known, n=1)
                 hint = f"\nHint: did you mean {quote(close[0])}?" if close else ""
                 raise InvalidLayout(f"{name} has the unknown {noun} {quote(word)}.{hint}")
 
-    aliases = {"eq", "ne", "gt", "ge", "lt", "le", "between"}
-    checks = {*aliases, *pa.Check.CHECK_FUNCTION_REGISTRY, *pa.Check.REGISTERED_CUSTOM_CHECKS}
-    demand(stored, _HEADER | set(signature(pa.DataFrameSchema).parameters) - {"parsers"}, "key")
+    checks = _CHECK_ALIASES.union(
+        pa.Check.CHECK_FUNCTION_REGISTRY, pa.Check.REGISTERED_CUSTOM_CHECKS
+    )
+    require_known(stored, _HEADER | _settings_of(pa.DataFrameSchema), "key")
     columns = stored.get("columns") or {}
-    parts = [*(columns.values() if isinstance(columns, Mapping) else columns)]
+    parts = list(columns.values() if isinstance(columns, Mapping) else columns)
     parts += stored.get("index") or []
+    column_settings = _settings_of(pa.Column)
     for part in parts:
-        settings = set(signature(pa.Column).parameters) - {"parsers"}
-        # Beside a list of checks, Pandera would pass over one that is written as a key.
-        demand(part, settings if part.get("checks") is not None else settings | checks, "key")
+        if part.get("checks") is None:
+            require_known(part, column_settings | checks, "key")
+        else:
+            # Beside a list of checks, Pandera would ignore a check that is written as a key.
+            require_known(part, column_settings, "key")
     for part in (stored, *parts):
-        demand(_check_names(part.get("checks") or []), checks, "check")
+        require_known(_check_names(part.get("checks") or []), checks, "check")
+
+
+def _settings_of(pandera_class: type) -> set[str]:
+    """The arguments that a file can give. A parser is code, so it is not among them."""
+    return set(signature(pandera_class).parameters) - {"parsers"}
 
 
 def _check_names(checks: Any) -> Iterator[Any]:
