@@ -1,7 +1,9 @@
-"""A layout's schema beside a hand-written one, and `check` of a Polars frame with text."""
+"""A layout's schema beside a hand-written one, and `check` of a Polars frame."""
 
+import os
 from functools import partial
 
+import numpy as np
 import pandera.pandas
 import pandera.polars
 import polars as pl
@@ -9,6 +11,9 @@ from pandera.errors import SchemaErrors
 from peers import GROUPS, groups, our_check, polars_frame
 from run import median_time
 
+import weightkinds as wk
+
+SEED = int(os.environ.get("SEED", "0"))
 LIMIT = 2**53
 
 
@@ -48,6 +53,18 @@ def check_with_text(rows, bad, scale):
     return our_check(frame), partial(bad_rows, by_hand("polars"), frame)
 
 
+def check_outcomes(dtype, rows, bad, scale):
+    """One 0/1 column. Pandera tests a range of integers faster than a set of them."""
+    random, rows = np.random.default_rng(SEED), max(int(rows * scale), 10)
+    outcomes = np.where(random.random(rows) < bad, 2, random.integers(0, 2, rows))
+    frame = pl.DataFrame({"y": outcomes.astype(dtype), "x": random.normal(size=rows)})
+    pa = pandera.polars
+    check = pa.Check.in_range(0, 1) if dtype is int else pa.Check.isin([0.0, 1.0])
+    schema = pa.DataFrameSchema({"y": pa.Column(dtype, check)})
+    layout = wk.Bernoulli("y")
+    return lambda: wk.check(frame, layout).n_broken, partial(bad_rows, schema, frame)
+
+
 TABLES = {
     "1,000 valid rows": (1_000, 0),
     "10M valid rows": (10_000_000, 0),
@@ -57,6 +74,8 @@ TOOLS = {
     "`schema()` on pandas": partial(schema_alone, "pandas"),
     '`schema("polars")` on Polars': partial(schema_alone, "polars"),
     "`check` on Polars with text": check_with_text,
+    "`check` on Polars, 0/1 integers": partial(check_outcomes, int),
+    "`check` on Polars, 0/1 floats": partial(check_outcomes, float),
 }
 
 
