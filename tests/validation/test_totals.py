@@ -54,6 +54,19 @@ def test_the_margins_of_a_crosstab_are_guarded():
     assert wk.check(pd.crosstab(people["arm"], people["result"]), layout)
 
 
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda f: pl.from_pandas(f.reset_index())])
+def test_the_margins_of_a_stacked_crosstab_are_set_aside(form):
+    people = pd.DataFrame({"arm": list("aabbb"), "eye": list("xyxyy")})
+    cells = pd.crosstab(people["arm"], people["eye"], margins=True).unstack()
+    table = form(cells.to_frame("n"))
+    report = wk.check(table, wk.Rows(frequency="n"))
+    assert report.set_aside(table)["n"].tolist() == [1, 1, 1, 2]
+
+
+def test_a_level_called_all_is_data():
+    assert wk.check(FRAME.assign(arm="All", k=1), GROUPS)
+
+
 def test_blocks_find_the_same_total():
     first, last, empty = (LastRow.of(part, GROUPS) for part in (FRAME[:1], FRAME[1:], FRAME[:0]))
     assert not last.is_total

@@ -161,3 +161,12 @@ def test_our_own_objects_print_escapes_and_plain_pandas_keeps_the_labels():
             assert "\\x1b" in text
     for plain in (fit.coef, fit.se, fit.table(), fit.conf_int(), fit.covariance):
         assert plain.index.tolist() == ["Intercept", f"g[T.{level}]"]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "uint8", "float32", "float64"])
+def test_the_extremes_of_a_column_hide_no_bad_value(dtype):
+    for value in [-128, -1, 0, 0.5, 1, 2, 127]:
+        y = np.array([0, 1, 0]).astype(dtype)
+        y[2] = np.array(value).astype(dtype)
+        for frame in (pd.DataFrame({"y": y}), pl.DataFrame({"y": y})):
+            assert wk.check(frame, wk.Bernoulli("y")).ok == (y[2] in (0, 1))

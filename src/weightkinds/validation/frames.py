@@ -115,8 +115,8 @@ class Table:
         frame = pl.DataFrame(frame)
         return frame if self.rows is None else frame[self.rows]
 
-    def last_texts(self, skip: Collection[Any]) -> list[str]:
-        """The text in the last row, its index label included, except in the columns `skip`."""
+    def last_texts(self, skip: Collection[Any]) -> list[tuple[Any, str]]:
+        """The last row's text and index labels, each with its column, except those in `skip`."""
         table = self.source
         if not len(table):
             return []
@@ -126,7 +126,7 @@ class Table:
             cells = _last_of_arrow(table)
         else:
             cells = _last_of_polars(table, self.query)
-        return [value for name, value in cells if isinstance(value, str) and name not in skip]
+        return [(name, text) for name, text in cells if isinstance(text, str) and name not in skip]
 
 
 def to_pandas(frame: Any) -> pd.DataFrame:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from math import isclose
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts import Layout
 from weightkinds.rules.evaluation import RuleEvaluator
@@ -65,7 +66,8 @@ class LastRow:
                 values[name] = float(numbers[-1])
                 with np.errstate(all="ignore"):
                     sums[name] = float(np.nansum(numbers, dtype=float))
-        label = total_label(Table.of(frame).last_texts(skip=layout.text_columns))
+        texts = Table.of(frame).last_texts(skip=layout.text_columns)
+        label = total_label(text for _, text in texts)
         return cls(label, values, sums, len(frame), bool(counts))
 
     def followed_by(self, later: Self) -> Self:
@@ -106,21 +108,39 @@ def find_total(table: Table, evaluator: RuleEvaluator, layout: Layout) -> Findin
     # The label is the cheaper test, except in a query, which must run again to give it.
     if table.query is not None and not LastRow.of(evaluator.frame, layout).is_sum:
         return None
-    label = total_label(table.last_texts(skip=layout.text_columns))
-    if label is None:
+    texts = table.last_texts(skip=layout.text_columns)
+    labels = [(name, text) for name, text in texts if total_label([text])]
+    if not labels:
         return None
     frame = evaluator.frame
     last_row = LastRow.of(frame, layout)
+    is_last = np.arange(len(frame)) == len(frame) - 1
+    totals = is_last
     if not last_row.is_sum:
-        return None
-    mask = np.zeros(len(frame), bool)
-    mask[-1] = True
+        # A crosstab with margins, once stacked, has subtotals too. They have the same labels.
+        totals = _rows_labelled(table, labels)
+        if not LastRow.of(frame[is_last | ~totals], layout).is_sum:
+            return None
+    label = labels[0][1]
     demand = f"the last row, labelled {quote(label)}, cannot be the sum of the other rows"
     hint = (
         "Hint: a total would count the other rows twice. Remove it, or pass keep_totals=True if "
         "it is data."
     )
-    return rows_violation(TOTAL_ROW, frame, list(last_row.values), demand, mask, hint), mask
+    return rows_violation(TOTAL_ROW, frame, list(last_row.values), demand, totals, hint), totals
+
+
+def _rows_labelled(table: Table, labels: list[tuple[Any, str]]) -> Array:
+    """Mark the rows that have any of these labels in the same column or level of the index."""
+    frame = table.to_pandas([name for name, _ in labels])
+    marks = np.zeros(len(frame), bool)
+    for name, label in labels:
+        for level, level_name in enumerate(frame.index.names):
+            if level_name == name:
+                marks |= frame.index.get_level_values(level).isin([label])
+        if name in frame.columns:
+            marks |= frame[[name]].isin([label]).any(axis="columns").to_numpy()
+    return marks
 
 
 def _number_columns(layout: Layout) -> list[str]:
