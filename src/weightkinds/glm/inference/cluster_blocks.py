@@ -76,12 +76,8 @@ class Whitening:
         factor = point.factor if information is point.working_information else Cholesky(information)
         assert factor.root is not None
         if isinstance(information, ArrowheadMatrix):
-            return cls(
-                factor.root,
-                information.border,
-                information.levels,
-                information.diagonal()[information.levels],
-            )
+            levels = information.levels
+            return cls(factor.root, information.border, levels, information.diagonal()[levels])
         return cls(factor.root, np.arange(len(information)), np.zeros(0, int), np.zeros(0))
 
     @property

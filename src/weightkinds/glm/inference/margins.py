@@ -114,7 +114,11 @@ class _Found:
         return pd.MultiIndex.from_arrays(labels) if labels[1:] else labels[0]
 
 
-def margins(inference: Inference, variable: str | None, by: Any, at: Any, level: float) -> Averages:
+def margins(
+    inference: Inference, variable: str | None, by: Any, at: Any, level: float, over: Any = None
+) -> Averages:
+    if over is not None:
+        raise Unsupported("over= is not available.")
     grid = _grid(inference, variable, at)
     if variable is not None:
         grid[variable] = grid.pop(variable, []) or _levels(inference, variable)[0]
@@ -128,8 +132,17 @@ def margins(inference: Inference, variable: str | None, by: Any, at: Any, level:
 
 
 def effect(
-    inference: Inference, variable: str, scale: str, by: Any, at: Any, between: Any, level: float
+    inference: Inference,
+    variable: str,
+    scale: str,
+    by: Any,
+    at: Any,
+    between: Any,
+    level: float,
+    over: Any = None,
 ) -> Averages:
+    if over is not None:
+        raise Unsupported("over= is not available.")
     if scale not in ("difference", "ratio"):
         raise InvalidModel(f'scale= must be "difference" or "ratio", not {cell(scale)}.')
     _require_variable(inference, variable)
