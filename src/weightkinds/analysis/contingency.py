@@ -323,6 +323,6 @@ def _tests_table(labels: pd.DataFrame, results: list[IndependenceTest | str]) ->
         for result in results
     ]
     figures = pd.DataFrame(rows, columns=[*_TEST_COLUMNS, "note"]).fillna({"note": ""})
-    labels = _without_clashes(labels.reset_index(drop=True), list(figures))
+    labels = _without_clashes(labels.reset_index(drop=True), [*_TEST_COLUMNS, "note"])
     frame = pd.concat([labels, figures], axis=1)
     return Table.of(frame, "Tests of independence", label_columns=len(labels.columns))

@@ -128,7 +128,7 @@ class _Linearised(GroupVariance):
         pieces = group(pd.DataFrame({0: self._unit_codes, 1: cells}, copy=False), [0, 1])
         units, columns = self._unit_codes[pieces.first], cells[pieces.first]
         shape = (len(self._units), len(self._groups) * size)
-        totals = sparse.csc_array((pieces.sum(weight), (units, columns)), shape)
+        totals: Any = sparse.csc_array((pieces.sum(weight), (units, columns)), shape)
         squares = None
         if not self._survey.cluster:
             terms = self._unit_factors[units] * pieces.sum(weight**2)

@@ -366,7 +366,7 @@ def _column_squares(matrix: Any, factors: Array) -> Array:
 
 
 def _dense(matrix: Any) -> Array:
-    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
 class WithinStrata(Recipe):
