@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 import pytest
+from pandera.pandas import DataFrameSchema
 
 import weightkinds as wk
 from weightkinds.io.outputs import together
@@ -87,3 +88,46 @@ def test_rejected_rows_keep_their_types(cli):
     cli("check t.parquet --count y --rejects bad.parquet")
     assert pl.read_parquet("bad.parquet").equals(frame.tail(1))
     assert pd.read_parquet("bad.parquet")["list"][0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit beetles.csv --layout l.toml --save l.toml",
+        "fit beetles.csv --layout l.toml --save link.json",
+        "fit beetles.csv --layout l.toml --save hard-link.json",
+        "fit beetles.csv --count n --columns s.yaml --save ./s.yaml",
+        "check beetles.csv --layout l.toml --valid link.csv",
+        "convert beetles.csv link.csv --successes killed --trials n --to l.toml",
+        "convert lake kept.parquet --to expanded",
+    ],
+)
+def test_no_output_replaces_any_input(cli, beetles, line):
+    Path("l.toml").write_text(beetles.layout.to_toml())
+    DataFrameSchema({}).to_yaml("s.yaml")
+    wk.write(beetles, "kept.parquet")
+    Path("lake").mkdir()
+    Path("lake/0.parquet").symlink_to("../kept.parquet")
+    Path("link.json").symlink_to("l.toml")
+    Path("link.csv").symlink_to("l.toml")
+    Path("hard-link.json").hardlink_to("l.toml")
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    result = cli(line)
+    assert (result.exit_code, "would replace" in result.stderr) == (2, True)
+    assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+@pytest.mark.parametrize(
+    ("line", "output"),
+    [
+        ("fit t.csv --count y --drop-totals --save model.json", "model.json"),
+        ("check t.csv --count y --drop-totals --rejects - --valid good.csv", "good.csv"),
+    ],
+)
+def test_files_are_written_though_nobody_reads_the_printed_text(cli, line, output):
+    Path("t.csv").write_text("g,y\na,1\nb,2\nTotal,3\n")
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run([*CHECK[:3], *line.split()], stdout=writer, stderr=writer)
+    os.close(writer)
+    assert sorted(os.listdir()) == sorted(["beetles.csv", "t.csv", output])

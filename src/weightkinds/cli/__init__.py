@@ -24,7 +24,8 @@ def main() -> None:
         app(prog_name="weightkinds", windows_expand_args=False)
     finally:
         gc.freeze()
-        try:
-            sys.stdout.flush()
-        except OSError:  # It has been reported, and would be again at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except OSError:  # It has been dealt with, and Python would report it again at exit.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

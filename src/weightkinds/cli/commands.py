@@ -5,7 +5,14 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from weightkinds.cli.flags import ChecksDataset, ReadsDataset, ReadsFile, labels, rule_or_number
+from weightkinds.cli.flags import (
+    ChecksDataset,
+    ReadsDataset,
+    ReadsFile,
+    files_in_flags,
+    labels,
+    rule_or_number,
+)
 from weightkinds.cli.root import AsJson, Dispersion, Input, Scheduler, Terms, app, text_flag
 from weightkinds.cli.terminal import REFUSED, exit_statuses, require_apart, say, show
 from weightkinds.display import counted
@@ -30,7 +37,7 @@ def check(
     with exit_statuses(as_json):
         from weightkinds.cli import jobs
 
-        require_apart(file, as_json, rejects, valid)
+        require_apart(file, as_json, rejects, valid, reads=files_in_flags(context))
         report = jobs.check(context, file, rejects, valid, scheduler)
         if "-" in (rejects, valid):
             say(report, error=True)
@@ -72,7 +79,8 @@ def convert(
     with exit_statuses(as_json):
         from weightkinds.cli import jobs
 
-        require_apart(file, as_json, output)
+        target_file = [to] if to.lower().endswith(".toml") else []
+        require_apart(file, as_json, output, reads=[*files_in_flags(context), *target_file])
         layout, rows = jobs.convert(context, file, output, to, by, id, scheduler)
     if output != "-":
         values = {"path": output, "n_rows": rows, "layout": layout.to_dict()}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from weightkinds.cli.flags import ReadsDataset, rule_or_number
+from weightkinds.cli.flags import ReadsDataset, files_in_flags, rule_or_number
 from weightkinds.cli.root import AsJson, Dispersion, Input, Scheduler, Terms, app, text_flag
 from weightkinds.cli.terminal import exit_statuses, require_apart, say, show
 from weightkinds.display import quote
@@ -71,7 +71,7 @@ def fit(
         from weightkinds.glm.results import Estimate
         from weightkinds.glm.results.facts import Recorded
 
-        require_apart(file, as_json, plot, save)
+        require_apart(file, as_json, plot, save, reads=files_in_flags(context))
         with fitted(context, file, terms, scheduler, bool(plot), parameter or [], options) as live:
             result = Estimate(live.model, Recorded.of(live.fact))
             scale: Any = effect_scale
@@ -84,10 +84,10 @@ def fit(
         added |= {"anova": tests[0].plain()} if tests else {}
         if save:
             result.save(save)
-        if save == "-":
-            say(text, error=True)
-        else:
-            show(as_json, lambda: result.to_dict() | added, text)
+    if save == "-":
+        say(text, error=True)
+    else:
+        show(as_json, lambda: result.to_dict() | added, text)
 
 
 def _model_column(result: "Fit", name: str) -> str:

@@ -57,7 +57,7 @@ class ReadsFile(TyperCommand):
     """
 
     _shared: Sequence[Any] = ()
-    _flags: dict[str, Flag]
+    flags: dict[str, Flag]
 
     def shared_flags(self, arguments: list[str]) -> dict[str, Flag]:
         return _FILE_FLAGS
@@ -66,7 +66,7 @@ class ReadsFile(TyperCommand):
         def holder() -> None:
             """Typer makes options from a function's signature."""
 
-        self._flags, own = self.shared_flags(args), self._own_flags()
+        self.flags, own = self.shared_flags(args), self._own_flags()
         parameters = [
             Parameter(
                 name,
@@ -74,7 +74,7 @@ class ReadsFile(TyperCommand):
                 annotation=kind | None,
                 default=typer.Option(None, _spelt(name), metavar=metavar, help=text),
             )
-            for name, (kind, metavar, text, _) in self._flags.items()
+            for name, (kind, metavar, text, _) in self.flags.items()
             if _spelt(name) not in own
         ]
         vars(holder)["__signature__"] = Signature(parameters)
@@ -95,7 +95,7 @@ class ReadsFile(TyperCommand):
         for parameter in self._shared:
             value = ctx.params.pop(parameter.name)
             if value is not None and value not in ((), []):
-                ctx.meta.setdefault(self._flags[parameter.name].group, {})[parameter.name] = value
+                ctx.meta.setdefault(self.flags[parameter.name].group, {})[parameter.name] = value
         layout = ctx.meta.get("layout", {})
         # `fit` has these two as its own. Beside more of a survey's design, they belong to that.
         for name in ("strata", "cluster") if {"population", "replicates"} & set(layout) else ():
@@ -186,6 +186,16 @@ def _arguments(kind: type["Declaration"]) -> Iterator[tuple[str, Flag, str | Non
 def read_options(context: typer.Context) -> "ReadOptions":
     options: ReadOptions = context.meta.get("file", {})
     return options
+
+
+def files_in_flags(context: typer.Context) -> list[str]:
+    """The files that the shared flags read, such as --layout and --columns."""
+    command = context.command
+    flags = command.flags if isinstance(command, ReadsFile) else {}
+    given = [
+        context.meta.get(f.group, {}).get(name) for name, f in flags.items() if f.metavar == "FILE"
+    ]
+    return [path for path in given if path]
 
 
 def layout_from(context: typer.Context) -> "Layout | None":

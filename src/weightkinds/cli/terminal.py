@@ -1,17 +1,15 @@
 """Output, progress and exit statuses."""
 
 import json
-import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any, TextIO
+from contextlib import contextmanager
+from typing import Any
 
 import typer
 
-from weightkinds.display import printable_lines, quote
+from weightkinds.display import printable_lines
 from weightkinds.errors import (
     InvalidData,
     InvalidLayout,
@@ -28,14 +26,17 @@ REFUSED, MISUSED = 1, 2
 def say(text: object, *, error: bool = False) -> None:
     """Print plain text: no markup is read from it, and no control character gets through."""
     stream = sys.stderr if error else sys.stdout
+    if stream is None:  # The program was started with this stream closed.
+        return
     inert = printable_lines(text)
     encoding = stream.encoding or "utf-8"
     try:
         print(inert.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
     except BrokenPipeError:
-        raise
+        pass  # Nobody is reading any more, but the job still has its files to finish.
     except OSError as failure:
-        say(f"UnwritableFile: Cannot write the result: {failure.strerror}.", error=True)
+        if not error:
+            say(f"UnwritableFile: Cannot write the result: {failure.strerror}.", error=True)
         raise typer.Exit(MISUSED) from None
 
 
@@ -101,29 +102,10 @@ def progress(
 def require_apart(
     source: str, as_json: bool, *outputs: str | None, reads: Sequence[str] = ()
 ) -> None:
-    """No output may replace the input or what else it `reads`, lie in its folder, or be another."""
-    from weightkinds.io.folders import named_files
-    from weightkinds.io.outputs import is_stream
+    """Refuse outputs that clash with each other, the source, or the other files that are read."""
+    from weightkinds.io import outputs as files
 
-    if outputs.count("-") + as_json > 1:
+    uses_of_stdout = outputs.count("-")
+    if uses_of_stdout > 1 or (uses_of_stdout == 1 and as_json):
         raise InvalidOption("Standard output can hold one table or the JSON, and no more.")
-    inputs: list[Any] = [*reads, *(named_files(source) if source != "-" else ())]
-    taken = [Path(os.path.realpath(each)) for each in inputs]
-    for output in outputs:
-        if output is not None and not is_stream(output):
-            path = Path(os.path.realpath(output))
-            nested = (path.is_relative_to(other) or other.is_relative_to(path) for other in taken)
-            redirected = source == "-" and _same_file(path, sys.stdin)
-            if redirected or any(nested) or any(_same_file(path, other) for other in taken):
-                raise InvalidOption(
-                    f"The output {quote(output)} would replace or change a file that this "
-                    "command reads or writes.\nHint: choose another name."
-                )
-            taken.append(path)
-
-
-def _same_file(path: Path, other: Path | TextIO) -> bool:
-    with suppress(OSError):
-        status = other.stat() if isinstance(other, Path) else os.fstat(other.fileno())
-        return os.path.samestat(path.stat(), status)
-    return False
+    files.require_apart(outputs, [source, *reads])
