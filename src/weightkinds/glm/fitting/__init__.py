@@ -1,4 +1,4 @@
-"""Fitters find the coefficients. Here are their contract, their registry and the native one."""
+"""Fitting: the contract for fitters, their registry, and the optimiser."""
 
 from weightkinds.glm.fitting.contract import Fitter, Solution, Support
 from weightkinds.glm.fitting.problem import Problem

@@ -1,8 +1,7 @@
-"""The native fitter. It uses only what any plugin can, and never builds the design."""
+"""The native fitter. It uses only the public contract, and never builds the design matrix."""
 
 from weightkinds.families.registry import weightkinds_families
 from weightkinds.glm.fitting.contract import Fitter, Solution, Support
-from weightkinds.glm.fitting.newton import ascent
 from weightkinds.glm.fitting.problem import Problem
 from weightkinds.hooks import hookimpl
 
@@ -16,7 +15,7 @@ class NativeFitter:
     )
 
     def solve(self, problem: Problem) -> Solution:
-        trace = ascent(problem, problem.start, problem.require_estimable)
+        trace = problem.maximise()
         return Solution(trace[-1], trace=trace)
 
 

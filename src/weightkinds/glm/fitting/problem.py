@@ -1,5 +1,7 @@
 """What a fitter is given."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -8,15 +10,15 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.conversion.grouping.groups import group
 from weightkinds.errors import NotEstimable, TooLarge
-from weightkinds.glm.fitting.existence import separation
-from weightkinds.glm.model.batch import Batch
+from weightkinds.glm.fitting.existence import separation_error
+from weightkinds.glm.fitting.newton import maximise
+from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.likelihood import Likelihood
-from weightkinds.glm.model.preparing import Prepared
+from weightkinds.glm.model.preparing import ModelData
 from weightkinds.layouts import Layout
 from weightkinds.memory import memory_limit
 from weightkinds.records.base import or_ones
 from weightkinds.validation import Dataset
-
 
 # The share of the memory that a dense design may take. Backends make copies of it.
 _MEMORY_SHARE = 0.25
@@ -32,7 +34,8 @@ class Problem(Likelihood):
 
     The core builds a problem. Each array has one entry per row of `X`, and is computed when it is
     first used. With `Support(pooled=True)` a row is the total of all the records with its
-    covariates: `copies` is 1, and `record_weight` equals `weight`.
+    covariates: `copies` is 1, and `record_weight` equals `weight`. For an estimator other than
+    maximum likelihood, sampling weights are rescaled to a mean of 1.
 
     Attributes:
         terms: The name of each column of `X`.
@@ -53,10 +56,19 @@ class Problem(Likelihood):
     ('Intercept', 'dose') (8, 2) 481.0
     """
 
-    def __init__(self, prepared: Prepared, start: Array | None = None) -> None:
+    def __init__(self, prepared: ModelData, start: Array | None = None) -> None:
         likelihood = prepared.likelihood
         model = likelihood.model
-        super().__init__(model, likelihood.batches, likelihood.sampled)
+        batches, sample = likelihood.batches, likelihood.sample_patterns
+        # A penalty or a prior must not depend on the unit of the sampling weights.
+        self.rescaled = prepared.spec.sampled and not prepared.spec.maximises
+        self._weight_scale = 1.0
+        if self.rescaled:
+            self._weight_scale = 1 / prepared.data_summary.mean_sampling_weight
+            rescale = partial(_rescaled, self._weight_scale)
+            batches = batches.map(rescale)
+            sample = None if sample is None else rescale(sample)
+        super().__init__(model, batches, sample)
         self._prepared = prepared
         self._pooled = prepared.spec.pooled
         self.terms = tuple(model.coefficients.names)
@@ -108,7 +120,7 @@ class Problem(Likelihood):
     @cached_property
     def weight(self) -> Array:
         """`copies` times `record_weight`. In a family that pools, it multiplies the row's score."""
-        weight = self._batch.response.total_weight
+        weight = self.batches.whole().response.total_weight
         return _frozen(_rounded(weight, weight) if self._has_rounded_sums else weight)
 
     @cached_property
@@ -117,14 +129,15 @@ class Problem(Likelihood):
         if self._pooled:
             return _frozen(np.ones(self._batch.design.rows))
         rows = self._batch.rows
-        return _frozen(rows.pool(or_ones(rows.records.multiplier, len(rows)).astype(float)))
+        copies = or_ones(rows.records.multiplier, len(rows)) * self._weight_scale
+        return _frozen(rows.pool(copies))
 
     @cached_property
     def record_weight(self) -> Array:
         """The trials, exposure or precision of one record; their mean, where rows were pooled."""
         rows = self._batch.rows
         if rows.groups is None:
-            return _frozen(rows.each.weight)
+            return _frozen(rows.record_response.weight)
         return _frozen(self.weight / self.copies)
 
     @cached_property
@@ -155,6 +168,27 @@ class Problem(Likelihood):
         batch = self._batch
         return _frozen(np.zeros(batch.design.rows) if batch.offset is None else batch.offset)
 
+    def maximise(self) -> Array:
+        """Maximise the likelihood by Fisher scoring (IRLS), from `start` if there is one.
+
+        It never builds `X`. Another estimator can use the result as its starting point.
+
+        Returns:
+            The coefficients at each iteration, one iteration per row. The last is the maximum.
+
+        Raises:
+            NotEstimable: If there is no maximum, or it was not found.
+
+        >>> class Mine:
+        ...     name, supports = "mine", wk.Support(models={("binomial", "logit")})
+        ...     def solve(self, problem):
+        ...         return wk.Solution(problem.maximise()[-1])
+        >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+        >>> wk.fit(data, "dose", fitter=Mine()).coef.round(2).tolist()
+        [-60.72, 34.27]
+        """
+        return np.array(maximise(self, self.start, self.require_estimable))
+
     def require_estimable(self) -> None:
         """Check for separation. Only the first call costs anything.
 
@@ -166,7 +200,7 @@ class Problem(Likelihood):
 
     @cached_property
     def _separation(self) -> NotEstimable | None:
-        return separation(self._prepared)
+        return separation_error(self._prepared)
 
     @property
     def _has_rounded_sums(self) -> bool:
@@ -177,6 +211,14 @@ class Problem(Likelihood):
     @property
     def _batch(self) -> Batch:
         return self._prepared.batches.whole()
+
+
+def _rescaled(scale: float, patterns: Patterns) -> Patterns:
+    """The patterns, with their sampling weights multiplied by `scale`."""
+    response = patterns.response
+    if response.copies is None:  # In a family that pools, they are part of the weight.
+        return replace(patterns, response=replace(response, weight=response.weight * scale))
+    return replace(patterns, response=replace(response, copies=response.copies * scale))
 
 
 def _rounded(values: Array, size: Array) -> Array:

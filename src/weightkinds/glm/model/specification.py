@@ -1,4 +1,4 @@
-"""What was asked for."""
+"""The model that the user asked for, after its options were checked."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class Specification:
     """A model whose options make sense together.
 
     Attributes:
-        dispersion: "pearson", "ml" or a number.
+        dispersion: A known number, or the way to estimate it: "pearson" or "ml".
         implied_dispersion: Whether that number comes from the layout.
         cluster: From the layout's survey, or else from the option; `strata` likewise.
         cov: As the user gave it. With `cluster`, "model" stands for the default, CR2.
@@ -69,6 +69,7 @@ class Specification:
 
     @property
     def sampled(self) -> bool:
+        """Whether the rows have sampling weights."""
         return self.layout.survey is not None
 
     @property
@@ -77,8 +78,10 @@ class Specification:
 
     @property
     def quasi(self) -> bool:
+        """Whether a discrete family has a dispersion other than its own, and so no likelihood."""
         return self.family.discrete and not self.implied_dispersion
 
 
 def distinct(*names: str | None) -> list[str]:
+    """The names in order, each once, without None."""
     return [name for name in dict.fromkeys(names) if name is not None]
