@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -93,8 +94,9 @@ EVERY_TERM = (
     "C(g, contr.sum) * center(x) + bs(v, df=5) + cr(t, df=3, constraints='center') + poly(m, 2)"
     " + cc(r, df=3, constraints='center') + C(day) + cut(x, [-1, 1, 3]) + scale(pw) + I(x > 0.5)"
 )
+CLUSTERED = {"cluster": "site", "cov": "HC0"}
 VERSION_1 = {
-    "terms": (wk.Count("k"), EVERY_TERM, {"family": "negative_binomial", "cluster": "site"}),
+    "terms": (wk.Count("k"), EVERY_TERM, {"family": "negative_binomial"} | CLUSTERED),
     "ordered": (wk.Categorical("grade", levels=GRADES, ordered=True), "time + I(2 * time) + g", {}),
     "eliminated": (wk.Amount("cost", exposure="t", sampling="pw"), "C(site) + x", {"offset": "v"}),
 }
@@ -106,6 +108,11 @@ def test_a_model_of_format_version_1_opens_whole(name):
     fit = wk.fit(wk.validate(FRAME, layout), terms, **options)
     stored = wk.load(TESTS / "stored" / f"version-1-{name}.json")
     assert (stored.layout, stored.n_obs, stored.aliased) == (layout, fit.n_obs, fit.aliased)
+    if "cluster" in options:
+        # It was saved with z tests, and a new fit has t tests on the number of clusters − 1.
+        assert (stored.df == np.inf).all()
+        fit = fit.without_rows()
+        fit.statistics.values["uncertainty"] = replace(fit.uncertainty, df=np.inf)
     pd.testing.assert_frame_equal(stored.table(), fit.table(), rtol=1e-6)
     pd.testing.assert_series_equal(stored.parameters, fit.parameters, rtol=1e-6)
     predicted = (each.predict(FRAME, level=0.9) for each in (stored, fit))

@@ -1,4 +1,4 @@
-"""What a user gets from a fit."""
+"""`fit`, and the results that a user gets from it."""
 
 from weightkinds.glm.inference.goodness import GoodnessOfFit
 from weightkinds.glm.inference.tables import Averages, Table

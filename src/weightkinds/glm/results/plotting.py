@@ -12,7 +12,7 @@ from weightkinds.errors import InvalidModel, WeightKindsError
 from weightkinds.expressions.values import as_numbers
 from weightkinds.glm.inference.plots import BAND, canvas, dodge, name_places
 from weightkinds.glm.inference.statistics import Inference
-from weightkinds.glm.results.prediction import Request, linear
+from weightkinds.glm.results.prediction import Request
 from weightkinds.records.base import or_ones
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class _Picture:
     def __init__(self, inference: Inference, x: str | None, numeric: bool) -> None:
         self.inference, self.x, self.numeric = inference, x, numeric
         self.residuals = inference.residuals.whole()
-        self.frame, self.each = self.residuals.rows.frame, self.residuals.rows.each
+        self.frame, self.each = self.residuals.rows.frame, self.residuals.rows.record_response
         self.others = [name for name in inference.spec.predictors if name != x]
         self.curves = group(self.frame, self.others)
         self.outcomes = inference.model.family.outcomes
@@ -127,9 +127,11 @@ class _Picture:
 
     def _curve(self, grid: pd.DataFrame) -> Array:
         inference = self.inference
-        level = 0.95 if _has_errors(inference) else None
-        request = Request.of(inference.model, None, level, lambda: inference.uncertainty)
-        found = request.columns(linear(inference.model, inference.point.working_coef, grid))
+        coef = inference.point.working_coef
+        request = Request.checked(inference.model, coef, "mean", unit=None, invalid="raise")
+        if _has_errors(inference):
+            request = request.with_intervals(0.95, inference.uncertainty)
+        found = request.of_frame(grid)
         return np.array([found.get(end, found["estimate"]) for end in BAND])
 
     def _averages(self, rows: Array, outcome: int) -> Array:
@@ -143,8 +145,9 @@ class _Picture:
         stack, uncertainty = self.residuals.stack, inference.uncertainty
         patterns = self.residuals.rows.spread(np.arange(stack.design.rows))[rows]
         slopes = share * model.slopes(eta)[outcome]
-        se = uncertainty.delta(stack.totals(slopes, bins, len(mean), patterns).toarray())
-        found = uncertainty.about(mean, se, 0.95, model.link)
+        gradients = stack.group_sums(slopes, bins, len(mean), patterns).toarray()
+        se = uncertainty.delta(gradients)
+        found = uncertainty.for_contrasts(gradients).about(mean, se, 0.95, model.link)
         return np.array([found[end] for end in BAND])
 
 
@@ -171,7 +174,7 @@ def _draw_residuals(inference: Inference, axes: Any) -> None:
         points = [_pooled(*each, copies) for each in zip(means, residuals.raw, strict=True)]
         title = "Pearson residuals of trials pooled by fitted value"
     elif len(means) > 1:
-        spread = np.sqrt(means * (1 - means) / rows.each.weight).clip(1e-150)
+        spread = np.sqrt(means * (1 - means) / rows.record_response.weight).clip(1e-150)
         points = list(np.stack([means, residuals.raw / spread], axis=1))
     else:
         points, title = [np.array([means[0], residuals.of_rows("deviance")])], "Deviance residuals"

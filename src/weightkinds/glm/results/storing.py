@@ -1,12 +1,16 @@
 """A model as JSON. Every later release must open what any release wrote.
 
-The file holds no row of the data, and nothing in it is run: a formula is interpreted, and a
-family or a layout is looked up by its name among those that are installed.
+Nothing in the file is run: a formula is interpreted, and a family, a layout or a fitter is looked
+up by its name among those that are installed.
+
+Version 2 of the format adds the entry "details", the separated coefficients, each coefficient's
+degrees of freedom, and draws.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -15,59 +19,78 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array
-from weightkinds.display import printable, quote
-from weightkinds.errors import UnreadableFile, Unsupported, WeightKindsError
+from weightkinds.display import listing, printable, quote
+from weightkinds.errors import InvalidModel, UnreadableFile, Unsupported, WeightKindsError
 from weightkinds.families import Family
 from weightkinds.families.registry import FAMILIES
 from weightkinds.glm.design.basis import Basis
-from weightkinds.glm.design.structured import Factored
+from weightkinds.glm.design.structured import SparsePlusLowRank
+from weightkinds.glm.fitting.answer import Predictor
+from weightkinds.glm.fitting.contract import Fitter, PredictingFitter
+from weightkinds.glm.fitting.registry import find
+from weightkinds.glm.fitting.settings import raw_settings, with_settings
 from weightkinds.glm.formula.encoding import Encoding
 from weightkinds.glm.inference.goodness import GoodnessOfFit
 from weightkinds.glm.inference.statistics import Method
 from weightkinds.glm.inference.uncertainty import Uncertainty
 from weightkinds.glm.model.model import Model
-from weightkinds.glm.results.facts import COUNTS, NAMES, NUMBERS, Facts, Recorded
+from weightkinds.glm.results.recorded import STATISTICS, FitDetails, Recorded, Statistics
 from weightkinds.layouts import Layout
 
-_FORMAT, _VERSION = "weightkinds model", 1
+_FORMAT = "weightkinds model"
+_VERSION = 2
 
 
-def to_text(model: Model, fact: Facts) -> str:
-    """JSON with a line for each entry."""
-    family, recorded = model.family, Recorded.of(fact)
+def to_text(model: Model, statistics: Statistics, details: FitDetails) -> str:
+    """JSON with one line per entry."""
+    family = model.family
     if type(FAMILIES.get(family.name)) is not type(family):
         raise Unsupported(
             f"The family {quote(family.name)} is not installed as a plugin, so a saved model could "
             "not find it again.\nHint: register it with the hook weightkinds_families."
         )
+    if fault := details.not_data():
+        raise Unsupported(
+            f"A model of the fitter {quote(statistics.method.fitter)} cannot be saved: {fault}. A "
+            "saved model holds only JSON data, so that loading it runs no code.\n"
+            "Hint: save the predictions, or fit the model again where it is needed."
+        )
+    recorded = Recorded.of(statistics)
+    design = {
+        "kept": model.kept,
+        "null": model.null.T,
+        "basis": {"columns": model.basis.columns, "combinations": model.basis.combinations.T},
+        "sign": model.sign,
+        "separated": model.separated,
+    }
     content = {
         "format": _FORMAT,
         "version": _VERSION,
         "layout": model.layout.to_dict(),
-        "family": {"name": family.name, "settings": _plain(_settings(family))},
+        "family": {"name": family.name, "settings": _as_json(_family_settings(family))},
         "link": model.link.name,
         "offset": model.offset,
         "encoding": model.encoding.to_dict(),
-        "design": _plain(
-            {
-                "kept": model.kept,
-                "null": model.null.T,
-                "basis": {
-                    "columns": model.basis.columns,
-                    "combinations": model.basis.combinations.T,
-                },
-                "sign": model.sign,
-            }
-        ),
-        "statistics": _plain(recorded.values),
+        "design": _as_json(design),
+        "statistics": _as_json(recorded.values),
         "undefined": recorded.reasons,
+        "details": {
+            "settings": details.settings,
+            "predicts": details.predicts,
+            "no_predictions": details.no_predictions,
+            "state": None if details.predictor is None else details.predictor.state,
+            "n_separated": details.n_separated,
+        },
     }
     content["checksum"] = _checksum(content)
-    lines = (f" {json.dumps(k)}: {json.dumps(v, allow_nan=False)}" for k, v in content.items())
+    lines = [
+        f" {json.dumps(key)}: {json.dumps(value, allow_nan=False)}"
+        for key, value in content.items()
+    ]
     return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
-def read(path: Path) -> tuple[Model, Recorded]:
+def read(path: Path, fitter: Fitter | None) -> tuple[Model, Recorded, FitDetails]:
     name = quote(path)
     try:
         content = json.loads(path.read_bytes())
@@ -86,8 +109,11 @@ def read(path: Path) -> tuple[Model, Recorded]:
     try:
         if content.pop("checksum") != _checksum(content):
             raise ValueError("it has changed since it was saved")
-        model = _model(content)
-        return model, _recorded(content["statistics"], content["undefined"], model.rank)
+        if version == 1:
+            _upgrade_from_version_1(content)
+        model = _read_model(content)
+        recorded = _read_statistics(content["statistics"], content["undefined"], model)
+        return model, recorded, _read_details(content["details"], recorded.method.fitter, fitter)
     except WeightKindsError as error:
         raise UnreadableFile(f"The model {name} cannot be used here. {error}") from error
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, RecursionError) as error:
@@ -95,44 +121,64 @@ def read(path: Path) -> tuple[Model, Recorded]:
         raise UnreadableFile(f"The model {name} is damaged: {printable(reason)}.") from error
 
 
+def _upgrade_from_version_1(content: dict[str, Any]) -> None:
+    """Every model of version 1 predicted from its coefficients."""
+    has_groups = content["statistics"]["method"]["groups"] is not None
+    content["design"]["separated"] = []
+    content["details"] = {
+        "settings": {},
+        "predicts": "conditional" if has_groups else "mean",
+        "no_predictions": None,
+        "state": None,
+        "n_separated": 0,
+    }
+
+
 def _checksum(content: Mapping[str, Any]) -> str:
-    """It survives a tool that lays the JSON out anew, or writes 1.0 as 1."""
+    """It survives a tool that reformats the JSON, or writes 1.0 as 1."""
     values = json.loads(json.dumps(content), parse_int=float)
     return sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
-def _settings(family: Family) -> dict[str, Any]:
+def _family_settings(family: Family) -> dict[str, Any]:
     return {field.name: getattr(family, field.name) for field in fields(family)}
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     """JSON has no infinity, so a float that is not finite becomes the text that `float` reads."""
-    if isinstance(value, Method | GoodnessOfFit | Uncertainty):
-        return _plain(vars(value))
-    if isinstance(value, Factored):
-        rows = value.rows
-        return _plain(vars(value) | {"rows": [rows.data, rows.indices, rows.indptr]})
+    if isinstance(value, Method | GoodnessOfFit):
+        return _as_json(vars(value))
+    if isinstance(value, Uncertainty):
+        return _as_json(value.to_dict())
+    if isinstance(value, SparsePlusLowRank):
+        rows = [value.rows.data, value.rows.indices, value.rows.indptr]
+        parts = {"rows": rows, "factors": value.factors, "left": value.left, "right": value.right}
+        return _as_json(parts)
     if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _as_json(each) for key, each in value.items()}
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist() if np.isfinite(value).all() else _plain(value.tolist())
+        return value.tolist() if np.isfinite(value).all() else _as_json(value.tolist())
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    return str(value) if isinstance(value, float) and not np.isfinite(value) else value
+        return [_as_json(each) for each in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return str(value)
+    return value
 
 
-def _model(content: Mapping[str, Any]) -> Model:
+def _read_model(content: Mapping[str, Any]) -> Model:
     encoding, design = Encoding.from_dict(content["encoding"]), content["design"]
     name, settings = content["family"]["name"], content["family"]["settings"]
     if (family := FAMILIES.get(name)) is None:
         raise Unsupported(f"It needs the plugin that provides the family {quote(name)}.")
-    family = family.at(**settings | {key: float(settings[key]) for key in family.extra})
+    parameters = {key: float(settings[key]) for key in family.extra}
+    family = family.at(**(settings | parameters))
     if content["link"] not in family.links or not isinstance(content["offset"], str | None):
-        raise ValueError("its link or its offset is not one")
+        raise ValueError("its link or its offset is not valid")
     columns = len(encoding.names)
+    # Indexing a range checks that each stored position is inside it.
     kept = np.arange(columns)[np.array(design["kept"], int)]
-    null = np.array(design["null"], float).reshape(columns - len(kept), columns).T
     changed = np.arange(len(kept))[np.array(design["basis"]["columns"], int)]
+    null = np.array(design["null"], float).reshape(columns - len(kept), columns).T
     combinations = np.array(design["basis"]["combinations"], float)
     return Model(
         layout=Layout.from_dict(content["layout"]),
@@ -144,39 +190,78 @@ def _model(content: Mapping[str, Any]) -> Model:
         null=null,
         basis=Basis(changed, combinations.reshape(len(changed), len(kept)).T),
         sign=int(design["sign"]),
+        separated=tuple(design["separated"]),
     )
 
 
-def _recorded(stored: Mapping[str, Any], reasons: Mapping[str, Any], rank: int) -> Recorded:
-    def uncertainty(parts: Mapping[str, Any]) -> Uncertainty:
-        df = float(parts["df"])
-        limits = {
-            k: _square(parts[k], rank) for k in ("floor", "unseen") if parts.get(k) is not None
-        }
-        covariance = _square(parts["covariance"], rank)
-        return Uncertainty(covariance, df if df == np.inf else int(df), **limits)
-
-    readers: dict[str, Any] = {
-        **dict.fromkeys(COUNTS, int),
-        **dict.fromkeys(NUMBERS, float),
+def _read_statistics(
+    stored: Mapping[str, Any], reasons: Mapping[str, Any], model: Model
+) -> Recorded:
+    read_matrix = partial(_read_matrix, size=model.rank)
+    readers: dict[str, Callable[[Any], Any]] = {
+        "n_obs": int,
+        "n_rows": int,
+        "n_dropped": int,
+        "n_parameters": int,
+        "df_resid": int,
         "method": lambda parts: Method(**parts),
-        "coef": lambda values: np.array(values, float).reshape(rank),
+        "coef": lambda values: np.array(values, float).reshape(model.rank),
         "parameters": lambda values: {name: float(each) for name, each in values.items()},
-        "uncertainty": uncertainty,
-        "goodness_of_fit": lambda parts: GoodnessOfFit(
-            **parts | {"statistic": float(parts["statistic"])}
-        ),
+        "uncertainty": lambda parts: Uncertainty.from_dict(parts, model, read_matrix),
+        "goodness_of_fit": _read_goodness_of_fit,
     }
-    values = {name: readers[name](stored[name]) for name in NAMES if name not in reasons}
+    defined = [name for name in STATISTICS if name not in reasons]
+    values = {name: readers.get(name, float)(stored[name]) for name in defined}
     return Recorded(values, {name: str(reason) for name, reason in reasons.items()})
 
 
-def _square(stored: Any, size: int) -> Array | Factored:
+def _read_goodness_of_fit(parts: dict[str, Any]) -> GoodnessOfFit:
+    return GoodnessOfFit(**(parts | {"statistic": float(parts["statistic"])}))
+
+
+def _read_matrix(stored: Any, size: int) -> Array | SparsePlusLowRank:
     if not isinstance(stored, dict):
         return np.array(stored, float).reshape(size, size)
-    factors, (values, columns, starts) = np.array(stored["factors"], float), stored["rows"]
+    factors = np.array(stored["factors"], float)
+    values, columns, starts = stored["rows"]
     entries = (np.array(values, float), np.array(columns, int), np.array(starts, int))
     rows = sparse.csr_array(entries, (len(factors), size))
     rows.check_format()
     left = np.array(stored["left"], float).reshape(size, len(stored["left"][0]))
-    return Factored(rows, factors, left, np.array(stored["right"], float).reshape(left.shape))
+    right = np.array(stored["right"], float).reshape(left.shape)
+    return SparsePlusLowRank(rows, factors, left, right)
+
+
+def _read_details(stored: Mapping[str, Any], name: str, given: Fitter | None) -> FitDetails:
+    settings, predictor = dict(stored["settings"]), None
+    if stored["state"] is not None:
+        predictor = Predictor(_saved_fitter(name, settings, given), stored["state"])
+    return FitDetails(
+        settings=settings,
+        predicts=str(stored["predicts"]),
+        no_predictions=stored["no_predictions"],
+        predictor=predictor,
+        n_separated=int(stored["n_separated"]),
+    )
+
+
+def _saved_fitter(name: str, settings: Mapping[str, Any], given: Fitter | None) -> PredictingFitter:
+    """The fitter that can predict from a saved state, with the settings that it had."""
+    try:
+        fitter = find(name if given is None else given)
+    except InvalidModel as absent:
+        raise Unsupported(
+            f"Its predictions need the plugin that provides the fitter {quote(name)}.\n"
+            "Hint: install the plugin, or pass the fitter itself to wk.load as fitter=."
+        ) from absent
+    if fitter.name != name:
+        raise Unsupported(f"It was made by the fitter {quote(name)}, not {quote(fitter.name)}.")
+    if unknown := settings.keys() - raw_settings(fitter).keys():
+        raise Unsupported(
+            f"It has settings that this version of the fitter {quote(name)} lacks: "
+            f"{listing(sorted(unknown))}."
+        )
+    fitter = with_settings(fitter, settings)
+    if not isinstance(fitter, PredictingFitter):
+        raise Unsupported(f"This version of the fitter {quote(name)} has no method predict.")
+    return fitter

@@ -1,18 +1,37 @@
-"""A fit as a table, and in words."""
+"""The printed summary of a fit. It leaves out what the model does not define."""
 
+from contextlib import suppress
 from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
-from weightkinds.display import Readable, counted, figure, listing, printable, quote, text_table
+from weightkinds.display import (
+    Readable,
+    counted,
+    figure,
+    listing,
+    printable,
+    quote,
+    text_table,
+)
 from weightkinds.errors import Unsupported
+from weightkinds.glm.fitting.settings import in_words
 from weightkinds.glm.inference.goodness import GoodnessOfFit
-from weightkinds.glm.inference.statistics import MODEL_BASED, Method
-from weightkinds.glm.inference.uncertainty import Uncertainty
-from weightkinds.glm.model.model import Model
-from weightkinds.glm.results.facts import Facts
+from weightkinds.glm.inference.statistics import MODEL_BASED
+
+if TYPE_CHECKING:
+    from weightkinds.glm.results.estimate import Estimate
+
+Lines: TypeAlias = list[tuple[str, str]]  # Each is a label and a text.
+
+_PAGE_WIDTH = 100
+_LABEL_WIDTH = len("Standard errors: ")
+
+# Overdispersion gets a hint when it is both certain and large enough to matter. With many rows, a
+# small p-value alone says nothing about the size.
+_OVERDISPERSION_P_VALUE = 1e-3
+_OVERDISPERSION_RATIO = 1.5
 
 
 class Text(str):
@@ -22,144 +41,206 @@ class Text(str):
     _repr_html_ = Readable._repr_html_
 
 
-def coefficient_table(
-    model: Model,
-    uncertainty: Uncertainty,
-    coef: "pd.Series[float]",
-    se: "pd.Series[float]",
-    level: float,
-) -> pd.DataFrame:
-    estimate, error = coef.to_numpy(), se.to_numpy()
-    interval = uncertainty.interval(estimate, error, level)
-    with np.errstate(all="ignore"):
-        statistic = estimate / error
-        columns = {"coef": estimate, "se": error, "statistic": statistic}
-        columns["p_value"] = uncertainty.p_value(statistic)
-        columns |= {"lower": interval["lower"], "upper": interval["upper"]}
-        of_logs = {"probability": "risk"}.get(model.units[0], model.units[0])
-        if ratio := {"logit": "odds", "log": of_logs}.get(model.link.name):
-            for name, source in (("", "coef"), ("_lower", "lower"), ("_upper", "upper")):
-                columns[f"{ratio}_ratio{name}"] = np.exp(columns[source])
-    return pd.DataFrame(columns, coef.index.rename("term"))
-
-
-def summarise(model: Model, fact: Facts, values: dict[str, Any]) -> Text:
-    """`values` has the statistics that the fit defines."""
-    method: Method = fact("method")
-    terms = method.terms
-    right = terms.partition("~")[2].strip() if "~" in terms.partition("(")[0] else ""
-    family = ("quasi-" if method.quasi else "") + model.family.name.replace("_", " ")
-    title = f"{model.layout.response} ~ {right or terms}"
+def summarise(fit: "Estimate") -> Text:
     sections = [
-        printable(f"{title}  ({family}, {model.link.name} link, fitter {method.fitter})"),
-        _labelled(_assumptions(model, fact, values)),
-        _coefficients(model, fact, values),
-        _labelled(_statistics(model, method, values)),
+        _title(fit),
+        _labelled(_data(fit) + _estimator(fit) + _standard_errors(fit)),
+        _coefficients(fit),
+        _labelled(_notes(fit) + _statistics(fit)),
     ]
     return Text("\n\n".join(section for section in sections if section))
 
 
-def _assumptions(model: Model, fact: Facts, values: dict[str, Any]) -> dict[str, str]:
-    layout, method = model.layout, fact("method")
-    lines = {
-        "Weights": "; ".join(layout.meanings()) or "none",
-        "Records": f"{values['n_obs']:,} in {counted(fact('n_rows'), 'row')}; a record is "
-        + layout.record,
+def _title(fit: "Estimate") -> str:
+    terms = fit.terms
+    has_left_side = "~" in terms.partition("(")[0]
+    if has_left_side:
+        terms = terms.partition("~")[2].strip()
+    family = fit.family.replace("_", " ")
+    if fit.statistics.method.quasi:
+        family = f"quasi-{family}"
+    model = f"{family}, {fit.link} link, fitter {fit.fitter}"
+    return printable(f"{fit.layout.response} ~ {terms}  ({model})")
+
+
+def _data(fit: "Estimate") -> Lines:
+    layout, rows = fit.layout, counted(fit.statistics.n_rows, "row")
+    lines = [
+        ("Weights", "; ".join(layout.meanings()) or "none"),
+        ("Records", f"{fit.n_obs:,} in {rows}; a record is {layout.record}"),
+    ]
+    n_separated = fit.details.n_separated
+    dropped = {
+        "with a missing covariate": fit.n_dropped - n_separated,
+        "that separation fits perfectly": n_separated,
     }
-    if values["n_dropped"]:
-        lines["Dropped"] = f"{counted(values['n_dropped'], 'row')} with a missing covariate"
-    if model.offset:
-        lines["Offset"] = quote(model.offset)
-    if method.groups:
-        lines["Groups"] = quote(method.groups)
-    if method.estimator != "ml":
-        contrast = "" if "log_likelihood" in values else ", not maximum likelihood"
-        lines["Estimator"] = printable(method.estimator) + contrast
-    if parameters := fact("parameters"):
-        lines["Parameters"] = "; ".join(
-            _parameter(model, name, value, name in method.estimated)
-            for name, value in parameters.items()
-        )
-    if "dispersion" in values and not layout.survey:
-        lines["Dispersion"] = f"{figure(values['dispersion'])}, {method.dispersion}"
-    try:
-        lines["Standard errors"] = f"{method.errors}; {_tests(fact('uncertainty').df)}"
-    except Unsupported as reason:
-        lines["Standard errors"] = f"not available. {str(reason).splitlines()[0]}"
+    if fit.n_dropped:
+        counts = [f"{counted(count, 'row')} {why}" for why, count in dropped.items() if count]
+        lines.append(("Dropped", "; ".join(counts)))
+    if fit.model.offset:
+        lines.append(("Offset", quote(fit.model.offset)))
+    if groups := fit.statistics.method.groups:
+        lines.append(("Groups", quote(groups)))
     return lines
 
 
-def _parameter(model: Model, name: str, value: float, estimated: bool) -> str:
-    text = f"{printable(name)} = {figure(value)}, {'estimated' if estimated else 'as given'}"
-    if name in model.family.extra and value == model.family.extra[name].limit:
-        return f"{text}: on its boundary, so this is the {model.family.extra[name].simpler} model"
+def _estimator(fit: "Estimate") -> Lines:
+    method, lines = fit.statistics.method, []
+    if method.estimator != "ml":
+        contrast = "" if _defines(fit, "log_likelihood") else ", not maximum likelihood"
+        lines.append(("Estimator", printable(method.estimator) + contrast))
+    if fit.settings:
+        lines.append(("Settings", in_words(fit.settings)))
+    if _defines(fit, "predicts") and fit.predicts != "mean":
+        words = {"conditional": "the mean in a group whose random effect is 0"}
+        lines.append(("Predicts", words.get(fit.predicts, printable(fit.predicts))))
+    if parameters := fit.statistics.parameters:
+        texts = [_parameter(fit, name, value) for name, value in parameters.items()]
+        lines.append(("Parameters", "; ".join(texts)))
+    if _defines(fit, "dispersion") and not fit.layout.survey:
+        lines.append(("Dispersion", f"{figure(fit.dispersion)}, {method.dispersion}"))
+    return lines
+
+
+def _parameter(fit: "Estimate", name: str, value: float) -> str:
+    text = f"{printable(name)} = {figure(value)}"
+    of_family = fit.model.family.extra.get(name)
+    if name in fit.statistics.method.estimated:
+        text += ", estimated"
+    elif of_family:
+        text += ", as given"
+    if of_family and value == of_family.limit:
+        text += f": on its boundary, so this is the {of_family.simpler} model"
     return text
 
 
-def _tests(df: float) -> str:
-    if not df:
-        return "no tests or intervals, because the coefficients use up the design's degrees of freedom"
-    return "z tests" if df == np.inf else f"t tests on {df:,} df"
+def _standard_errors(fit: "Estimate") -> Lines:
+    try:
+        uncertainty = fit.uncertainty
+    except Unsupported as reason:
+        return [("Standard errors", f"not available. {str(reason).splitlines()[0]}")]
+    if uncertainty.draws is not None:
+        tests = f"the intervals are quantiles of {len(uncertainty.draws):,} draws"
+    elif (df := _common_df(fit)) is None:
+        tests = "t tests, with each coefficient's own df"
+    elif df == 0:
+        tests = (
+            "no tests or intervals, because the coefficients use up the design's degrees of freedom"
+        )
+    elif df == np.inf:
+        tests = "z tests"
+    else:
+        tests = f"t tests on {_degrees(df)} df"
+    return [("Standard errors", f"{fit.statistics.method.errors}; {tests}")]
 
 
-def _coefficients(model: Model, fact: Facts, values: dict[str, Any]) -> str:
-    coef = pd.Series(np.asarray(fact("coef"), float), model.coefficients.names)
-    if "se" not in values:
-        return text_table(["", "coef"], coef.items())
-    uncertainty, se = fact("uncertainty"), pd.Series(values["se"], coef.index, float)
-    table = coefficient_table(model, uncertainty, coef, se, 0.95)
-    header = ["", "coef", "se", "z" if uncertainty.df == np.inf else "t", "p", "[2.5%", "97.5%]"]
-    rows = [
-        [term, b, error, _digits(z, ".2f"), _digits(p, ".3g") if p else "<1e-300", lower, upper]
-        for term, b, error, z, p, lower, upper, *_ in table.itertuples(name=None)
-    ]
-    return text_table(header, rows)
+def _common_df(fit: "Estimate") -> float | None:
+    """The degrees of freedom of every coefficient. None if they differ."""
+    distinct = fit.df.dropna().unique()
+    return float(distinct[0]) if len(distinct) == 1 else None
+
+
+def _coefficients(fit: "Estimate") -> str:
+    if not _defines(fit, "coef"):
+        return ""
+    estimated = fit.coef.notna().to_numpy()
+    if not _defines(fit, "se"):
+        return text_table(["", "coef"], fit.coef[estimated].items())
+    table = fit.table()[estimated]
+    columns: dict[str, Any] = {"": table.index, "coef": table["coef"], "se": table["se"]}
+    if "p_value" in table:
+        df = _common_df(fit)
+        statistics = [_digits(value, ".2f") for value in table["statistic"]]
+        columns["z" if df == np.inf else "t"] = statistics
+        if df is None:
+            columns["df"] = [_digits(value, ".1f") for value in fit.df[estimated]]
+        columns["p"] = [_digits(p, ".3g") if p else "<1e-300" for p in table["p_value"]]
+    columns["[2.5%"] = table["lower"]
+    columns["97.5%]"] = table["upper"]
+    return text_table(list(columns), zip(*columns.values(), strict=True))
+
+
+def _notes(fit: "Estimate") -> Lines:
+    lines = []
+    if fit.aliased:
+        names = listing(fit.aliased, most=len(fit.aliased))
+        lines.append(("Aliased", f"{names}: dropped, because earlier columns determine them"))
+    if fit.separated:
+        text = f"{listing(fit.separated)}: no finite estimate, because of separation"
+        lines.append(("Separated", text))
+    with suppress(Unsupported):
+        errors = fit.se[fit.coef.notna()]
+        if errors.isna().any():
+            text = (
+                f"the standard error of {listing(errors.index[errors.isna()])} cannot be "
+                "estimated. This happens when one cluster or one record alone determines a "
+                "coefficient, or a replicate has no estimate of it."
+            )
+            lines.append(("Note", text))
+    return lines + [("Note", note) for note in fit.statistics.method.notes]
+
+
+def _statistics(fit: "Estimate") -> Lines:
+    lines = []
+    if _defines(fit, "deviance") and not fit.layout.survey:
+        text = figure(fit.deviance)
+        with suppress(Unsupported):
+            text += f" on {fit.df_resid:,} df"
+        with suppress(Unsupported):
+            text += f"; null deviance {figure(fit.null_deviance)}"
+        lines.append(("Deviance", text))
+    with suppress(Unsupported):
+        lines += _goodness_of_fit(fit, fit.goodness_of_fit())
+    with suppress(Unsupported):
+        criteria = f"AIC {figure(fit.aic)}; BIC {figure(fit.bic)}"
+        lines.append(("Likelihood", f"log-likelihood {figure(fit.log_likelihood)}; {criteria}"))
+    return lines
+
+
+def _goodness_of_fit(fit: "Estimate", test: GoodnessOfFit) -> Lines:
+    warning = f"; {test.warning}" if test.warning else ""
+    lines = [("Goodness of fit", f"p = {test.p_value:.3g}{warning}")]
+    ratio = test.statistic / test.df
+    overdispersed = test.p_value < _OVERDISPERSION_P_VALUE and ratio > _OVERDISPERSION_RATIO
+    if overdispersed and fit.statistics.method.errors == MODEL_BASED:
+        remedies = ['dispersion="pearson"', 'cov="HC3"']
+        if of_family := fit.model.family.if_overdispersed:
+            remedies.insert(0, of_family)
+        hint = (
+            f"the data vary {ratio:.2g} times as much as the model allows, so the standard errors "
+            "are too small. If no term is missing, this is overdispersion: pass "
+            f"{' or '.join(remedies)}."
+        )
+        lines.append(("Hint", hint))
+    return lines
+
+
+def _defines(fit: "Estimate", attribute: str) -> bool:
+    try:
+        getattr(fit, attribute)
+    except Unsupported:
+        return False
+    return True
+
+
+def _degrees(df: float) -> str:
+    return f"{df:,.0f}" if df.is_integer() else f"{df:,.1f}"
 
 
 def _digits(value: float, form: str) -> str:
     return "" if np.isnan(value) else format(value, form)
 
 
-def _statistics(model: Model, method: Method, values: dict[str, Any]) -> dict[str, str]:
-    lines = {}
-    if values["aliased"]:
-        names = listing(values["aliased"], most=len(values["aliased"]))
-        lines["Aliased"] = f"{names}: dropped, because earlier columns determine them"
-    errors = values.get("se", {})
-    if blank := [t for t, se in errors.items() if se is None and t not in values["aliased"]]:
-        lines["Note"] = (
-            f"the standard error of {listing(blank)} cannot be estimated. This happens when one "
-            "cluster or one record alone determines a coefficient, or a replicate has no "
-            "estimate of it."
+def _labelled(lines: Lines) -> str:
+    paragraphs = [
+        fill(
+            text,
+            _PAGE_WIDTH,
+            initial_indent=f"{label}:".ljust(_LABEL_WIDTH),
+            subsequent_indent=" " * _LABEL_WIDTH,
+            break_long_words=False,
+            break_on_hyphens=False,
         )
-    if "deviance" in values and not model.layout.survey:
-        lines["Deviance"] = f"{figure(values['deviance'])} on {values['df_resid']:,} df"
-        if "null_deviance" in values:
-            lines["Deviance"] += f"; null deviance {figure(values['null_deviance'])}"
-    if "goodness_of_fit" in values:
-        test = GoodnessOfFit(**values["goodness_of_fit"])
-        warning = f"; {test.warning}" if test.warning else ""
-        lines["Goodness of fit"] = f"p = {test.p_value:.3g}{warning}"
-        if method.errors == MODEL_BASED and test.p_value < 1e-3 and test.statistic > 1.5 * test.df:
-            lines["Hint"] = _overdispersion(model, test)
-    if "log_likelihood" in values:
-        likelihood, aic, bic = (figure(values[name]) for name in ("log_likelihood", "aic", "bic"))
-        lines["Likelihood"] = f"log-likelihood {likelihood}; AIC {aic}; BIC {bic}"
-    return lines
-
-
-def _overdispersion(model: Model, test: GoodnessOfFit) -> str:
-    remedies = [*filter(None, [model.family.if_overdispersed]), 'dispersion="pearson"', 'cov="HC3"']
-    return (
-        f"the data vary {test.statistic / test.df:.2g} times as much as the model allows, so the "
-        f"standard errors are too small. If no term is missing, this is overdispersion: pass "
-        f"{' or '.join(remedies)}."
-    )
-
-
-def _labelled(lines: dict[str, str]) -> str:
-    options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
-    return "\n".join(
-        fill(text, 100, initial_indent=f"{label}:".ljust(17), subsequent_indent=" " * 17, **options)
-        for label, text in lines.items()
-    )
+        for label, text in lines
+    ]
+    return "\n".join(paragraphs)
