@@ -9,7 +9,7 @@ degrees of freedom, and draws.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -216,7 +216,8 @@ def _read_statistics(
 
 
 def _read_goodness_of_fit(parts: dict[str, Any]) -> GoodnessOfFit:
-    return GoodnessOfFit(**(parts | {"statistic": float(parts["statistic"])}))
+    test = GoodnessOfFit(**parts)
+    return replace(test, statistic=float(test.statistic))  # An infinite one is stored as text.
 
 
 def _read_matrix(stored: Any, size: int) -> Array | SparsePlusLowRank:
