@@ -20,7 +20,7 @@ from weightkinds.records import Trials
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
 from weightkinds.testing.examples import Example, worked_examples
 from weightkinds.testing.laws import fitting_laws, require_same
-from weightkinds.testing.suspects import DROPS_OFFSET, likely_mistake
+from weightkinds.testing.mistakes import DROPS_OFFSET, likely_mistake
 from weightkinds.testing.tables import (
     Table,
     given_tables,
