@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from weightkinds.display import quote, suggestion
-from weightkinds.errors import FitterError, InvalidModel, WeightKindsError
+from weightkinds.errors import FitterError, InvalidOption, WeightKindsError
 
-Laws: TypeAlias = Iterator[tuple[str, Callable[[], None]]]
+Laws: TypeAlias = Iterator[tuple[str, Callable[[], object]]]
 
 
 class Nonconforming(FitterError, AssertionError):
@@ -21,11 +21,15 @@ class Nonconforming(FitterError, AssertionError):
 class Check:
     """One check of one plugin. Calling it raises `FitterError` if the plugin fails.
 
+    Attributes:
+        name: The model and the law, as in "poisson/log: zero equals absence".
+        run: The work of the check.
+
     >>> wk.testing.fitter_checks("native")[0]()
     """
 
     name: str
-    run: Callable[[], None] = field(repr=False)
+    run: Callable[[], object] = field(repr=False)
 
     def __call__(self) -> None:
         try:
@@ -46,11 +50,11 @@ def gather(subjects: Iterable[tuple[str, Laws]], waive: Mapping[str, str] | None
     if not isinstance(waive, Mapping) or not all(
         isinstance(reason, str) and reason.strip() for reason in waive.values()
     ):
-        raise InvalidModel('waive= gives a reason for each law, as in {"its name": "why not"}.')
+        raise InvalidOption('waive= gives a reason for each law, as in {"its name": "why not"}.')
     for name in waive:
         if not any(name in (law, check.name) for law, check in found):
             hint = suggestion(name, dict(found), "laws")
-            raise InvalidModel(f"There is no law {quote(name)} to waive here.\n{hint}")
+            raise InvalidOption(f"There is no law {quote(name)} to waive here.\n{hint}")
     return [check for law, check in found if law not in waive and check.name not in waive]
 
 

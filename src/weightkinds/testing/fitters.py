@@ -8,31 +8,24 @@ from typing import Any
 import numpy as np
 
 from weightkinds.conversion import aggregate, expand
-from weightkinds.display import quote, suggestion
-from weightkinds.errors import NotEstimable, Unsupported, WeightKindsError
-from weightkinds.families import Family
-from weightkinds.glm.fitting import Fitter, Problem, Solution
-from weightkinds.glm.fitting.registry import find, takes
-from weightkinds.glm.results import Fit, fit
+from weightkinds.display import quote
+from weightkinds.errors import NotEstimable
+from weightkinds.glm.fitting import Fitter
+from weightkinds.glm.fitting.registry import find
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
-from weightkinds.records import Trials
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
+from weightkinds.testing.estimator_laws import estimator_laws
 from weightkinds.testing.examples import Example, worked_examples
-from weightkinds.testing.laws import fitting_laws, require_same
-from weightkinds.testing.mistakes import DROPS_OFFSET, likely_mistake
+from weightkinds.testing.laws import defined, fitting_laws, require_same
+from weightkinds.testing.mistakes import DROPS_OFFSET
+from weightkinds.testing.runner import Runner
 from weightkinds.testing.tables import (
     Table,
     given_tables,
-    held_fixed,
-    known_family,
-    large_table,
-    small_tables,
 )
 from weightkinds.validation import Dataset
 
-_ARRAYS = ("X", "y", "weight", "offset", "copies", "record_weight")
-_WRITES = "It probably writes to its input. Copy the array first: np.array(problem.X)."
 _ON_COPIES = (
     "It probably ignores problem.weight, or takes it for the size of one record: it is "
     "problem.copies times problem.record_weight."
@@ -64,191 +57,126 @@ def fitter_checks(
         rtol: How nearly coefficients must agree. A covariance or parameter is allowed 100 times it.
         waive: The laws that do not apply, by name, each with the reason.
 
+    Returns:
+        The checks. Calling one raises `FitterError` if the fitter fails it.
+
+    Raises:
+        FitterError: If the fitter claims no model, or none that takes one of the datasets.
+        InvalidOption: If `data` holds no datasets, or `waive` names no law or gives no reason.
+
     >>> print(wk.testing.fitter_checks("firth")[0])
     binomial/cloglog: recovers a known truth
     """
-    found, given = find(fitter), given_tables(data, terms, groups)
+    found = find(fitter)
+    given = given_tables(data, terms, groups)
     if not found.supports.models:
         raise Nonconforming(f"The fitter {quote(found.name)} claims no model.")
-    trials = [_Trial(found, *model, given, rtol) for model in sorted(found.supports.models)]
+    runners = [
+        Runner(found, family, link, given, rtol) for family, link in sorted(found.supports.models)
+    ]
+    used = [table for runner in runners for table in runner.tables]
     for table in given:
-        if not any(table is each for trial in trials for each in trial.tables):
+        if not any(table is each for each in used):
             raise Nonconforming(f"None of the fitter's models takes the data in {table.name}.")
-    return gather([(trial.name, trial.laws()) for trial in trials], waive)
+    return gather([(runner.name, _laws(runner)) for runner in runners], waive)
 
 
 def check_fitter(fitter: str | Fitter, **options: Any) -> None:
     """Run `fitter_checks`, and raise one `FitterError` that says what is probably wrong.
+
+    Args:
+        fitter: An installed fitter's name, or a fitter.
+        **options: As in `fitter_checks`.
+
+    Raises:
+        FitterError: If any check fails. It names each likely mistake.
 
     >>> wk.testing.check_fitter("firth")
     """
     run_all(f"The fitter {quote(find(fitter).name)}", fitter_checks(fitter, **options))
 
 
-class _Watched:
-    """Passes a problem on to a fitter, and notes what it was asked and what it answered."""
-
-    def __init__(self, fitter: Fitter) -> None:
-        self.name, self.supports, self._fitter = fitter.name, fitter.supports, fitter
-        self.answered: tuple[Problem, Any] | None = None
-        self.wrote = False
-
-    def solve(self, problem: Problem) -> Solution:
-        before = [np.array(getattr(problem, name)) for name in _ARRAYS]
-        try:
-            solution = self._fitter.solve(problem)
-        except ValueError as error:
-            self.wrote = "read-only" in str(error)
-            raise
-        after = [getattr(problem, name) for name in _ARRAYS]
-        self.wrote |= not all(map(np.array_equal, before, after))
-        self.answered = problem, getattr(solution, "coef", None)
-        return solution
-
-    def verdict(self, family: Family, error: object) -> Nonconforming:
-        if self.wrote:
-            return Nonconforming(_WRITES)
-        if self.answered and self.supports.estimator == "ml":
-            problem, coef = self.answered
-            if np.shape(coef) == (len(problem.terms),) and np.isfinite(coef).all():
-                return Nonconforming(likely_mistake(problem, family, np.asarray(coef, float)))
-        return Nonconforming(str(error))
+def _laws(runner: Runner) -> Laws:
+    """The laws of one model. Those that need a known answer use the kit's own tables."""
+    table, *others = runner.tables
+    if runner.is_maximum_likelihood:
+        yield from _maximum_likelihood_laws(runner)
+    else:
+        yield from estimator_laws(runner)
+    if runner.fitter.supports.offset and not table.several_outcomes:
+        yield "heeds the offset", partial(_heeds_offset, runner, table)
+    yield from fitting_laws(runner.fit, table, runner.rtol, _ON_COPIES)
+    has_trials = table.records.outcome_counts is not None
+    if runner.family.pools and has_trials and not table.data.layout.survey:
+        yield "groups equal their trials", partial(_groups_equal_trials, runner, table)
+    for other in others:
+        yield f"takes {other.name}", partial(runner.fit, other)
 
 
-class _Trial:
-    """The checks of one model. Those that need a table of known design use the kit's own."""
+def _maximum_likelihood_laws(runner: Runner) -> Laws:
+    table = runner.tables[0]
+    yield "finds the maximum", partial(runner.fit, table)
+    yield "fits only an intercept", partial(runner.fit, replace(table, terms="1"))
+    if not runner.kit_tables:
+        return
+    table = runner.kit_tables[0]
+    if not table.several_outcomes:
+        yield "fits without an intercept", partial(runner.fit, replace(table, terms="0 + g + x"))
+    if table.name in ("trials", "counts") and runner.link.bounds[0] == 0:
+        yield "leaves separation to the core", partial(_leaves_separation, runner, table)
+    for example in worked_examples(runner.family.name, runner.link.name):
+        table = Table(example.name, example.data, example.terms, None)
+        if runner.takes(table):
+            yield example.name, partial(_matches_example, runner, example, table)
 
-    def __init__(
-        self, fitter: Fitter, family: str, link: str, given: list[Table], rtol: float
-    ) -> None:
-        self.name, self.fitter, self.link, self.rtol = f"{family}/{link}", fitter, link, rtol
-        # Having estimated a parameter, the core would hand the fitter the answer as its start.
-        self.family = held_fixed(known_family(family))
-        if link not in self.family.links:
-            hint = suggestion(link, self.family.links, "links")
-            raise Nonconforming(f"The family {quote(family)} has no link {quote(link)}.\n{hint}")
-        self.maximises = fitter.supports.estimator == "ml"
-        self.own = list(filter(self._takes, small_tables(self.family.positive)))
-        self.tables = list(filter(self._takes, given)) or self.own
-        if not self.tables:
-            raise Nonconforming(
-                f"The kit has no records that both the fitter and {self.name} take.\n"
-                "Hint: check Support(records=), or pass data=."
-            )
 
-    def laws(self) -> Laws:
-        supports, (table, *others) = self.fitter.supports, self.tables
-        if self.maximises:
-            yield "finds the maximum", partial(self._run, table)
-            yield "fits only an intercept", partial(self._run, replace(table, terms="1"))
-        for own in self.own[:1]:
-            yield from self._maximum_laws(own) if self.maximises else self._estimator_laws(own)
-        if supports.offset and not table.several_outcomes:
-            yield "heeds the offset", partial(self._offset, table)
-        yield from fitting_laws(self._fit, table, self.rtol, _ON_COPIES)
-        if self.family.pools and isinstance(table.records, Trials) and not table.data.layout.survey:
-            yield "groups equal their trials", partial(self._trials, table)
-        for other in others:
-            yield f"takes {other.name}", partial(self._run, other)
+def _matches_example(runner: Runner, example: Example, table: Table) -> None:
+    result = runner.fit(table, **example.options)
+    for name, values, figures in (
+        ("coef", result.coef, example.coef),
+        ("se", result.se, example.se),
+    ):
+        for value, figure in zip(values, figures.split(), strict=True):
+            decimals = len(figure.partition(".")[2])
+            if f"{value:.{decimals}f}" != figure:
+                raise Nonconforming(f"It gives {name} {value:.6g}, where {figure} is right.")
 
-    def _maximum_laws(self, own: Table) -> Laws:
-        if not own.several_outcomes:
-            yield "fits without an intercept", partial(self._run, replace(own, terms="0 + g + x"))
-        link = self.family.link(self.link)
-        if own.name in ("trials", "counts") and link.bounds[0] == 0:
-            yield "leaves separation to the core", partial(self._separation, own)
-        for example in worked_examples(self.family.name, self.link):
-            table = Table(example.name, example.data, example.terms, None)
-            if self._takes(table):
-                yield example.name, partial(self._example, example, table)
 
-    def _estimator_laws(self, own: Table) -> Laws:
-        if not own.several_outcomes:
-            yield "recovers a known truth", partial(self._truth, own.name)
-        if own.name == "values" and self.fitter.supports.summary and self.family.name == "gaussian":
-            yield "a Summary equals its values", partial(self._summary, own)
+def _leaves_separation(runner: Runner, table: Table) -> None:
+    frame = table.data.frame
+    separated = table.with_rows(frame.assign(y=frame["y"].mask(frame["g"] == "c", 0)))
+    try:
+        runner.fit_with(runner.fitter, separated)
+    except NotEstimable:
+        return
+    raise Nonconforming("It hides separation, so it is not maximum likelihood.")
 
-    def _takes(self, table: Table) -> bool:
-        family, records = self.family, table.records
-        return family.takes(records) and takes(self.fitter.supports, family.name, records)
 
-    def _fit(self, table: Table, **options: Any) -> Fit:
-        """Any maximum-likelihood answer is also held to the native one."""
-        watched = _Watched(self.fitter)
-        groups = table.groups if self.fitter.supports.groups else None
-        try:
-            result = self._by(watched, table, groups=groups, **options)
-        except WeightKindsError as error:
-            raise watched.verdict(self.family, error) from error
-        if watched.wrote or (
-            self.maximises
-            and not close(result.coef, self._by("native", table, **options).coef, self.rtol)
-        ):
-            raise watched.verdict(self.family, "Its coefficients are not those of the maximum.")
-        return result
+def _heeds_offset(runner: Runner, table: Table) -> None:
+    frame = table.data.frame
+    name = fresh_name("offset", frame.columns)
+    size = runner.fit_with("native", table).predict(unit="link").std() or 1
+    offset = np.random.default_rng(1).uniform(0, size / 2, len(frame))
+    with_offset = table.with_rows(frame.assign(**{name: offset}))
+    without = table.with_rows(frame.assign(**{name: 0.0}))
+    plain, shifted = runner.fit(without, offset=name), runner.fit(with_offset, offset=name)
+    if defined(plain, "coef") is not None and close(plain.coef, shifted.coef, runner.rtol):
+        raise Nonconforming(DROPS_OFFSET)
+    if not hasattr(runner.fitter, "predict"):
+        return
+    at_zero = shifted.predict(without.data.frame)
+    if close(plain.predict(without.data.frame), at_zero, runner.rtol):
+        raise Nonconforming(DROPS_OFFSET)
+    if close(shifted.predict(with_offset.data.frame), at_zero, runner.rtol):
+        raise Nonconforming("Its method predict probably drops the offset of the new rows.")
 
-    def _by(self, fitter: str | Fitter, table: Table, **options: Any) -> Fit:
-        model: dict[str, Any] = {"family": self.family, "link": self.link, "fitter": fitter}
-        return fit(table.data, table.terms, **model, **options)
 
-    def _run(self, table: Table) -> None:
-        self._fit(table)
-
-    def _example(self, example: Example, table: Table) -> None:
-        result = self._fit(table, **example.options)
-        for name in ("coef", "se"):
-            pairs = zip(getattr(result, name), getattr(example, name).split(), strict=True)
-            for got, wanted in pairs:
-                if f"{got:.{len(wanted.partition('.')[2])}f}" != wanted:
-                    raise Nonconforming(f"It gives {name} {got:.6g}, where {wanted} is right.")
-
-    def _offset(self, table: Table) -> None:
-        plain, frame = self._fit(table), table.data.frame
-        name, size = fresh_name("offset", frame.columns), plain.predict(unit="link").std() or 1
-        offset = np.random.default_rng(1).uniform(0, size / 2, len(frame))
-        shifted = self._fit(table.holding(frame.assign(**{name: offset})), offset=name)
-        if close(plain.coef, shifted.coef, self.rtol):
-            raise Nonconforming(DROPS_OFFSET)
-
-    def _trials(self, table: Table) -> None:
-        mistake = (
-            "It probably ignores problem.weight, or scales a penalty by the number of rows. If "
-            "its model lets the trials of a row depend on each other, waive this law."
-        )
-        result = self._fit(table)
-        for form in (expand, aggregate):
-            other = self._fit(replace(table, data=form(table.data)))
-            require_same(result, other, self.rtol, mistake, but=["log_likelihood"])
-
-    def _summary(self, own: Table) -> None:
-        frame = own.data.frame.drop(columns="w")
-        values = own.holding(frame.assign(x=frame["x"].round()), precision=None)
-        summary = replace(values, data=aggregate(values.data))
-        mistake = "Use problem.copies and problem.scatter, or declare Support(summary=False)."
-        require_same(self._fit(values), self._fit(summary), self.rtol, mistake)
-
-    def _truth(self, kind: str) -> None:
-        table, truth = large_table(kind, self.family, self.family.link(self.link))
-        result, errors = self._fit(table), self._by("native", table).se
-        if not ((result.coef - truth).abs() <= np.abs(truth) / 10 + 3 * errors).all():
-            raise Nonconforming(
-                "On a large table its coefficients are more than a tenth from the true ones. It "
-                "probably fits another model, or shrinks too hard for this law."
-            )
-        try:
-            ratio = result.se / errors
-        except Unsupported:
-            return
-        if not ratio.between(0.7, 1.7).all():
-            raise Nonconforming(
-                "On a large table its standard errors are far from those of maximum likelihood. "
-                "Its covariance probably ignores the weights, or lacks a factor."
-            )
-
-    def _separation(self, own: Table) -> None:
-        frame = own.data.frame
-        try:
-            self._by(self.fitter, own.holding(frame.assign(y=frame["y"] * (frame["g"] != "c"))))
-        except NotEstimable:
-            return
-        raise Nonconforming("It hides separation, so it is not maximum likelihood.")
+def _groups_equal_trials(runner: Runner, table: Table) -> None:
+    mistake = (
+        "It probably ignores problem.weight, or scales a penalty by the number of rows. If "
+        "its model lets the trials of a row depend on each other, waive this law."
+    )
+    result = runner.fit(table)
+    for data in (expand(table.data), aggregate(table.data)):
+        other = runner.fit(replace(table, data=data))
+        require_same(result, other, table, runner.rtol, mistake, but=["log_likelihood"])

@@ -1,8 +1,8 @@
 """The laws of every fit: the same records in another form give the same results."""
 
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,42 +20,67 @@ _STATISTICS = {
     "parameters": ("other parameters", 100),
     "log_likelihood": ("another log-likelihood", 1),
 }
+# A prediction adds up the errors of several coefficients.
+_PREDICTION_SLACK = 100
 
 
 def fitting_laws(fit: Callable[[Table], Fit], table: Table, rtol: float, on_copies: str) -> Laws:
     """`on_copies` is the likely mistake if a frequency does not equal repetition."""
 
     def law(change: Callable[[Table], Table], mistake: str) -> None:
-        require_same(fit(table), fit(change(table)), rtol, mistake)
+        require_same(fit(table), fit(change(table)), table, rtol, mistake)
 
     if table.data.layout.frequency:
         yield "frequency equals repetition", partial(law, _repeated, on_copies)
-        stateful = "It probably keeps state, or draws unseeded numbers."
-        yield "zero equals absence", partial(law, _padded, stateful)
-    by_place = "It probably stops early, keeps state, or reads a row's neighbours."
-    yield "row order does not matter", partial(law, _reversed, by_place)
+        mistake = "It probably keeps state, or draws unseeded numbers."
+        yield "zero equals absence", partial(law, _with_absent_rows, mistake)
+    mistake = "It probably stops early, keeps state, or reads a row's neighbours."
+    yield "row order does not matter", partial(law, _reversed, mistake)
 
 
-def require_same(a: Fit, b: Fit, rtol: float, mistake: str, but: Collection[str] = ()) -> None:
-    """Each statistic that the fits define must agree."""
+def require_same(
+    a: Fit, b: Fit, table: Table, rtol: float, mistake: str, but: Collection[str] = ()
+) -> None:
+    """The statistics that both fits define must agree, as must their predictions for `table`."""
     for name, (words, slack) in _STATISTICS.items():
-        with suppress(Unsupported):
-            if name not in but and not close(getattr(a, name), getattr(b, name), slack * rtol):
-                raise Nonconforming(f"The same data in another form give {words}. {mistake}")
+        first, second = defined(a, name), defined(b, name)
+        if name in but or first is None or second is None:
+            continue
+        if not close(first, second, slack * rtol):
+            raise Nonconforming(f"The same data in another form give {words}. {mistake}")
+    first, second = predictions(a, table), predictions(b, table)
+    if first is not None and not close(first, second, _PREDICTION_SLACK * rtol):
+        raise Nonconforming(f"The same data in another form give other predictions. {mistake}")
+
+
+def defined(result: Fit, statistic: str) -> Any:
+    """A statistic of a fit, or None if its fitter does not define it."""
+    try:
+        return getattr(result, statistic)
+    except Unsupported:
+        return None
+
+
+def predictions(result: Fit, table: Table) -> Any:
+    """A fit's predictions for the rows of a table that count, or None if it has none."""
+    try:
+        return result.predict(table.data.frame[table.records.informative()], invalid="missing")
+    except Unsupported:
+        return None
 
 
 def _repeated(table: Table) -> Table:
     frame, copies = table.data.frame, table.data.layout.frequency
     rows = np.repeat(np.arange(len(frame)), frame[copies])
-    return table.holding(frame.take(rows).drop(columns=copies), frequency=None)
+    return table.with_rows(frame.take(rows).drop(columns=copies), frequency=None)
 
 
-def _padded(table: Table) -> Table:
+def _with_absent_rows(table: Table) -> Table:
     frame = table.data.frame
     texts = [name for name in table.data.covariates if frame[name].dtype == "str"]
     absent = dict.fromkeys(texts, "absent") | {str(table.data.layout.frequency): 0}
-    return table.holding(pd.concat([frame.head(5).assign(**absent), frame]))
+    return table.with_rows(pd.concat([frame.head(5).assign(**absent), frame]))
 
 
 def _reversed(table: Table) -> Table:
-    return table.holding(table.data.frame[::-1])
+    return table.with_rows(table.data.frame[::-1])

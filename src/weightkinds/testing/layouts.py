@@ -122,7 +122,7 @@ def _conversions(data: Dataset[Layout]) -> None:
 
 def _holds(layout: Layout) -> None:
     for table in small_tables():
-        source = table.holding(table.data.frame[list(table.data.layout.columns)]).data
+        source = table.with_rows(table.data.frame[list(table.data.layout.columns)]).data
         with suppress(InexactConversion):
             if not equivalent(source, convert(source, layout)):
                 raise Nonconforming(

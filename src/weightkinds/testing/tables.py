@@ -10,10 +10,19 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell, suggestion
-from weightkinds.errors import InvalidModel
+from weightkinds.errors import InvalidModel, InvalidOption
 from weightkinds.families import Family, Link
 from weightkinds.families.registry import FAMILIES
-from weightkinds.layouts import Amount, Binomial, Count, Layout, Measurement, Multinomial
+from weightkinds.layouts import (
+    Amount,
+    Bernoulli,
+    Binomial,
+    Categorical,
+    Count,
+    Layout,
+    Measurement,
+    Multinomial,
+)
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.records import Records
 from weightkinds.validation import Dataset, validate
@@ -28,6 +37,10 @@ _LAYOUTS: dict[str, Layout] = {
     "outcomes": Multinomial(["y0", "y1", "y2"]),
     "ordered outcomes": Multinomial(["y0", "y1", "y2"], ordered=True),
 }
+_UNEVEN_TIERS = pd.DataFrame(
+    {"rows": [2000, 160, 2], "weight": [1, 100, 1000], "relative_mean": [1.3, 1.0, 0.7]},
+    index=["light", "middle", "heavy"],
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +60,7 @@ class Table:
     def several_outcomes(self) -> bool:
         return len(self.data.layout.outcomes) > 2
 
-    def holding(self, frame: pd.DataFrame, **changes: Any) -> Self:
+    def with_rows(self, frame: pd.DataFrame, **changes: Any) -> Self:
         """The same model for other rows, or with other arguments to the layout."""
         return replace(self, data=validate(frame, replace(self.data.layout, **changes)))
 
@@ -58,7 +71,7 @@ class Table:
             return self
         name = fresh_name("copies", frame.columns)
         copies = np.random.default_rng(0).integers(1, 4, len(frame))
-        return self.holding(frame.assign(**{name: copies}), frequency=name)
+        return self.with_rows(frame.assign(**{name: copies}), frequency=name)
 
 
 def known_family(family: str | Family) -> Family:
@@ -85,7 +98,7 @@ def given_tables(
     tables = []
     for each in datasets:
         if not isinstance(each, Dataset):
-            raise InvalidModel("data= takes what wk.validate gives, or a list of such datasets.")
+            raise InvalidOption("data= takes what wk.validate gives, or a list of such datasets.")
         formula = " + ".join(["1", *(f"`{name}`" for name in each.covariates if name != groups)])
         tables.append(Table(repr(each.layout), each, terms or formula, groups).with_copies())
     return tables
@@ -134,10 +147,78 @@ def large_table(name: str, family: Family, link: Link) -> tuple[Table, Array]:
     return Table(name, _draw(name, frame, mean, family.positive, random), "x + z", "unit"), truth
 
 
+def uneven_table(kind: str, family: Family, sampled: bool = False) -> Table:
+    """A table whose weighted mean is far from the mean under any misuse of its weights.
+
+    The light rows are most of the rows, and lie above the middle ones. The heavy rows lie as far
+    below. Each of the two holds a tenth of the weight, so the weighted fit follows the middle rows.
+    With `sampled`, the weights are a survey's, and most are below 1.
+    """
+    random = np.random.default_rng(1972)
+    tiers = _UNEVEN_TIERS.loc[_UNEVEN_TIERS.index.repeat(_UNEVEN_TIERS["rows"])]
+    frame = pd.DataFrame(
+        {
+            "tier": tiers.index,
+            "x": np.concatenate([np.linspace(-1, 1, rows) for rows in _UNEVEN_TIERS["rows"]]),
+            "unit": np.arange(len(tiers)) % 20,
+            "w": 50 if sampled else tiers["weight"].to_numpy(),
+        }
+    )
+    mean = _typical_mean(kind) * tiers["relative_mean"].to_numpy()
+    # With this variance each light row is plausible, so a random-effects model keeps the weights.
+    data = _draw(kind, frame, mean, family.positive, random, variance=9)
+    table = Table(kind, data, "x", "unit")
+    if not sampled:
+        return table
+    return _as_survey(table, tiers["weight"].to_numpy() / 200)
+
+
+def _as_survey(table: Table, weights: Array) -> Table:
+    """A group of trials has no sampling weight, so it becomes one row for each outcome."""
+    frame, layout = table.data.frame.assign(pw=weights), table.data.layout
+    if table.name == "values":
+        return table.with_rows(frame, precision=None, sampling="pw")
+    if table.records.outcome_counts is None:
+        return table.with_rows(frame, sampling="pw")
+    counts = table.records.outcome_counts
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    outcomes = np.arange(counts.shape[1])
+    frame = frame.loc[frame.index.repeat(len(outcomes))].drop(columns=list(layout.columns))
+    frame = frame.assign(y=np.tile(outcomes, len(counts)), pw=frame["pw"] * shares.ravel())
+    single: Layout = Bernoulli("y", sampling="pw")
+    if table.several_outcomes:
+        ordered = table.name == "ordered outcomes"
+        single = Categorical("y", levels=outcomes.tolist(), ordered=ordered, sampling="pw")
+    return replace(table, data=validate(frame[frame["pw"] > 0], single))
+
+
+def skewed_table(kind: str, family: Family) -> Table:
+    """Rows of equal weight, of which three in five have a mean near 0.
+
+    Its mean is far from its median, and from the mean of the rows that are not 0.
+    """
+    random, rows = np.random.default_rng(1992), 2000
+    frame = pd.DataFrame({"x": random.uniform(-1, 1, rows), "unit": np.arange(rows) % 20, "w": 20})
+    mean = _typical_mean(kind) * np.where(random.random(rows) < 0.6, 0.001, 2)
+    return Table(kind, _draw(kind, frame, mean, family.positive, random), "x", "unit")
+
+
+def _typical_mean(kind: str) -> float:
+    return 0.3 if kind == "trials" else 2.0
+
+
 def _draw(
-    name: str, frame: pd.DataFrame, mean: Array, positive: bool, random: np.random.Generator
+    name: str,
+    frame: pd.DataFrame,
+    mean: Array,
+    positive: bool,
+    random: np.random.Generator,
+    variance: float = 0.05,
 ) -> Dataset[Layout]:
-    """The frame with a response of this kind, about this mean."""
+    """The frame with a response of this kind, about this mean.
+
+    `variance` is that of a row with a known variance and a weight of 1.
+    """
     w = frame["w"].to_numpy()
     columns: dict[str, Any]
     if name == "trials":
@@ -147,7 +228,7 @@ def _draw(
     elif name == "values":
         columns = {"y": random.gamma(20 * w, mean / (20 * w))}
     elif name == "known variances":
-        columns = {"y": random.normal(mean, np.sqrt(0.05 / w)), "v": 0.05 / w}
+        columns = {"y": random.normal(mean, np.sqrt(variance / w)), "v": variance / w}
     elif name == "amounts":
         claims = w if positive else random.poisson(w / 4) * 4
         columns = {"y": random.gamma(claims, mean)}

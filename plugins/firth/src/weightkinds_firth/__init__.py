@@ -36,6 +36,7 @@ class FirthFitter:
             ("poisson", "log"),
         },
         estimator="firth",
+        aliased="drop",
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
