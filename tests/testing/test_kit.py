@@ -88,7 +88,12 @@ def test_a_fit_never_shows_the_deviance_of_another_model():
     [
         (
             estimator(lambda problem: wk.Solution(np.zeros(len(problem.terms))), offset=False),
-            {"recovers a known truth"},
+            {
+                "recovers a known truth",
+                "uneven weights give the weighted fit",
+                "uneven sampling weights give the weighted fit",
+                "predictions are means",
+            },
         ),
         (firth_with(lambda problem, right: 4 * right), {"recovers a known truth"}),
         (firth_with(lambda problem, right: right / 3), {"recovers a known truth"}),
@@ -98,7 +103,7 @@ def test_a_fit_never_shows_the_deviance_of_another_model():
         ),
         (
             firth_with(lambda problem, right: right * problem.copies.mean()),
-            {"frequency equals repetition"},
+            {"frequency equals repetition", "counts equal their aggregate"},
         ),
     ],
     ids=["zeros", "wide", "narrow", "unweighted", "without copies"],
@@ -113,9 +118,13 @@ def test_a_fitter_that_needs_each_value_must_say_so():
         target = (np.log(problem.y) - problem.offset) * root
         return wk.Solution(np.linalg.lstsq(problem.X * root[:, None], target)[0])
 
-    careless = estimator(geometric, ("gaussian", "log"))
+    careless = estimator(geometric, ("gaussian", "log"), predicts="geometric mean")
     assert failed(wk.testing.fitter_checks(careless)) == {"a Summary equals its values"}
-    wk.testing.check_fitter(careful := estimator(geometric, ("gaussian", "log"), summary=False))
+    wk.testing.check_fitter(
+        careful := estimator(
+            geometric, ("gaussian", "log"), summary=False, predicts="geometric mean"
+        )
+    )
     summary = table(wk.Summary("y", n="n", sd="sd"), y=[2, 3], n=4, sd=1)
     with pytest.raises(wk.Unsupported, match="needs each value"):
         wk.fit(summary, link="log", fitter=careful)
@@ -141,8 +150,14 @@ def test_the_laws_run_on_an_authors_data(beetles):
         seen.add((problem.family, problem.terms))
         return FIRTH.solve(problem)
 
+    on_own_tables = [
+        "recovers a known truth",
+        "predictions are means",
+        "uneven weights give the weighted fit",
+        "uneven sampling weights give the weighted fit",
+    ]
     seen, fitter = set(), SimpleNamespace(name="spy", supports=FIRTH.supports, solve=solve)
-    wk.testing.check_fitter(fitter, data=beetles, waive={"recovers a known truth": "Own table."})
+    wk.testing.check_fitter(fitter, data=beetles, waive=dict.fromkeys(on_own_tables, "Own table."))
     assert {terms for family, terms in seen if family == "binomial"} == {("Intercept", "dose")}
     with pytest.raises(wk.FitterError, match="None of the fitter's models"):
         wk.testing.check_fitter("meta", data=beetles)

@@ -38,7 +38,7 @@ _LAYOUTS: dict[str, Layout] = {
     "ordered outcomes": Multinomial(["y0", "y1", "y2"], ordered=True),
 }
 _UNEVEN_TIERS = pd.DataFrame(
-    {"rows": [2000, 160, 2], "weight": [1, 100, 1000], "relative_mean": [1.3, 1.0, 0.7]},
+    {"rows": [2000, 160, 2], "weight": [1, 100, 1000], "relative_mean": [1.2, 1.0, 0.8]},
     index=["light", "middle", "heavy"],
 )
 
