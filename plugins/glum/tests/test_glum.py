@@ -56,5 +56,12 @@ def test_a_response_that_pools_to_a_constant():
 
 def test_a_penalised_fit_loses_no_column():
     data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
-    with pytest.raises(wk.Unsupported, match="aliased"):
-        wk.fit(data, "dose + I(2 * dose)", fitter=GlumFitter(alpha=0.1))
+    coef = wk.fit(data, "dose + I(2 * dose)", fitter=GlumFitter(alpha=0.1)).coef
+    assert coef["I(2 * dose)"] == pytest.approx(2 * coef["dose"])
+
+
+def test_the_lasso_finds_one_predictor_among_more_columns_than_rows():
+    frame = pd.DataFrame(np.random.default_rng(5).normal(size=(25, 60))).add_prefix("x")
+    data = wk.validate(frame.assign(y=4 * frame["x52"]), wk.Measurement("y"))
+    coef = wk.fit(data, ".", fitter=GlumFitter(alpha=0.1, l1_ratio=1)).coef
+    assert coef[coef.abs() > 0.1].to_dict() == {"x52": pytest.approx(4, abs=0.2)}
