@@ -1,4 +1,11 @@
+import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeRegressor
+from weightkinds_sklearn import EstimatorFitter
 
 import weightkinds as wk
 
@@ -13,3 +20,42 @@ def test_large_weights_and_distant_covariates(copies, shift):
     frame = wk.datasets.beetles().assign(copies=copies, dose=lambda table: table.dose + shift)
     data = wk.validate(frame, wk.Binomial("killed", trials="n", frequency="copies"))
     assert wk.fit(data, "dose", fitter="sklearn").coef["dose"] == pytest.approx(34.270326, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        DecisionTreeRegressor(criterion="poisson", max_depth=3, min_weight_fraction_leaf=0.05),
+        make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10)),
+    ],
+    ids=["regressor", "classifier in a pipeline"],
+)
+def test_a_wrapped_estimator_conforms(estimator):
+    wk.testing.check_fitter(EstimatorFitter(estimator))
+
+
+def test_a_penalty_does_not_depend_on_the_unit_of_precision():
+    frame = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1.0, 3, 2, 7], "w": [1, 2, 3, 4]})
+    ridge, layout = EstimatorFitter(Ridge(alpha=3)), wk.Measurement("y", precision="w")
+    plain = wk.fit(wk.validate(frame, layout), "x", fitter=ridge)
+    rescaled = wk.fit(wk.validate(frame.assign(w=frame["w"] * 1000), layout), "x", fitter=ridge)
+    assert plain.predict().tolist() == pytest.approx(rescaled.predict().tolist())
+
+
+def test_a_quantile_is_not_taken_from_pooled_means():
+    data = wk.validate(pd.DataFrame({"y": [1, 2, 3, 4, 100]}), wk.Measurement("y"))
+    fit = wk.fit(data, fitter=EstimatorFitter(QuantileRegressor(quantile=0.5)))
+    assert (fit.predicts, fit.predict().iloc[0]) == ("quantile", pytest.approx(3))
+
+
+def test_a_wrapped_estimator_refuses_to_be_saved(beetles, tmp_path):
+    fit = wk.fit(beetles, "dose", fitter=EstimatorFitter(LogisticRegression()))
+    with pytest.raises(wk.Unsupported, match="LogisticRegression"):
+        fit.save(tmp_path / "model.json")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("estimator", [KNeighborsRegressor(), StandardScaler(), Ridge, "ridge"])
+def test_an_estimator_that_cannot_serve_is_refused(estimator):
+    with pytest.raises(wk.InvalidOption):
+        EstimatorFitter(estimator)

@@ -1,0 +1,133 @@
+"""Any scikit-learn classifier or regressor that takes `sample_weight`, as a fitter."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import weightkinds as wk
+from weightkinds_sklearn.rows import Array, one_row_per_outcome
+
+_CLASSIFIED = {("binomial", "logit"), ("multinomial", "logit"), ("ordinal", "logit")}
+_REGRESSED = {("poisson", "log"), ("tweedie", "log"), ("gamma", "log"), ("gaussian", "identity")}
+# The losses that the mean minimises. They depend on equal rows only through their weighted mean.
+_LOSSES_OF_THE_MEAN = {"squared_error", "friedman_mse", "poisson", "gamma"}
+
+
+@dataclass(frozen=True)
+class EstimatorFitter:
+    """Fits a copy of a scikit-learn estimator, with the right `sample_weight` for the layout.
+
+    The estimator gets the formula's columns without the intercept. A fitted estimator is a Python
+    object and not data, so the model predicts, but refuses to be saved.
+
+    Args:
+        estimator: A classifier with `predict_proba`, for trials and categorical outcomes; or a
+            regressor, for counts, amounts and measurements. It may be the last step of a pipeline.
+
+    Raises:
+        InvalidOption: If the estimator is neither of these, or takes no `sample_weight`.
+
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    >>> fit = wk.fit(data, "dose", fitter=EstimatorFitter(DecisionTreeClassifier(max_depth=1)))
+    >>> sorted(set(fit.predict().round(3)))
+    [0.274, 0.934]
+    """
+
+    estimator: Any
+
+    name = "sklearn"
+
+    def __post_init__(self) -> None:
+        from sklearn.base import BaseEstimator, is_regressor
+        from sklearn.utils.validation import has_fit_parameter
+
+        estimator = self.estimator
+        if not isinstance(estimator, BaseEstimator) or not (
+            is_regressor(estimator) or self._classifies
+        ):
+            raise wk.InvalidOption(
+                "EstimatorFitter takes an instance of a scikit-learn regressor, or of a classifier "
+                "that has predict_proba."
+            )
+        last = _last_step(estimator)[1]
+        if not has_fit_parameter(last, "sample_weight"):
+            raise wk.InvalidOption(
+                f"{type(last).__name__}.fit takes no sample_weight, so it would ignore the weights."
+            )
+
+    @property
+    def supports(self) -> wk.Support:
+        """Rows are pooled unless the estimator's loss needs each value."""
+        last = _last_step(self.estimator)[1]
+        predicts = "mean" if self._classifies else _minimiser_of_loss(last.get_params(deep=False))
+        return wk.Support(
+            models=_CLASSIFIED if self._classifies else _REGRESSED,
+            estimator=type(last).__name__,
+            offset=False,
+            aliased="keep",
+            predicts=predicts,
+            pooled=predicts == "mean",
+            summary=predicts == "mean",
+        )
+
+    def solve(self, problem: wk.Problem) -> wk.Solution:
+        """Fit a copy of the estimator, which becomes the state."""
+        from sklearn.base import clone
+
+        model = clone(self.estimator)
+        # Without a seed, the same data would not give the same model twice.
+        for name, value in model.get_params().items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                model.set_params(**{name: 0})
+
+        columns = [place for place in range(len(problem.terms)) if place != problem.intercept]
+        columns = columns or [0]  # An estimator needs a column, even if it is constant.
+        X, y, weight = problem.X[:, columns], problem.y, problem.weight
+        if "precision" in problem.data.layout.roles:
+            weight = weight / weight.mean()  # Its unit is arbitrary, and must not move a penalty.
+        if self._classifies:
+            X, y, weight = one_row_per_outcome(X, y, weight)
+        model.fit(X, y, **{f"{_last_step(model)[0]}sample_weight": weight})
+        outcomes = problem.y.shape[1] if problem.y.ndim == 2 else None
+        return wk.Solution(state={"model": model, "columns": columns, "outcomes": outcomes})
+
+    def predict(self, state: dict[str, Any], X: Array, offset: Array) -> Array:
+        """The regressor's prediction, or the classifier's probabilities."""
+        model, X = state["model"], X[:, state["columns"]]
+        if not self._classifies:
+            return np.asarray(model.predict(X))
+        # An outcome that never occurred is not among the classifier's classes.
+        probabilities = np.zeros((len(X), state["outcomes"] or 2))
+        probabilities[:, model.classes_] = model.predict_proba(X)
+        return probabilities if state["outcomes"] else probabilities[:, 1]
+
+    @property
+    def _classifies(self) -> bool:
+        from sklearn.base import is_classifier
+
+        return bool(is_classifier(self.estimator)) and hasattr(self.estimator, "predict_proba")
+
+
+def _last_step(estimator: Any) -> tuple[str, Any]:
+    """The estimator that ends a pipeline, with the prefix of its arguments."""
+    prefix = ""
+    while hasattr(estimator, "steps"):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def _minimiser_of_loss(parameters: dict[str, Any]) -> str:
+    """What a regressor with these parameters predicts, in words."""
+    loss = parameters.get("loss", parameters.get("criterion"))
+    if loss in _LOSSES_OF_THE_MEAN:
+        return "mean"
+    if loss == "absolute_error":
+        return "median"
+    if loss == "quantile" or (loss is None and "quantile" in parameters):
+        return "quantile"
+    if loss is None and not {"epsilon", "nu", "residual_threshold"} & set(parameters):
+        return "mean"
+    return "robust centre"
