@@ -22,7 +22,7 @@ from weightkinds.expressions.expression import Expression
 from weightkinds.expressions.learning import Transform
 from weightkinds.expressions.nodes import Learner, Node
 from weightkinds.expressions.values import Scope, is_categorical, is_ordered, kind_of_values
-from weightkinds.glm.design.matrix import Design
+from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.formula.column_types import ColumnType, levels_survive_text
 from weightkinds.glm.formula.factors import Assembly, Factor, Span, distinct, has_levels
 from weightkinds.glm.formula.levels import Distinct, from_json, require_width, write_levels
@@ -150,7 +150,7 @@ class Encoding:
                 names.append(factor.column)
         return list(dict.fromkeys(names))
 
-    def design(self, frame: pd.DataFrame, terms: Sequence[bool] | None = None) -> Design:
+    def design(self, frame: pd.DataFrame, terms: Sequence[bool] | None = None) -> DesignMatrix:
         """The design of these rows. Those that cannot have one are `BadRows`.
 
         If `terms` marks some, the others are not computed, and have 0 in their columns.
@@ -158,7 +158,7 @@ class Encoding:
         spans = [span for span in self._spans if terms is None or terms[span.term]]
         return self._assemble(self._scope(frame), spans, {})
 
-    def slope(self, frame: pd.DataFrame, column: str) -> Design:
+    def slope(self, frame: pd.DataFrame, column: str) -> DesignMatrix:
         """The derivative of each column of the design by a numeric column of the frame."""
         if column not in self.formula.columns:
             hint = suggestion(column, self.formula.columns)
@@ -174,7 +174,7 @@ class Encoding:
 
     def _assemble(
         self, scope: Scope, spans: list[Span], known: dict[int, Any], slopes: Any = None
-    ) -> Design:
+    ) -> DesignMatrix:
         """`known` has the values of the factors that were already computed."""
         needed = sorted({index for span in spans for index, _ in span.piece} - set(known))
         assembly = Assembly(self.factors, known | {i: self.factors[i].on(scope) for i in needed})
@@ -248,7 +248,7 @@ class Encoding:
         return encoding
 
 
-def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encoding, Design]:
+def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encoding, DesignMatrix]:
     """Learn from rows in memory, and give their design."""
     _require_rows(len(frame))
     scope = Scope(frame, counts)

@@ -28,7 +28,7 @@ from weightkinds.expressions.contrasts import (
 from weightkinds.expressions.expression import Expression
 from weightkinds.expressions.nodes import Categories, Column, Jump, Learner, Node
 from weightkinds.expressions.values import Scope, Undefined, as_numbers, finite, holds_labels
-from weightkinds.glm.design.matrix import Design, Part
+from weightkinds.glm.design.matrix import DesignMatrix, DesignPart
 from weightkinds.glm.formula.levels import Distinct, Seen, code_type
 from weightkinds.glm.formula.parsing import Piece
 
@@ -103,14 +103,14 @@ class Factor:
         root = self.expression.root
         return root.coder if isinstance(root, Categories) else partial(treatment)
 
-    def on(self, scope: Scope) -> list[Part] | Array:
+    def on(self, scope: Scope) -> list[DesignPart] | Array:
         """The columns of these rows, or the codes of their levels."""
         with self.expression.explained(len(scope.frame)):
             if self.levels is not None:
                 return distinct(self.expression, scope).codes(self.levels)
             return _numeric(self.expression.root.floats(scope), len(scope.frame))
 
-    def slope(self, scope: Scope, column: str) -> list[Part]:
+    def slope(self, scope: Scope, column: str) -> list[DesignPart]:
         with self.expression.explained(len(scope.frame)):
             try:
                 if self.levels is not None:
@@ -166,13 +166,13 @@ def _source(expression: Expression) -> Node:
     return root.operands[0] if isinstance(root, Categories) else root
 
 
-def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> list[Part]:
+def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> list[DesignPart]:
     values = value.values() if isinstance(value, dict) else [value]
     columns = [np.broadcast_to(as_numbers(each), rows) for each in values]
     reaches = [max(map(abs, extremes(each).tolist())) if rows else 0.0 for each in columns]
     if not all(map(isfinite, reaches)):
         raise Undefined(np.asarray(~np.isfinite(columns).all(axis=0)), demand=demand)
-    return [Part(column, reach=reach) for column, reach in zip(columns, reaches, strict=True)]
+    return [DesignPart(column, reach=reach) for column, reach in zip(columns, reaches, strict=True)]
 
 
 class Span(NamedTuple):
@@ -188,11 +188,11 @@ class Assembly:
 
     def __init__(self, factors: Sequence[Factor], values: Mapping[int, Any]) -> None:
         self._factors, self._values = factors, values
-        self._dense: list[tuple[Part, int]] = []
-        self._coded: list[tuple[Part, Any, Array]] = []
+        self._dense: list[tuple[DesignPart, int]] = []
+        self._coded: list[tuple[DesignPart, Any, Array]] = []
         self._cells: dict[tuple[int, ...], Array] = {}
 
-    def add(self, span: Span, slopes: Mapping[int, list[Part]] | None = None) -> None:
+    def add(self, span: Span, slopes: Mapping[int, list[DesignPart]] | None = None) -> None:
         """Add a product of factors or, given the `slopes` of some of them, its derivative."""
         codings, axes = {}, list[Any]()
         for (index, reduced), width in zip(span.piece, span.places.shape, strict=True):
@@ -208,19 +208,19 @@ class Assembly:
                 products = [parts | {i: slopes[i][k]} for i, k in chosen.items() if i in slopes]
             self._place(_sum_of_products(products), codings, span.places[where].ravel("F"))
 
-    def _place(self, part: Part, codings: dict[int, Any], places: Array) -> None:
+    def _place(self, part: DesignPart, codings: dict[int, Any], places: Array) -> None:
         if not codings:
             self._dense.append((part, int(places[0])))
             return
         coding = reduce(lambda a, b: sparse.kron(b, a, format="csr"), codings.values())
         codes = self._cell_codes(tuple(codings))
         if len(places) > _CHEAPER_AS_NUMBERS:
-            coded = Part(part.values, codes, size=coding.shape[0], reach=part.reach)
+            coded = DesignPart(part.values, codes, size=coding.shape[0], reach=part.reach)
             self._coded.append((coded, coding.tocoo(), places))
             return
         for table, place in zip(coding.toarray().T, places.tolist(), strict=True):
             reach = part.reach * float(np.abs(table).max())
-            self._dense.append((Part(part.values, codes, table.copy(), reach=reach), place))
+            self._dense.append((DesignPart(part.values, codes, table.copy(), reach=reach), place))
 
     def _cell_codes(self, indices: tuple[int, ...]) -> Array:
         """Each row's cell in the table of these factors."""
@@ -233,7 +233,7 @@ class Assembly:
             self._cells[indices] = cells
         return self._cells[indices]
 
-    def design(self, rows: int, width: int) -> Design:
+    def design(self, rows: int, width: int) -> DesignMatrix:
         start = len(self._dense)
         dense_places = np.array([place for _, place in self._dense], int)
         entries = [(np.ones(start), np.arange(start), dense_places)]
@@ -243,16 +243,18 @@ class Assembly:
         values, cells, columns = (np.concatenate(each) for each in zip(*entries, strict=True))
         parts = [part for part, _ in self._dense] + [part for part, _, _ in self._coded]
         if start * width > _SMALL_CODING:
-            return Design(rows, parts, sparse.coo_array((values, (cells, columns)), (start, width)))
+            return DesignMatrix(
+                rows, parts, sparse.coo_array((values, (cells, columns)), (start, width))
+            )
         small = np.zeros((start, width))
         small[cells, columns] = values
-        return Design(rows, parts, small)
+        return DesignMatrix(rows, parts, small)
 
 
-def _sum_of_products(products: Sequence[Mapping[int, Any]]) -> Part:
+def _sum_of_products(products: Sequence[Mapping[int, Any]]) -> DesignPart:
     if not products[0]:
-        return Part(None, reach=1.0)
+        return DesignPart(None, reach=1.0)
     with np.errstate(all="ignore"):
         terms = [reduce(mul, [part.values for part in each.values()]) for each in products]
         reach = sum(prod(part.reach for part in each.values()) for each in products)
-        return Part(reduce(np.add, terms), reach=reach)
+        return DesignPart(reduce(np.add, terms), reach=reach)
