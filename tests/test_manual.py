@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 from tables import LAYOUTS
 
-from weightkinds.expressions.functions import ROW_WISE
-from weightkinds.expressions.transforms import TRANSFORMS
+from weightkinds.expressions.functions import ROW_WISE, TRANSFORMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("plugins/*/README.md")])

@@ -9,7 +9,12 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.display import kind_of, printable, quote, suggestion
 from weightkinds.errors import InvalidModel
-from weightkinds.expressions.expression import Expression, pointer, read, with_words
+from weightkinds.expressions.expression import (
+    Expression,
+    hint_for_other_language,
+    read,
+    with_logical_words,
+)
 from weightkinds.expressions.logic import as_truth, is_missing
 from weightkinds.expressions.nodes import Node
 from weightkinds.expressions.values import Scope
@@ -21,7 +26,7 @@ class Condition(Expression):
 
     @cached_property
     def root(self) -> Node:
-        return read(with_words(self.text.replace("\n", " ")))
+        return read(with_logical_words(self.text.replace("\n", " ")))
 
 
 def condition_columns(text: str) -> list[str]:
@@ -70,7 +75,7 @@ def parse_condition(text: str) -> Condition:
     try:
         condition = Condition(text, bare=False)
     except (SyntaxError, RecursionError, MemoryError) as error:
-        hint = pointer(text) or (
+        hint = hint_for_other_language(text) or (
             "\nHint: write ==, &, | and ~ (for not), and put a name with spaces in `backticks`."
         )
         raise InvalidModel(f"The condition {quote(text)} is not valid.{hint}") from error
@@ -79,7 +84,7 @@ def parse_condition(text: str) -> Condition:
             f"The condition {quote(text)} names no column.\n"
             "Hint: quotes make text. Put a name with spaces in `backticks`."
         )
-    if condition.learners:
+    if condition.transform_calls:
         raise InvalidModel(
             f"The condition {quote(text)} has a transform that learns from the other rows.\n"
             "Hint: write the numbers out, as in (x - 50) / 10 > 2."

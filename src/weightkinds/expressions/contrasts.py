@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.display import cell
-from weightkinds.expressions.learning import Moments, newton, require_numbers
+from weightkinds.expressions.polynomials import PolynomialQR, newton_basis
+from weightkinds.expressions.transform import require_numbers
 from weightkinds.expressions.values import level_listing
 
 _MOST_POLYNOMIAL_LEVELS = 1_000  # The work grows as the cube of their number.
@@ -70,8 +71,8 @@ def _polynomial(scores: Sequence[float] | None = None, *, levels: Levels) -> Cod
     if not len(set(scores)) == len(scores) == count:
         raise ValueError(f"each of the {count} levels needs a score of its own")
     x = np.array(scores, float)
-    moments = Moments.of(x, count - 1, lambda rows: rows)
-    matrix = moments.weights @ newton(x, moments.nodes, moments.units)
+    moments = PolynomialQR.of(x, count - 1, lambda rows: rows)
+    matrix = moments.weights @ newton_basis(x, moments.nodes, moments.units)
     return [".L", ".Q", ".C", *_names("^", range(4, count))][: count - 1], matrix.T
 
 

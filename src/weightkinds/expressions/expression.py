@@ -20,10 +20,9 @@ from weightkinds.display import counted, listing, printable, quote, suggestion
 from weightkinds.errors import InvalidModel, WeightKindsError
 from weightkinds.expressions import logic, nodes
 from weightkinds.expressions.contrasts import CONTRASTS
-from weightkinds.expressions.functions import ARITHMETIC, ROW_WISE
-from weightkinds.expressions.nodes import Categories, Column, Cut, Learner, Node
-from weightkinds.expressions.transforms import TRANSFORMS
-from weightkinds.expressions.values import Undefined
+from weightkinds.expressions.functions import ARITHMETIC, ROW_WISE, TRANSFORMS
+from weightkinds.expressions.nodes import Categories, Column, Cut, Node, TransformCall
+from weightkinds.expressions.values import UndefinedRows
 from weightkinds.rules.violation import BadRows
 
 T = TypeVar("T")
@@ -71,7 +70,7 @@ _ELSEWHERE = {
     "between": "write 1 <= x <= 2.",
     "isna isnull notna notnull isnan is_null is.na missing": _MISSING,
 }
-_POINTERS = {name: hint for names, hint in _ELSEWHERE.items() for name in names.split()}
+_HINTS = {name: hint for names, hint in _ELSEWHERE.items() for name in names.split()}
 _STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _QUOTED = re.compile(rf"({_STRING})|`([^`]*)`")
 _SIGNS = re.compile(rf"({_STRING}|`[^`]*`)|(&&?)|\|\|?")
@@ -103,9 +102,11 @@ class Expression:
         return list(dict.fromkeys(n.name for n in self.root.walk() if isinstance(n, Column)))
 
     @cached_property
-    def learners(self) -> list[Learner]:
+    def transform_calls(self) -> list[TransformCall]:
         """The transforms that have something to learn, inner ones first."""
-        return [n for n in self.root.walk() if isinstance(n, Learner) and not n.untaught.ready]
+        return [
+            n for n in self.root.walk() if isinstance(n, TransformCall) and not n.unfitted.is_fitted
+        ]
 
     @property
     def always_has_levels(self) -> bool:
@@ -118,7 +119,7 @@ class Expression:
         try:
             with np.errstate(all="ignore"):
                 yield
-        except Undefined as fault:
+        except UndefinedRows as fault:
             if not self.columns:
                 raise self._failure(f"it {fault.demand}") from None
             demand, marks = f"{quote(self.text)} {fault.demand}", np.broadcast_to(fault.marks, rows)
@@ -137,14 +138,14 @@ def read(text: str) -> Node:
     return _node(ast.parse(source.strip(), mode="eval").body)
 
 
-def with_words(text: str) -> str:
+def with_logical_words(text: str) -> str:
     """`&` and `|` as `and` and `or`, which bind less tightly than a comparison."""
     return _SIGNS.sub(lambda match: match[1] or (" and " if match[2] else " or "), text)
 
 
-def pointer(text: str) -> str:
+def hint_for_other_language(text: str) -> str:
     """A hint line for the first function of another language that an unreadable text calls."""
-    known = (_POINTERS.get(name) for name in _CALLS.findall(text))
+    known = (_HINTS.get(name) for name in _CALLS.findall(text))
     return next((f"\nHint: {hint}" for hint in known if hint), "")
 
 
@@ -226,8 +227,8 @@ def _configured(name: str, node: ast.Call) -> Node:
         raise _refusal(node, f"{name} takes a column first.")
     operands = (_node(node.args[0]),)
     if name in TRANSFORMS:
-        untaught = _with_options(name, TRANSFORMS[name], node, 1)()
-        return Learner(ast.dump(node), untaught, operands=operands)
+        unfitted = _with_options(name, TRANSFORMS[name], node, 1)()
+        return TransformCall(ast.dump(node), unfitted, operands=operands)
     build: Callable[..., Node] = Categories if name == "C" else Cut
     return _with_options(name, build, node, 1)(operands=operands)
 
@@ -259,7 +260,7 @@ def _literal(node: ast.expr) -> Any:
             return -_literal(operand) if isinstance(sign, ast.USub) else +_literal(operand)
         case ast.Call(function) if (name := _dotted(function)) in CONTRASTS:
             return _with_options(name, CONTRASTS[name], node, 0)
-        case ast.Call(function) if _dotted(function) in _POINTERS:
+        case ast.Call(function) if _dotted(function) in _HINTS:
             raise _unknown(_dotted(function))
     name = _dotted(node)
     if name in CONTRASTS:
@@ -272,7 +273,7 @@ def _literal(node: ast.expr) -> Any:
 
 
 def _unknown(name: str) -> InvalidModel:
-    if hint := _POINTERS.get(name) or _POINTERS.get(name.rpartition(".")[2]):
+    if hint := _HINTS.get(name) or _HINTS.get(name.rpartition(".")[2]):
         return InvalidModel(f"A formula cannot call {quote(name)}.\nHint: {hint}")
     known = ["I", "Q", *_CONFIGURED, *(f"np.{each}" for each in ROW_WISE)]
     return InvalidModel(

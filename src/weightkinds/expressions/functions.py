@@ -1,4 +1,4 @@
-"""The functions that treat each row alone, with their derivatives."""
+"""The functions that a formula can call: row-wise ones with their derivatives, and transforms."""
 
 import ast
 from collections.abc import Callable
@@ -6,12 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from weightkinds.expressions.polynomials import Poly
+from weightkinds.expressions.scaling import Scale, center
+from weightkinds.expressions.splines import BSpline, CyclicSpline, NaturalSpline
+from weightkinds.expressions.transform import Transform
+
 
 class Function:
-    """`partials` has the derivative by each argument, or None where the function jumps."""
+    """A row-wise function. `partials` has its derivative by each argument, or None for a step."""
 
     def __init__(self, apply: Callable[..., Any], *partials: Callable[..., Any] | None) -> None:
-        self.apply, self.partials = apply, partials
+        self.apply = apply
+        self.partials = partials
 
 
 def _above(a: Any, b: Any) -> Any:
@@ -72,4 +78,13 @@ ARITHMETIC: dict[type, Function] = {
     ast.Pow: ROW_WISE["power"],
     ast.USub: Function(np.negative, lambda x: -1.0),
     ast.UAdd: Function(np.positive, lambda x: 1.0),
+}
+TRANSFORMS: dict[str, Callable[..., Transform]] = {
+    "center": center,
+    "scale": Scale,
+    "poly": Poly,
+    "bs": BSpline,
+    "cr": NaturalSpline,
+    "cs": NaturalSpline,
+    "cc": CyclicSpline,
 }

@@ -15,12 +15,12 @@ from weightkinds.display import counted
 from weightkinds.expressions import logic
 from weightkinds.expressions.contrasts import custom, treatment
 from weightkinds.expressions.functions import Function
-from weightkinds.expressions.learning import Transform
 from weightkinds.expressions.same_value import as_short_floats, constants_for, short_float_type
-from weightkinds.expressions.values import Scope, Undefined, as_numbers, finite
+from weightkinds.expressions.transform import Transform
+from weightkinds.expressions.values import Scope, UndefinedRows, as_numbers, finite
 
 
-class Jump(Exception):
+class NotDifferentiable(Exception):
     """The value moves in steps, so it has no slope."""
 
 
@@ -36,7 +36,7 @@ class Node:
 
     def slope(self, scope: Scope, column: str) -> Any:
         """The derivative by a column that it `uses`."""
-        raise Jump
+        raise NotDifferentiable
 
     def walk(self) -> Iterator["Node"]:
         """Every node, each after its operands."""
@@ -93,7 +93,7 @@ class Call(Node):
         for operand, derivative in zip(self.operands, self.function.partials, strict=True):
             if operand.uses(column):
                 if derivative is None:
-                    raise Jump
+                    raise NotDifferentiable
                 total = total + _chain(derivative(*arguments), operand.slope(scope, column))
         return total
 
@@ -170,7 +170,7 @@ class Cut(Node):
         edges = np.array(constants_for(given, self.edges), float)
         first, last = self.edges[0], self.edges[-1]
         if (outside := (x < edges[0]) | (x > edges[-1]) | np.isinf(x)).any():
-            raise Undefined(
+            raise UndefinedRows(
                 outside,
                 "within-bounds",
                 f"must have finite values between the edges {first} and {last}",
@@ -207,28 +207,28 @@ class Categories(Node):
 
 
 @dataclass(frozen=True)
-class Learner(Node):
+class TransformCall(Node):
     """A transform. Calls with the same `key` share what they learn."""
 
     key: str
-    untaught: Transform
+    unfitted: Transform
 
     def transform(self, scope: Scope) -> Transform:
-        return scope.learnt.get(self.key, self.untaught)
+        return scope.learnt.get(self.key, self.unfitted)
 
     def argument(self, scope: Scope) -> Array:
         return finite(self.operands[0].numbers(scope))
 
     def value(self, scope: Scope) -> Any:
         x = self.argument(scope)
-        while not (transform := self.transform(scope)).ready:
+        while not (transform := self.transform(scope)).is_fitted:
             assert scope.counts is not None
             scope.learnt[self.key] = transform.after(transform.observe(x, scope.counts))
         return transform.apply(x)
 
     def slope(self, scope: Scope, column: str) -> Any:
-        if (transform := self.transform(scope)).jumps:
-            raise Jump
+        if (transform := self.transform(scope)).is_step_function:
+            raise NotDifferentiable
         inner, outer = self.operands[0].slope(scope, column), transform.slope(self.argument(scope))
         if isinstance(outer, dict):
             return {name: _chain(each, inner) for name, each in outer.items()}

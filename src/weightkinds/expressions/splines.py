@@ -10,14 +10,14 @@ import numpy as np
 from weightkinds.blocks import Array, extremes, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.display import counted
-from weightkinds.expressions.learning import (
+from weightkinds.expressions.transform import (
     MOST_DEGREES,
     Columns,
     Transform,
     require_numbers,
     require_range,
 )
-from weightkinds.expressions.values import Undefined
+from weightkinds.expressions.values import UndefinedRows
 
 _MOST_COLUMNS = 200
 _EXTRAPOLATIONS = ("raise", "extend", "clip", "zero", "na")
@@ -26,7 +26,7 @@ _ROWS_AT_ONCE = 1 << 14
 
 @dataclass(frozen=True)
 class _Range:
-    """Quantiles do not merge, so only a note on all the rows has them."""
+    """Quantiles do not merge, so only a summary on all the rows has them."""
 
     least: float
     most: float
@@ -99,11 +99,11 @@ class _Spline(Transform):
         return [str(first + place) for place in range(self._least_df + len(self._edges) - 2)]
 
     @property
-    def ready(self) -> bool:
+    def is_fitted(self) -> bool:
         return not np.isnan(self._edges).any()
 
     @property
-    def needs_all_rows(self) -> str:
+    def advice_for_batches(self) -> str:
         if not (missing := int(np.isnan(self._edges[1:-1]).sum())):
             return ""
         return f"in place of df={self.df}, pass knots=[...] with {counted(missing, 'value')}"
@@ -111,15 +111,17 @@ class _Spline(Transform):
     def observe(self, x: Array, counts: Array) -> Any:
         bounds = self._edges[[0, -1]]
         lower, upper = np.where(np.isnan(bounds), extremes(x), bounds).tolist()
-        if not self.needs_all_rows:
+        if not self.advice_for_batches:
             return _Range(lower, upper)
         if not (inside := (x >= lower) & (x <= upper)).any():
             raise ValueError("no value lies between the bounds")
         shares = np.linspace(0, 1, len(self._edges))[1:-1]
         return _Range(lower, upper, self._quantiles(x, counts, inside, shares).tolist())
 
-    def after(self, note: Any) -> Self:
-        return self.knowing(knots=[note.least, *(note.quantiles or self._edges[1:-1]), note.most])
+    def after(self, summary: Any) -> Self:
+        return self.with_state(
+            knots=[summary.least, *(summary.quantiles or self._edges[1:-1]), summary.most]
+        )
 
     def apply(self, x: Array) -> Columns:
         return dict(zip(self.suffixes, self._columns(x, 0), strict=True))
@@ -131,7 +133,7 @@ class _Spline(Transform):
         lower, upper = self._edges[[0, -1]].tolist()
         outside = (x < lower) | (x > upper)
         if self.extrapolation in ("raise", "na") and outside.any():
-            raise Undefined(
+            raise UndefinedRows(
                 outside,
                 "within-bounds",
                 f"must have its values between the bounds {lower:.15g} and {upper:.15g}",
@@ -172,7 +174,7 @@ class BSpline(_Spline):
         return self.degree + bool(self.include_intercept)
 
     @property
-    def jumps(self) -> bool:
+    def is_step_function(self) -> bool:
         return self.degree == 0
 
     def _quantiles(self, x: Array, counts: Array, inside: Array, shares: Array) -> Array:
@@ -234,23 +236,23 @@ class NaturalSpline(_Spline):
         return self._free_bounds - bool(self.constraints)
 
     @property
-    def ready(self) -> bool:
-        return "means" in self.learnt if self.constraints else super().ready
+    def is_fitted(self) -> bool:
+        return "means" in self.learnt if self.constraints else super().is_fitted
 
     def _quantiles(self, x: Array, counts: Array, inside: Array, shares: Array) -> Array:
         return np.asarray(np.quantile(np.unique(x[inside]), shares))
 
     def observe(self, x: Array, counts: Array) -> Any:
-        if not super().ready:
+        if not super().is_fitted:
             return super().observe(x, counts)
         return _Sums(float(counts.sum()), self._columns(x, 0) @ np.ascontiguousarray(counts))
 
-    def after(self, note: Any) -> Self:
-        if isinstance(note, _Sums):
-            if not note.columns.any():
+    def after(self, summary: Any) -> Self:
+        if isinstance(summary, _Sums):
+            if not summary.columns.any():
                 raise ValueError("no value lies between the bounds")
-            return self.knowing(means=note.columns / note.total)
-        return super().after(note)
+            return self.with_state(means=summary.columns / summary.total)
+        return super().after(summary)
 
     def _at_knots(self) -> Array:
         """Each column's value at each knot. Centring reflects all the means into one column."""

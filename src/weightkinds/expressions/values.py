@@ -10,7 +10,7 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import cell, quote
 from weightkinds.errors import InvalidModel
-from weightkinds.expressions.learning import Transform
+from weightkinds.expressions.transform import Transform
 from weightkinds.rules.numbers import read_numbers
 
 _KINDS = {
@@ -42,7 +42,7 @@ class Scope:
         return self.columns[name]
 
 
-class Undefined(Exception):
+class UndefinedRows(Exception):
     """Some rows have no value. `demand` completes a sentence that starts with the term."""
 
     def __init__(
@@ -100,7 +100,7 @@ def as_numbers(value: Any) -> Any:
 
 def finite(values: Array) -> Array:
     if not (good := np.isfinite(values)).all():
-        raise Undefined(~good)
+        raise UndefinedRows(~good)
     return values
 
 

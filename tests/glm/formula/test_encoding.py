@@ -60,15 +60,15 @@ def learn(terms, frame=FRAME):
 
 def learn_in_batches(terms, batches):
     """The encoding, and the number of rounds. All that a cluster would send is pickled."""
-    lesson, rounds = EncodingFitter(parse(terms, ())), 0
-    while not lesson.done:
-        lesson = pickle.loads(pickle.dumps(lesson))
-        notes = [pickle.dumps(lesson.observe(each, COUNTS[each.index])) for each in batches]
+    fitter, rounds = EncodingFitter(parse(terms, ())), 0
+    while not fitter.done:
+        fitter = pickle.loads(pickle.dumps(fitter))
+        notes = [pickle.dumps(fitter.observe(each, COUNTS[each.index])) for each in batches]
         assert max(map(len, notes)) < 2000
         notes = [pickle.loads(each) for each in notes]
-        lesson = lesson.after(merge_notes([merge_notes(notes[:2]), merge_notes(notes[2:])]))
+        fitter = fitter.after(merge_notes([merge_notes(notes[:2]), merge_notes(notes[2:])]))
         rounds += 1
-    return lesson.encoding, rounds
+    return fitter.encoding, rounds
 
 
 def through_json(encoding):

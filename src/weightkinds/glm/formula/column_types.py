@@ -21,7 +21,7 @@ from weightkinds.expressions.same_value import (
     short_float_type,
     time_zone,
 )
-from weightkinds.expressions.values import Undefined, kind_of_values
+from weightkinds.expressions.values import UndefinedRows, kind_of_values
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,14 @@ class ColumnType:
             values = read_texts(decoded(column), self.holds, self.zone)
             unreadable = values.isna().to_numpy()
             if unreadable.any():
-                raise Undefined(unreadable, "known-level", f"must hold {self.holds}, as in the fit")
+                raise UndefinedRows(
+                    unreadable, "known-level", f"must hold {self.holds}, as in the fit"
+                )
             return values
         if given == "text" and self.long_integers:
             digits = decoded(column).str.fullmatch(r"[-+]?\d+").to_numpy(bool)
             if not digits.all():
-                raise Undefined(~digits, "numeric", "must hold whole numbers, as in the fit")
+                raise UndefinedRows(~digits, "numeric", "must hold whole numbers, as in the fit")
             return decoded(column).map(int)
         if given == "dates" and self.zone and time_zone(column) is not None:
             return as_timestamps(column).dt.tz_convert(self.zone)

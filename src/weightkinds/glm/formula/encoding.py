@@ -19,14 +19,20 @@ from weightkinds.caching import cached_property
 from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidModel, Unsupported
 from weightkinds.expressions.expression import Expression
-from weightkinds.expressions.learning import Transform
-from weightkinds.expressions.nodes import Learner, Node
+from weightkinds.expressions.nodes import Node, TransformCall
+from weightkinds.expressions.transform import Transform
 from weightkinds.expressions.values import Scope, is_categorical, is_ordered, kind_of_values
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.formula.column_types import ColumnType, levels_survive_text
-from weightkinds.glm.formula.factors import Assembly, Factor, Span, distinct, has_levels
-from weightkinds.glm.formula.levels import Distinct, from_json, require_width, write_levels
-from weightkinds.glm.formula.parsing import Formula, Piece, pieces
+from weightkinds.glm.formula.factors import (
+    DesignBuilder,
+    Factor,
+    ProductColumns,
+    distinct,
+    has_levels,
+)
+from weightkinds.glm.formula.levels import DistinctValues, from_json, require_width, write_levels
+from weightkinds.glm.formula.parsing import Formula, Product, pieces
 
 # A tuple has the ordered categories of a column that the formula compares by their order.
 Kind: TypeAlias = Literal["numbers", "labels"] | tuple[Any, ...]
@@ -56,15 +62,17 @@ class Encoding:
     formula: Formula
     factors: tuple[Factor, ...]
     learnt: Mapping[str, Transform] = field(hash=False)
-    products: tuple[tuple[Piece, ...], ...]
+    products: tuple[tuple[Product, ...], ...]
     kinds: Mapping[str, Kind] = field(hash=False)
     types: Mapping[str, ColumnType] = field(hash=False)
     names: list[str] = field(default_factory=list, init=False, compare=False)
-    _spans: list[Span] = field(default_factory=list, init=False, compare=False, repr=False)
+    _spans: list[ProductColumns] = field(
+        default_factory=list, init=False, compare=False, repr=False
+    )
 
     def __post_init__(self) -> None:
         # The widest term that is a factor by itself can be eliminated, and so has no limit here.
-        alone = [t for t in self.formula.terms if len(t) == 1 and self.factors[t[0]].indicates]
+        alone = [t for t in self.formula.terms if len(t) == 1 and self.factors[t[0]].is_dummy_coded]
         apart = max(alone, key=lambda term: self.factors[term[0]].width, default=None)
         counted = 0
         for place, term in enumerate(self.formula.terms):
@@ -82,13 +90,13 @@ class Encoding:
                 f"Two coefficients would be called {quote(repeated[0])}.\nHint: rename the column."
             )
 
-    def _lay_out(self, term: int, piece: Piece) -> None:
+    def _lay_out(self, term: int, piece: Product) -> None:
         """Add the columns of a product of factors, with the first factor varying fastest."""
         labels = [self.factors[index].names(reduced) for index, reduced in piece]
         start = len(self.names)
         self.names.extend(":".join(each[::-1]) or "Intercept" for each in product(*labels[::-1]))
         places = np.arange(start, len(self.names)).reshape(list(map(len, labels)), order="F")
-        self._spans.append(Span(term, piece, places))
+        self._spans.append(ProductColumns(term, piece, places))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoding, (
@@ -173,14 +181,16 @@ class Encoding:
         return self._assemble(scope, moving, {}, slopes)
 
     def _assemble(
-        self, scope: Scope, spans: list[Span], known: dict[int, Any], slopes: Any = None
+        self, scope: Scope, spans: list[ProductColumns], known: dict[int, Any], slopes: Any = None
     ) -> DesignMatrix:
         """`known` has the values of the factors that were already computed."""
         needed = sorted({index for span in spans for index, _ in span.piece} - set(known))
-        assembly = Assembly(self.factors, known | {i: self.factors[i].on(scope) for i in needed})
+        builder = DesignBuilder(
+            self.factors, known | {i: self.factors[i].on(scope) for i in needed}
+        )
         for span in spans:
-            assembly.add(span, slopes)
-        return assembly.design(len(scope.frame), len(self.names))
+            builder.add(span, slopes)
+        return builder.design(len(scope.frame), len(self.names))
 
     def _scope(self, frame: pd.DataFrame) -> Scope:
         """There `size > "small"` means what it did, whatever the column's type is now."""
@@ -194,7 +204,7 @@ class Encoding:
         for name in self.formula.ranked:
             if isinstance(order := self.kinds[name], tuple):
                 with Expression(name, bare=True).explained(len(frame)):
-                    codes = Distinct(scope[name]).codes(order)
+                    codes = DistinctValues(scope[name]).codes(order)
                 column = pd.Categorical.from_codes(codes, dtype=pd.CategoricalDtype([*order], True))
                 scope.columns[name] = pd.Series(column, frame.index, name=name)
             elif is_ordered(scope[name]):
@@ -211,7 +221,9 @@ class Encoding:
                 "text": factor.expression.text,
                 "bare": factor.expression.bare,
                 "levels": factor.levels and write_levels(factor.expression.text, factor.levels),
-                "learnt": [dict(self.learnt[n.key].learnt) for n in factor.expression.learners],
+                "learnt": [
+                    dict(self.learnt[n.key].learnt) for n in factor.expression.transform_calls
+                ],
             }
             for factor in self.factors
         ]
@@ -236,8 +248,8 @@ class Encoding:
         for each in form["factors"]:
             expression = Expression(each["text"], each["bare"])
             factors.append(Factor(expression, each["levels"] and from_json(each["levels"])))
-            for learner, numbers in zip(expression.learners, each["learnt"], strict=True):
-                learnt[learner.key] = learner.untaught.knowing(**numbers)
+            for call, numbers in zip(expression.transform_calls, each["learnt"], strict=True):
+                learnt[call.key] = call.unfitted.with_state(**numbers)
         expressions = tuple(factor.expression for factor in factors)
         formula = Formula(form["response"], expressions, from_json(form["terms"]))
         kinds = {name: from_json(form["columns"][name]) for name in formula.columns}
@@ -292,7 +304,7 @@ def merge_notes(notes: Sequence[Notes]) -> Notes:
                 "Hint: give the column one type throughout."
             )
         with np.errstate(all="ignore"):
-            about = {key: note.merge(later.about[key]) for key, note in about.items()}
+            about = {key: summary.merge(later.about[key]) for key, summary in about.items()}
     types = {
         name: ColumnType.common([each.types[name] for each in batches]) for name in first.types
     }
@@ -305,11 +317,11 @@ class EncodingFitter:
 
     >>> from weightkinds.glm.formula.parsing import parse
     >>> batches = [pd.DataFrame({"g": ["b"]}), pd.DataFrame({"g": ["c", "a"]})]
-    >>> lesson = EncodingFitter(parse("g", ()))
-    >>> while not lesson.done:
-    ...     notes = [lesson.observe(rows, np.ones(len(rows))) for rows in batches]
-    ...     lesson = lesson.after(merge_notes(notes))
-    >>> lesson.encoding.names
+    >>> fitter = EncodingFitter(parse("g", ()))
+    >>> while not fitter.done:
+    ...     notes = [fitter.observe(rows, np.ones(len(rows))) for rows in batches]
+    ...     fitter = fitter.after(merge_notes(notes))
+    >>> fitter.encoding.names
     ['Intercept', 'g[T.b]', 'g[T.c]']
     """
 
@@ -321,8 +333,8 @@ class EncodingFitter:
 
     def __post_init__(self) -> None:
         for expression in self.formula.factors:
-            for learner in expression.learners:
-                if advice := learner.untaught.needs_all_rows:
+            for call in expression.transform_calls:
+                if advice := call.unfitted.advice_for_batches:
                     raise Unsupported(
                         f"The term {quote(expression.text)} has knots at quantiles, which cannot "
                         f"be found exactly from batches of rows.\nHint: {advice}."
@@ -345,23 +357,23 @@ class EncodingFitter:
         about: dict[str | int, Any] = {}
         for index, expression in self._open():
             with expression.explained(len(frame)):
-                for learner in self._next_learners(expression):
-                    if learner.key not in about:
-                        x = learner.argument(scope)
-                        about[learner.key] = learner.transform(scope).observe(x, counts)
+                for call in self._next_calls(expression):
+                    if call.key not in about:
+                        x = call.argument(scope)
+                        about[call.key] = call.transform(scope).observe(x, counts)
                 if self._knows(expression.root) and has_levels(expression, scope):
                     about[index] = distinct(expression, scope).seen(expression.text)
         return Notes(len(frame), _kinds(self.formula, scope), about, _types(self.formula, scope))
 
     def after(self, notes: Notes) -> "EncodingFitter":
-        """The lesson after a round, given the merged notes on all the batches."""
+        """The fitter after a round, given the merged notes on all the batches."""
         _require_rows(notes.rows)
         learnt, factors = dict(self.learnt), dict(self.factors)
         for _, expression in self._open():
             with expression.explained():
-                for learner in self._next_learners(expression):
-                    transform = self.learnt.get(learner.key, learner.untaught)
-                    learnt[learner.key] = transform.after(notes.about[learner.key])
+                for call in self._next_calls(expression):
+                    transform = self.learnt.get(call.key, call.unfitted)
+                    learnt[call.key] = transform.after(notes.about[call.key])
         later = replace(self, learnt=learnt)
         for index, expression in self._open():
             if index in notes.about:
@@ -373,13 +385,17 @@ class EncodingFitter:
     def _open(self) -> Iterator[tuple[int, Expression]]:
         return (each for each in enumerate(self.formula.factors) if each[0] not in self.factors)
 
-    def _next_learners(self, expression: Expression) -> list[Learner]:
+    def _next_calls(self, expression: Expression) -> list[TransformCall]:
         """The transforms that have more to learn, and whose argument is known."""
-        return [n for n in expression.learners if self._knows(n.operands[0]) and not self._knows(n)]
+        return [
+            n
+            for n in expression.transform_calls
+            if self._knows(n.operands[0]) and not self._knows(n)
+        ]
 
     def _knows(self, node: Node) -> bool:
-        learners = (each for each in node.walk() if isinstance(each, Learner))
-        return all(self.learnt.get(each.key, each.untaught).ready for each in learners)
+        transform_calls = (each for each in node.walk() if isinstance(each, TransformCall))
+        return all(self.learnt.get(each.key, each.unfitted).is_fitted for each in transform_calls)
 
 
 def _require_rows(rows: int) -> None:

@@ -26,11 +26,11 @@ from weightkinds.expressions.contrasts import (
     treatment,
 )
 from weightkinds.expressions.expression import Expression
-from weightkinds.expressions.nodes import Categories, Column, Jump, Learner, Node
-from weightkinds.expressions.values import Scope, Undefined, as_numbers, finite, holds_labels
+from weightkinds.expressions.nodes import Categories, Column, Node, NotDifferentiable, TransformCall
+from weightkinds.expressions.values import Scope, UndefinedRows, as_numbers, finite, holds_labels
 from weightkinds.glm.design.matrix import DesignMatrix, DesignPart
-from weightkinds.glm.formula.levels import Distinct, Seen, code_type
-from weightkinds.glm.formula.parsing import Piece
+from weightkinds.glm.formula.levels import DistinctValues, ObservedLevels, code_type
+from weightkinds.glm.formula.parsing import Product
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?")
 _LEADING_ZERO = re.compile(r"[-+]?0\d")
@@ -46,7 +46,7 @@ class Factor:
     levels: tuple[Any, ...] | None = None
 
     @classmethod
-    def learn(cls, expression: Expression, seen: Seen) -> "Factor":
+    def learn(cls, expression: Expression, seen: ObservedLevels) -> "Factor":
         asked = expression.root.levels if isinstance(expression.root, Categories) else None
         if expression.bare and not seen.orders:
             _warn_of_padded_numbers(expression.text, seen.values)
@@ -64,20 +64,20 @@ class Factor:
         return source.name if self.levels and isinstance(source, Column) else None
 
     @property
-    def indicates(self) -> bool:
+    def is_dummy_coded(self) -> bool:
         """Whether each of its columns marks one level."""
         return self.levels is not None and self._coder.func in WITH_A_REFERENCE
 
     @property
     def reference_first(self) -> list[Any]:
         levels = list(self.levels or ())
-        if self.indicates:  # No contrast marks the reference.
+        if self.is_dummy_coded:  # No contrast marks the reference.
             levels.insert(0, levels.pop(self.coding(True)[1].sum(axis=1).argmin()))
         return levels
 
     def names(self, reduced: bool) -> list[str]:
         text, root = self.expression.text, self.expression.root
-        suffixes = root.untaught.suffixes if isinstance(root, Learner) else None
+        suffixes = root.unfitted.suffixes if isinstance(root, TransformCall) else None
         suffixes = suffixes if self.levels is None else self.coding(reduced)[0]
         return [text] if suffixes is None else [f"{text}[{suffix}]" for suffix in suffixes]
 
@@ -114,9 +114,9 @@ class Factor:
         with self.expression.explained(len(scope.frame)):
             try:
                 if self.levels is not None:
-                    raise Jump
+                    raise NotDifferentiable
                 slope = self.expression.root.slope(scope, column)
-            except Jump:
+            except NotDifferentiable:
                 raise Unsupported(
                     f"{quote(column)} has no slope, since {quote(self.expression.text)} moves in "
                     "steps.\nHint: compare the predictions at chosen values of it."
@@ -152,13 +152,13 @@ def numbers_of(frame: pd.DataFrame, column: str) -> Array:
         return finite(as_numbers(frame[column]))
 
 
-def distinct(expression: Expression, scope: Scope) -> Distinct:
+def distinct(expression: Expression, scope: Scope) -> DistinctValues:
     value = _source(expression).value(scope)
     if isinstance(value, dict | str):
         raise TypeError("only a single column can be a factor")
     if not isinstance(value, pd.Series):
         value = pd.Series(np.broadcast_to(finite(value), len(scope.frame)), copy=False)
-    return Distinct(value)
+    return DistinctValues(value)
 
 
 def _source(expression: Expression) -> Node:
@@ -171,19 +171,19 @@ def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> 
     columns = [np.broadcast_to(as_numbers(each), rows) for each in values]
     reaches = [max(map(abs, extremes(each).tolist())) if rows else 0.0 for each in columns]
     if not all(map(isfinite, reaches)):
-        raise Undefined(np.asarray(~np.isfinite(columns).all(axis=0)), demand=demand)
+        raise UndefinedRows(np.asarray(~np.isfinite(columns).all(axis=0)), demand=demand)
     return [DesignPart(column, reach=reach) for column, reach in zip(columns, reaches, strict=True)]
 
 
-class Span(NamedTuple):
+class ProductColumns(NamedTuple):
     """A product of factors in a term. `places` has its columns, with an axis for each factor."""
 
     term: int
-    piece: Piece
+    piece: Product
     places: Array
 
 
-class Assembly:
+class DesignBuilder:
     """Collects the parts of Z, and for each its block of K. Columns that are not added are 0."""
 
     def __init__(self, factors: Sequence[Factor], values: Mapping[int, Any]) -> None:
@@ -192,7 +192,9 @@ class Assembly:
         self._coded: list[tuple[DesignPart, Any, Array]] = []
         self._cells: dict[tuple[int, ...], Array] = {}
 
-    def add(self, span: Span, slopes: Mapping[int, list[DesignPart]] | None = None) -> None:
+    def add(
+        self, span: ProductColumns, slopes: Mapping[int, list[DesignPart]] | None = None
+    ) -> None:
         """Add a product of factors or, given the `slopes` of some of them, its derivative."""
         codings, axes = {}, list[Any]()
         for (index, reduced), width in zip(span.piece, span.places.shape, strict=True):

@@ -19,24 +19,24 @@ from weightkinds.display import cell, quote
 from weightkinds.errors import TooLarge, Unsupported
 from weightkinds.expressions.level_order import python_scalars, sort_levels
 from weightkinds.expressions.same_value import match_levels
-from weightkinds.expressions.values import Undefined, kind_of_values, level_listing
+from weightkinds.expressions.values import UndefinedRows, kind_of_values, level_listing
 from weightkinds.glm.design.structured import MOST_DENSE
 
 MOST_LEVELS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Seen:
+class ObservedLevels:
     """The values that a factor took, and the orders of the categoricals that held them."""
 
     term: str
     values: tuple[Any, ...]
     orders: frozenset[tuple[Any, ...]]
 
-    def merge(self, other: "Seen") -> "Seen":
+    def merge(self, other: "ObservedLevels") -> "ObservedLevels":
         values = tuple(dict.fromkeys(self.values + other.values))
         require_width(self.term, len(values), MOST_LEVELS)
-        return Seen(self.term, values, self.orders | other.orders)
+        return ObservedLevels(self.term, values, self.orders | other.orders)
 
     def levels(self, asked: Sequence[Any] | None) -> tuple[Any, ...]:
         """In the order that was asked for, or else that of the categories, or else sorted."""
@@ -51,7 +51,7 @@ class Seen:
         return found
 
 
-class Distinct:
+class DistinctValues:
     """A column as its distinct values, and each row's place among them."""
 
     def __init__(self, column: "pd.Series[Any]") -> None:
@@ -60,11 +60,11 @@ class Distinct:
         self._groups = group(column.to_frame(name), [name])
         self._values = column.take(self._groups.first)
 
-    def seen(self, term: str) -> Seen:
+    def seen(self, term: str) -> ObservedLevels:
         require_width(term, len(self._values), MOST_LEVELS)
         if (missing := self._values.isna().to_numpy()).any():
-            raise Undefined(self._groups.spread(missing), demand="must have a value")
-        return Seen(term, self.values, self.orders)
+            raise UndefinedRows(self._groups.spread(missing), demand="must have a value")
+        return ObservedLevels(term, self.values, self.orders)
 
     @property
     def values(self) -> tuple[Any, ...]:
@@ -87,7 +87,9 @@ class Distinct:
             codes[others] = match_levels(self._values.take(others), levels)
         if (unknown := codes < 0).any():
             marks, demand = self._groups.spread(unknown), f"must be one of {level_listing(levels)}"
-            raise Undefined(marks, "known-level", demand, _mismatch(levels, self._values[unknown]))
+            raise UndefinedRows(
+                marks, "known-level", demand, _mismatch(levels, self._values[unknown])
+            )
         return self._groups.spread(codes)
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 from weightkinds.caching import cached_property
 from weightkinds.display import printable, quote
 from weightkinds.errors import InvalidModel, TooLarge, WeightKindsError
-from weightkinds.expressions.expression import Expression, pointer
+from weightkinds.expressions.expression import Expression, hint_for_other_language
 from weightkinds.expressions.nodes import Column, Test
 
 _MOST_FACTORS_IN_A_TERM = 8
@@ -23,7 +23,7 @@ _EVERY_COVARIATE = "\0"
 _AS_ARITHMETIC = {"**": "x**2", "^": "x**2", "*": "a * b", ":": "a * b", "/": "a / b", "-": "a - b"}
 
 # A product of factors, each with whether it is coded by contrasts and so loses a level.
-Piece: TypeAlias = tuple[tuple[int, bool], ...]
+Product: TypeAlias = tuple[tuple[int, bool], ...]
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def parse(text: str, covariates: tuple[str, ...]) -> Formula:
     ) as e:
         reason = re.sub(r"\x1b\[[0-9;]*m", "", str(e)).partition("\n")[0].rstrip(".")
         problem = f"The formula {quote(text)} is not valid: {printable(reason)}."
-        raise InvalidModel(problem + pointer(text)) from e
+        raise InvalidModel(problem + hint_for_other_language(text)) from e
 
 
 def _collect(response: str | None, parsed: Any) -> Formula:
@@ -194,7 +194,9 @@ def _count_terms(node: Any, covariates: int) -> float:
 
 
 @lru_cache(maxsize=128)
-def pieces(terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...]) -> list[list[Piece]]:
+def pieces(
+    terms: tuple[tuple[int, ...], ...], categorical: tuple[bool, ...]
+) -> list[list[Product]]:
     """Each term as the products that keep the design of full rank.
 
     That depends only on which factors are categorical, so formulaic is asked on a toy table.
