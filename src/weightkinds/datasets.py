@@ -6,6 +6,9 @@ import pandas as pd
 def beetles() -> pd.DataFrame:
     """Flour beetles killed by five hours in carbon disulphide, by log dose (Bliss, 1935).
 
+    Returns:
+        Eight batches of beetles, with the columns `dose`, `n` and `killed`.
+
     >>> wk.datasets.beetles().head(2)
          dose   n  killed
     0  1.6907  59       6

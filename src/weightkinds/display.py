@@ -1,9 +1,10 @@
-"""Names, numbers and tables as people read them. Users' text always comes out inert."""
+"""Names, numbers and tables as people read them. Users' text is always escaped."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from html import escape
 from itertools import islice
+from math import isnan
 from unicodedata import category
 
 _CONTROLS = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -20,13 +21,17 @@ def printable_lines(text: object) -> str:
 
 
 def quote(name: object) -> str:
+    """A name in double quotes, cut short if it is very long."""
     text = printable(name)
     return f'"{text}"' if len(text) <= 200 else f'"{text[:200]}..."'
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:
+    """The first few names, in quotes and with commas between them."""
     shown = [quote(name) for name in islice(names, most + 1)]
-    return ", ".join(shown if len(shown) <= most else [*shown[:most], "and more"]) or "none"
+    if len(shown) > most:
+        shown[most] = "and more"
+    return ", ".join(shown) or "none"
 
 
 def cell(value: object) -> str:
@@ -42,12 +47,14 @@ def kind_of(value: object) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 
 
 def figure(value: object) -> str:
+    """A cell of a printed table. A missing value is blank."""
     if isinstance(value, float):
-        return "" if value != value else f"{value:.6g}"
+        return "" if isnan(value) else f"{value:.6g}"
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}"
     return "" if value is None else printable(value)

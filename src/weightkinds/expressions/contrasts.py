@@ -1,4 +1,4 @@
-"""The codings of a factor, with the columns and the names that formulaic gives them.
+"""Contrast codings of a factor (Chambers and Hastie 1992), with formulaic's columns and names.
 
 Each is a function of its options, as a formula writes them, and of the `levels`.
 """
@@ -30,7 +30,8 @@ def treatment(base: Any = None, *, levels: Levels) -> Coding:
     base = levels[0] if base is None else base
     if base not in levels and base not in names:
         raise ValueError(f"the reference {cell(base)} is not one of {level_listing(levels)}")
-    others = np.delete(np.arange(len(levels)), (levels if base in levels else names).index(base))
+    reference = levels.index(base) if base in levels else names.index(base)
+    others = np.delete(np.arange(len(levels)), reference)
     return [f"T.{names[place]}" for place in others.tolist()], matrix[:, others]
 
 
@@ -50,7 +51,9 @@ def _sum(*, levels: Levels) -> Coding:
 def _helmert(reverse: bool = True, scale: bool = False, *, levels: Levels) -> Coding:
     """Each level against the mean of those before it or, unless `reverse`, of those after it."""
     row, before = np.ogrid[: len(levels), 1 : len(levels)]
-    matrix = np.where(row == before, before, -1.0 * (row < before)) / (before + 1 if scale else 1)
+    matrix = np.select([row < before, row == before], [-1.0, before], 0.0)
+    if scale:
+        matrix = matrix / (before + 1)
     if reverse:
         return _names("H.", levels[1:]), matrix
     return _names("H.", levels[:-1]), matrix[::-1, ::-1]
@@ -59,8 +62,10 @@ def _helmert(reverse: bool = True, scale: bool = False, *, levels: Levels) -> Co
 def _difference(backward: bool = True, *, levels: Levels) -> Coding:
     """Each level against the one before it or, unless `backward`, the one after it."""
     row, before = np.ogrid[: len(levels), 1 : len(levels)]
-    matrix = before / len(levels) - (row < before)
-    return (_names("D.", levels[1:]), matrix) if backward else (_names("D.", levels[:-1]), -matrix)
+    matrix = before / len(levels) - np.where(row < before, 1, 0)
+    if backward:
+        return _names("D.", levels[1:]), matrix
+    return _names("D.", levels[:-1]), -matrix
 
 
 def _polynomial(scores: Sequence[float] | None = None, *, levels: Levels) -> Coding:
@@ -71,8 +76,8 @@ def _polynomial(scores: Sequence[float] | None = None, *, levels: Levels) -> Cod
     if not len(set(scores)) == len(scores) == count:
         raise ValueError(f"each of the {count} levels needs a score of its own")
     x = np.array(scores, float)
-    moments = PolynomialQR.of(x, count - 1, lambda rows: rows)
-    matrix = moments.weights @ newton_basis(x, moments.nodes, moments.units)
+    decomposition = PolynomialQR.of(x, count - 1, lambda rows: rows)
+    matrix = decomposition.weights @ newton_basis(x, decomposition.nodes, decomposition.units)
     return [".L", ".Q", ".C", *_names("^", range(4, count))][: count - 1], matrix.T
 
 
@@ -80,7 +85,8 @@ def custom(contrasts: Any, names: Sequence[Any] | None = None, *, levels: Levels
     """A list with a row for each level, or a dictionary of named columns."""
     rows = contrasts
     if isinstance(contrasts, dict):
-        rows, names = list(zip(*contrasts.values(), strict=True)), names or list(contrasts)
+        rows = list(zip(*contrasts.values(), strict=True))
+        names = names or list(contrasts)
     if not isinstance(rows, list | tuple) or len(rows) != len(levels):
         raise ValueError(f"the contrasts need a row for each of {len(levels)} levels")
     for row in rows:

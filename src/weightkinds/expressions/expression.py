@@ -1,4 +1,4 @@
-"""One factor of a formula, or a condition: its text, its tree, and the words for its failures.
+"""Parse one factor of a formula, or a condition, into a tree of nodes.
 
 Only a short list of Python's syntax is accepted, and nothing is run.
 """
@@ -27,7 +27,7 @@ from weightkinds.rules.violation import BadRows
 
 T = TypeVar("T")
 
-_CONFIGURED = ("C", "cut", *TRANSFORMS)
+_WITH_OPTIONS = ("C", "cut", *TRANSFORMS)
 _CONSTANTS = {"np.pi": pi, "np.e": e, "np.inf": inf}
 _CONNECTIVES: dict[type, str] = {
     ast.BitAnd: "and",
@@ -79,7 +79,7 @@ _CALLS = re.compile(rf"{_STRING}|`[^`]*`|([\w.]+)\s*\(")
 
 @dataclass(frozen=True)
 class Expression:
-    """A column's name if `bare`, and otherwise Python syntax."""
+    """A parsed expression. Its text is a column's name if `bare`, and otherwise Python syntax."""
 
     text: str
     bare: bool
@@ -110,7 +110,7 @@ class Expression:
 
     @property
     def always_has_levels(self) -> bool:
-        """A bare column has them only if it holds labels."""
+        """Whether it is a factor whatever the data are. A bare column depends on its type."""
         return isinstance(self.root, Categories | Cut)
 
     @contextmanager
@@ -122,7 +122,8 @@ class Expression:
         except UndefinedRows as fault:
             if not self.columns:
                 raise self._failure(f"it {fault.demand}") from None
-            demand, marks = f"{quote(self.text)} {fault.demand}", np.broadcast_to(fault.marks, rows)
+            demand = f"{quote(self.text)} {fault.demand}"
+            marks = np.broadcast_to(fault.marks, rows)
             raise BadRows(fault.rule, self.columns, demand, marks, fault.hint) from None
         except WeightKindsError:
             raise
@@ -134,6 +135,7 @@ class Expression:
 
 
 def read(text: str) -> Node:
+    """The tree of an expression. A name in backticks is a column."""
     source = _QUOTED.sub(lambda match: match[1] or f"Q({match[2]!r})", text)
     return _node(ast.parse(source.strip(), mode="eval").body)
 
@@ -168,7 +170,7 @@ def _node(node: ast.expr) -> Node:
         case ast.Compare(left, ops, others):
             pairs = zip([left, *others], ops, others, strict=False)
             tests = tuple(_comparison(node, *pair) for pair in pairs)
-            return _connective("and", *tests) if tests[1:] else tests[0]
+            return _connective("and", *tests) if len(tests) > 1 else tests[0]
         case ast.Call() if name := _dotted(node.func):
             return _call(name, node)
         case ast.Constant(value=None):
@@ -206,10 +208,10 @@ def _comparison(node: ast.expr, left: ast.expr, op: ast.AST, right: ast.expr) ->
 
 def _call(name: str, node: ast.Call) -> Node:
     plain = name.removeprefix("np.").removeprefix("numpy.")
-    if plain not in ROW_WISE and name not in ("I", "Q", "is_missing", *_CONFIGURED):
+    if plain not in ROW_WISE and name not in ("I", "Q", "is_missing", *_WITH_OPTIONS):
         raise _unknown(name)
-    if name in _CONFIGURED:
-        return _configured(name, node)
+    if name in _WITH_OPTIONS:
+        return _call_with_options(name, node)
     arity = len(ROW_WISE[plain].partials) if plain in ROW_WISE else 1
     if len(node.args) != arity or node.keywords:
         raise _refusal(node, f"{name} takes only {counted(arity, 'unnamed argument')}.")
@@ -221,7 +223,7 @@ def _call(name: str, node: ast.Call) -> Node:
     return operands[0] if name == "I" else nodes.Call(ROW_WISE[plain], operands=operands)
 
 
-def _configured(name: str, node: ast.Call) -> Node:
+def _call_with_options(name: str, node: ast.Call) -> Node:
     """A call with one column, followed by constant options."""
     if not node.args:
         raise _refusal(node, f"{name} takes a column first.")
@@ -234,7 +236,10 @@ def _configured(name: str, node: ast.Call) -> Node:
 
 
 def _with_options(name: str, build: Callable[..., T], call: ast.Call, skip: int) -> partial[T]:
-    """Keyword-only parameters are not options: they are left for the caller to pass."""
+    """`build`, with the constant options of a call that follow its first `skip` arguments.
+
+    Keyword-only parameters are not options. They are left for the caller to pass.
+    """
     arguments = [_literal(argument) for argument in call.args[skip:]]
     options = {each.arg or "**": _literal(each.value) for each in call.keywords}
     every = inspect.signature(build).parameters.values()
@@ -247,6 +252,7 @@ def _with_options(name: str, build: Callable[..., T], call: ast.Call, skip: int)
 
 
 def _literal(node: ast.expr) -> Any:
+    """The value of an option: a constant, a collection of constants, or a contrast."""
     match node:
         case ast.Constant(value):
             return value
@@ -275,7 +281,7 @@ def _literal(node: ast.expr) -> Any:
 def _unknown(name: str) -> InvalidModel:
     if hint := _HINTS.get(name) or _HINTS.get(name.rpartition(".")[2]):
         return InvalidModel(f"A formula cannot call {quote(name)}.\nHint: {hint}")
-    known = ["I", "Q", *_CONFIGURED, *(f"np.{each}" for each in ROW_WISE)]
+    known = ["I", "Q", *_WITH_OPTIONS, *(f"np.{each}" for each in ROW_WISE)]
     return InvalidModel(
         f"A formula cannot call {quote(name)}. It can only use functions that treat each "
         f"row alone, or that learn as from the expanded rows.\n"

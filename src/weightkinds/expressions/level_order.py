@@ -27,6 +27,7 @@ def python_scalars(values: "pd.Series[Any]") -> tuple[Any, ...]:
 
 
 def sort_levels(values: Sequence[Any], orders: Collection[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """The values in the order of the categories that held them, or else sorted."""
     if order := _common_order(orders, set(values)):
         return order
     try:
@@ -36,7 +37,10 @@ def sort_levels(values: Sequence[Any], orders: Collection[tuple[Any, ...]]) -> t
 
 
 def _common_order(orders: Collection[tuple[Any, ...]], values: set[Any]) -> tuple[Any, ...]:
-    """The order of these values, if the batches' categories agree on exactly one."""
+    """The order of these values, if the batches' categories agree on exactly one.
+
+    That is a topological sort (Kahn 1962) in which no two of the values are ever ready together.
+    """
     if len(orders) <= 1:
         found = tuple(value for order in orders for value in order if value in values)
         return found if len(found) == len(values) else ()

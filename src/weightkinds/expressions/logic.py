@@ -1,6 +1,6 @@
-"""Comparisons, in a logic of three values.
+"""Comparisons and logical connectives in Kleene's three-valued logic, as SQL has it.
 
-A truth is an array of booleans or, if some rows are undecided, of 0, 1 and NaN.
+A truth value is an array of booleans. If some rows are undecided, it holds 0, 1 and NaN instead.
 """
 
 import operator
@@ -26,7 +26,6 @@ from weightkinds.expressions.same_value import (
 )
 from weightkinds.expressions.values import (
     as_numbers,
-    is_categorical,
     is_ordered,
     kind_of_values,
     level_listing,
@@ -52,7 +51,7 @@ _DIGITS_AS_ZEROS = str.maketrans("123456789", "0" * 9)
 
 
 def as_truth(value: Any) -> Array | None:
-    """The value as a truth, or None if it holds anything but true, false and missing."""
+    """The value as truth values, or None if it holds anything but true, false and missing."""
     if isinstance(value, np.ndarray) and value.dtype == bool:
         return value
     if _kind(value) not in ("numbers", "nothing"):
@@ -90,17 +89,23 @@ def compare(symbol: str, left: Any, right: Any) -> Array:
     """The truth of `left symbol right` for each row."""
     test, ranked = COMPARISONS[symbol], symbol in ORDER_COMPARISONS
     undecided = is_missing(left) | is_missing(right)
-    a, b = _kind(left), _kind(right)
-    if ranked and a == b == "text" and not any(map(is_ordered, (left, right))):
+    left_kind, right_kind = _kind(left), _kind(right)
+    if ranked and left_kind == right_kind == "text" and not any(map(is_ordered, (left, right))):
         _require_order_of_characters(left, right)
-    if a == b == "numbers" and not (ranked and any(map(is_ordered, (left, right)))):
+    if left_kind == right_kind == "numbers" and not (
+        ranked and any(map(is_ordered, (left, right)))
+    ):
         sides = _as_comparable_numbers(left, right)
     else:
-        sides = [_comparable(left, a, right, b, ranked), _comparable(right, b, left, a, ranked)]
-    return _truth(_plain(test(*sides)), undecided)
+        sides = [
+            _comparable(left, left_kind, right, right_kind, ranked),
+            _comparable(right, right_kind, left, left_kind, ranked),
+        ]
+    return _truth(_as_booleans(test(*sides)), undecided)
 
 
 def is_member(value: Any, members: Sequence[Any]) -> Array:
+    """The truth of `value in members` for each row."""
     kind = _kind(value)
     wanted = [_comparable(member, _kind(member), value, kind) for member in members]
     column = pd.Series(value if kind == "text" else _comparable(value, kind, value, kind))
@@ -109,7 +114,7 @@ def is_member(value: Any, members: Sequence[Any]) -> Array:
         column, wanted = pd.Series(as_numbers(column)), constants_for(value, wanted)
     elif dtype.kind == "b":
         column = column.astype("Int8")
-    return _truth(_plain(column.isin(wanted)), is_missing(value))
+    return _truth(_as_booleans(column.isin(wanted)), is_missing(value))
 
 
 def _as_comparable_numbers(left: Any, right: Any) -> list[Any]:
@@ -127,7 +132,10 @@ def _as_comparable_numbers(left: Any, right: Any) -> list[Any]:
 
 
 def _require_order_of_characters(*sides: Any) -> None:
-    """As text, "10" is less than "9", and "31/12/2020" is more than "01/01/2021"."""
+    """Refuse to order numbers or dates as text, unless that gives their true order.
+
+    As text, "10" is less than "9", and "31/12/2020" is more than "01/01/2021".
+    """
     texts: list[str] = []
     for side in sorted(sides, key=np.ndim):  # A constant most often settles it.
         values = [side] if isinstance(side, str) else side.dropna().unique().tolist()
@@ -146,7 +154,7 @@ def _truth(true: Any, undecided: Any) -> Array:
     return np.where(undecided, np.nan, true) if undecided.any() else np.asarray(true)
 
 
-def _plain(result: Any) -> Array:
+def _as_booleans(result: Any) -> Array:
     if isinstance(result, pd.Series):
         return result.to_numpy(bool, na_value=False)
     return np.asarray(result, bool)
@@ -161,11 +169,14 @@ def _kind(side: Any) -> str:
 
 
 def _comparable(side: Any, kind: str, other: Any, other_kind: str, ranked: bool = False) -> Any:
-    """One side of a comparison, in the form in which it can meet the other."""
+    """One side of a comparison, in a form that can be compared with the other side.
+
+    `ranked` says that the comparison is about order. NaN makes every row undecided.
+    """
     if isinstance(side, str) and other_kind in READERS:
         return _read(side, other, other_kind)
-    read_later = isinstance(other, str) and kind in READERS
-    if kind != other_kind and not read_later and "mixed values" not in (kind, other_kind):
+    other_will_be_read = isinstance(other, str) and kind in READERS
+    if kind != other_kind and not other_will_be_read and "mixed values" not in (kind, other_kind):
         # A column with no value at all has whatever type its reader guessed.
         if is_missing(side).all() or is_missing(other).all():
             return np.nan
@@ -174,20 +185,25 @@ def _comparable(side: Any, kind: str, other: Any, other_kind: str, ranked: bool 
         return np.nan
     if not isinstance(side, pd.Series):
         return side
-    if isinstance(side.dtype, pd.CategoricalDtype):
-        by_order = side.dtype.ordered and ranked
-        if by_order and np.ndim(other) == 0 and other not in side.dtype.categories:
-            known = level_listing(side.dtype.categories.tolist())
-            raise ValueError(f"{cell(other)} has no place in the order {known}")
-        if by_order or (kind not in READERS and not ranked and np.ndim(other) == 0):
-            return side
-    if is_categorical(side):
-        side = side.astype(object).infer_objects()
+    return _comparable_column(side, kind, other, ranked)
+
+
+def _comparable_column(column: "pd.Series[Any]", kind: str, other: Any, ranked: bool) -> Any:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        other_is_constant = np.ndim(other) == 0
+        if ranked and column.dtype.ordered:
+            if other_is_constant and other not in column.dtype.categories:
+                known = level_listing(column.dtype.categories.tolist())
+                raise ValueError(f"{cell(other)} has no place in the order {known}")
+            return column
+        if other_is_constant and not ranked and kind not in READERS:
+            return column  # pandas then compares only the categories.
+    column = decoded(column)
     if kind == "dates":
-        return as_timestamps(side)
-    # Whole numbers stay as they are, since a float would confuse long identifiers.
-    exact = side.dtype.kind in "biuf" or pd.api.types.infer_dtype(side) == "integer"
-    return as_numbers(side) if kind == "numbers" and not exact else side
+        return as_timestamps(column)
+    # Whole numbers stay as they are, because a float would confuse long identifiers.
+    exact = column.dtype.kind in "biuf" or pd.api.types.infer_dtype(column) == "integer"
+    return as_numbers(column) if kind == "numbers" and not exact else column
 
 
 def _read(text: str, column: "pd.Series[Any]", kind: str) -> Any:
@@ -199,9 +215,11 @@ def _read(text: str, column: "pd.Series[Any]", kind: str) -> Any:
     return value
 
 
-def _mismatch(*sides: Any) -> str:
-    other, named = sorted(sides, key=lambda side: (isinstance(side, pd.Series), np.ndim(side)))
-    first, second = (_ONE_OF.get(kind, kind) for kind in (_kind(other), _kind(named)))
+def _mismatch(left: Any, right: Any) -> str:
+    """Say which kinds were compared, and name a column if one side is a column."""
+    other, named = sorted([left, right], key=lambda x: (isinstance(x, pd.Series), np.ndim(x)))
+    first = _ONE_OF.get(_kind(other), _kind(other))
+    second = _ONE_OF.get(_kind(named), _kind(named))
     if isinstance(named, pd.Series):
         return f"it compares {first} with {quote(named.name)}, which is {second}"
     return f"it compares {first} with {second}"

@@ -21,12 +21,15 @@ from weightkinds.expressions.values import Scope, UndefinedRows, as_numbers, fin
 
 
 class NotDifferentiable(Exception):
-    """The value moves in steps, so it has no slope."""
+    """The value is a step function of the column, so it has no derivative."""
 
 
 @dataclass(frozen=True)
 class Node:
-    """What is not keyword-only in `Cut` and `Categories` is an option that a formula can pass."""
+    """One operation of an expression.
+
+    The fields of `Cut` and `Categories` that are not keyword-only are the options of `cut` and `C`.
+    """
 
     operands: tuple["Node", ...] = field(default=(), kw_only=True)
 
@@ -53,6 +56,7 @@ class Node:
         return value if isinstance(value, dict) else as_numbers(value)
 
     def numbers(self, scope: Scope) -> Array:
+        """The value as one float for each row."""
         return np.broadcast_to(as_numbers(self.floats(scope)), len(scope.frame))
 
 
@@ -83,6 +87,8 @@ class Column(Node):
 
 @dataclass(frozen=True)
 class Call(Node):
+    """A call of a row-wise function, or an arithmetic operator."""
+
     function: Function
 
     def value(self, scope: Scope) -> Any:
@@ -130,7 +136,10 @@ class Test(Node):
 
 @dataclass(frozen=True)
 class Cut(Node):
-    """An inner edge belongs to the interval below it if `right`. Both outer edges are inside."""
+    """`cut`: a factor of intervals.
+
+    With `right`, an inner edge belongs to the interval below it. Both outer edges are included.
+    """
 
     edges: Sequence[float]
     right: bool = True
@@ -155,13 +164,16 @@ class Cut(Node):
 
     @property
     def names(self) -> list[str]:
-        first, last = self.edges[0], self.edges[-1]
-        return list(self.labels or ()) or [
-            ("[" if low > -inf and (low == first or not self.right) else "(")
-            + f"{low}, {high}"
-            + ("]" if high < inf and (high == last or self.right) else ")")
-            for low, high in pairwise(self.edges)
-        ]
+        if self.labels:
+            return list(self.labels)
+        names = []
+        for low, high in pairwise(self.edges):
+            includes_low = low > -inf and (low == self.edges[0] or not self.right)
+            includes_high = high < inf and (high == self.edges[-1] or self.right)
+            opening = "[" if includes_low else "("
+            closing = "]" if includes_high else ")"
+            names.append(f"{opening}{low}, {high}{closing}")
+        return names
 
     def value(self, scope: Scope) -> Any:
         """A missing number stays missing."""
@@ -208,7 +220,7 @@ class Categories(Node):
 
 @dataclass(frozen=True)
 class TransformCall(Node):
-    """A transform. Calls with the same `key` share what they learn."""
+    """A call of a stateful transform. Calls with the same `key` share what they learn."""
 
     key: str
     unfitted: Transform
@@ -229,14 +241,15 @@ class TransformCall(Node):
     def slope(self, scope: Scope, column: str) -> Any:
         if (transform := self.transform(scope)).is_step_function:
             raise NotDifferentiable
-        inner, outer = self.operands[0].slope(scope, column), transform.slope(self.argument(scope))
+        inner = self.operands[0].slope(scope, column)
+        outer = transform.slope(self.argument(scope))
         if isinstance(outer, dict):
             return {name: _chain(each, inner) for name, each in outer.items()}
         return _chain(outer, inner)
 
 
 def _chain(outer: Any, inner: Any) -> Any:
-    """The chain rule. A branch that a row does not take may be undefined there."""
+    """The chain rule, with 0 × NaN = 0: a branch that a row does not take may be undefined."""
     if isinstance(inner, float) and inner == 1:
         return outer
     return np.where((outer == 0) | (inner == 0), 0.0, outer * inner)

@@ -17,9 +17,13 @@ from weightkinds.expressions.transform import MOST_DEGREES, Columns, Transform, 
 
 @dataclass(frozen=True)
 class PolynomialQR:
-    """The R of a QR decomposition of the rows' `newton_basis` basis, each row weighted by its count.
+    """The R of the QR decomposition of a Newton basis, with each row weighted by its count.
 
-    `weigh` turns the basis at some values into columns whose squares add up as the rows' do.
+    Attributes:
+        degree: The highest degree that was asked for.
+        nodes: The nodes of the basis. There are fewer if the data have few distinct values.
+        units: The largest absolute value of each basis polynomial, by which it is divided.
+        triangle: R, with a positive diagonal.
     """
 
     degree: int
@@ -29,10 +33,15 @@ class PolynomialQR:
 
     @classmethod
     def of(cls, x: Array, degree: int, weigh: Callable[[Array], Array]) -> "PolynomialQR":
-        """Each node is the value at which the last polynomial is largest (Leja's order)."""
+        """Decompose the basis at `x`, after `weigh` has multiplied it by the root of the weights.
+
+        Each node is the value at which the previous polynomial is largest (Leja's order).
+        """
         from scipy.linalg import qr
 
-        basis, nodes, units = np.empty((degree + 1, len(x))), [float(x.min())], []
+        nodes = [float(x.min())]
+        units = []
+        basis = np.empty((degree + 1, len(x)))
         basis[0] = 1
         for lower, row in pairwise(basis):
             np.subtract(x, nodes[-1], out=row)
@@ -48,7 +57,11 @@ class PolynomialQR:
         return cls(degree, nodes, units, triangle * np.sign(triangle.diagonal())[:, None])
 
     def merge(self, other: "PolynomialQR") -> "PolynomialQR":
-        """A polynomial's values at the nodes settle its sum of squares, so they stand for rows."""
+        """The decomposition for both batches.
+
+        A polynomial is determined by its values at the nodes. So each batch can be replaced by its
+        nodes, with a matrix of weights that gives the same sums of squares.
+        """
         from scipy.linalg import block_diag
 
         weights = block_diag(self._node_weights(), other._node_weights())
@@ -65,7 +78,7 @@ class PolynomialQR:
 
 
 def newton_basis(x: Array, nodes: Sequence[float], units: Sequence[float]) -> Array:
-    """A row for each degree: 1, and then the row before times (x - node) / unit.
+    """The Newton basis, with one row per degree: N₀ = 1, and Nₖ₊₁ = Nₖ × (x − nodeₖ) / unitₖ.
 
     The nodes are values of the covariate, so a value far from the rest gives exact zeros. The usual
     three-term recurrence multiplies its rounding error by that distance at each degree.

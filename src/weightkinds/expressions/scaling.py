@@ -15,7 +15,11 @@ from weightkinds.expressions.transform import Transform, require_numbers
 
 @dataclass(frozen=True)
 class MeanAndSquares:
-    """The mean is `origin + remainder`, which is exact even for a covariate far from 0."""
+    """The total count, the mean and the sum of squared deviations of some values.
+
+    The mean is kept in two parts, `origin + remainder`, so that a covariate far from 0, such as a
+    Unix time, keeps all of its digits.
+    """
 
     total: float
     origin: float
@@ -26,10 +30,10 @@ class MeanAndSquares:
     def of(cls, x: Array, counts: Array) -> "MeanAndSquares":
         total = counts.sum()
         origin = x[0] + counts @ (x - x[0]) / total
-        moved = x - origin
-        remainder = counts @ moved / total
-        moved -= remainder
-        return cls(total, origin, remainder, counts @ np.square(moved, out=moved))
+        deviations = x - origin
+        remainder = counts @ deviations / total
+        deviations -= remainder
+        return cls(total, origin, remainder, counts @ np.square(deviations, out=deviations))
 
     def merge(self, other: "MeanAndSquares") -> "MeanAndSquares":
         if other.total > self.total:
@@ -44,6 +48,8 @@ class MeanAndSquares:
 
 @dataclass(frozen=True)
 class Scale(Transform):
+    """`center` and `scale` are each True to learn the value, False to skip the step, or a number."""
+
     center: bool | float = True
     scale: bool | float = True
     ddof: float = 1
@@ -61,15 +67,16 @@ class Scale(Transform):
         return MeanAndSquares.of(x, counts)
 
     def after(self, summary: MeanAndSquares) -> Self:
+        centred = self
+        squares = summary.squares
         if self.center is True:
-            centred, bias = self.with_state(origin=[summary.origin, summary.remainder]), 0.0
+            centred = self.with_state(origin=[summary.origin, summary.remainder])
         else:
-            centred, bias = self, summary.origin - self.center + summary.remainder
+            distance = summary.origin - self.center + summary.remainder
+            squares += summary.total * distance * distance
         if self.scale is not True:
             return centred
-        unit = np.sqrt(
-            (summary.squares + summary.total * bias * bias) / (summary.total - self.ddof)
-        )
+        unit = np.sqrt(squares / (summary.total - self.ddof))
         if not 0 < unit < np.inf:
             raise ValueError("the values have no spread to scale by")
         return centred.with_state(unit=[unit])

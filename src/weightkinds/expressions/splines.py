@@ -1,4 +1,9 @@
-"""B-splines, and natural and cyclic cubic regression splines, with formulaic's columns."""
+"""B-splines, and natural and cyclic cubic regression splines, with formulaic's columns.
+
+`bs` is the B-spline basis (de Boor 1978). `cr` and `cc` are the cardinal bases of Wood (2017),
+section 5.3: column j is the interpolating cubic spline that is 1 at knot j and 0 at the others.
+SciPy evaluates all three.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -21,12 +26,12 @@ from weightkinds.expressions.values import UndefinedRows
 
 _MOST_COLUMNS = 200
 _EXTRAPOLATIONS = ("raise", "extend", "clip", "zero", "na")
-_ROWS_AT_ONCE = 1 << 14
+_ROWS_AT_ONCE = 1 << 14  # SciPy builds a dense matrix for each block.
 
 
 @dataclass(frozen=True)
 class _Range:
-    """Quantiles do not merge, so only a summary on all the rows has them."""
+    """The least and greatest value. Quantiles cannot be merged, so only a whole table has them."""
 
     least: float
     most: float
@@ -38,6 +43,8 @@ class _Range:
 
 @dataclass(frozen=True)
 class _Sums:
+    """The total count, and the weighted sum of each column of a basis."""
+
     total: float
     columns: Array
 
@@ -61,7 +68,8 @@ class _Spline(Transform):
         """The number of columns with no inner knot. Each such knot adds one."""
 
     @abstractmethod
-    def _quantiles(self, x: Array, counts: Array, inside: Array, shares: Array) -> Array: ...
+    def _quantiles(self, x: Array, counts: Array, inside: Array, shares: Array) -> Array:
+        """The inner knots at these shares. `inside` marks the values between the bounds."""
 
     @abstractmethod
     def _basis(self, derivative: int) -> Any:
@@ -86,7 +94,10 @@ class _Spline(Transform):
     @cached_property
     def _edges(self) -> Array:
         """The lower bound, the inner knots and the upper bound. One not yet learnt is NaN."""
-        inner = [np.nan] * (self.df - self._least_df) if self.df else self._sorted(self.knots or ())
+        if self.df:
+            inner = [np.nan] * (self.df - self._least_df)
+        else:
+            inner = self._sorted(self.knots or ())
         given = [self.lower_bound, *inner, self.upper_bound]
         return np.array(self.learnt.get("knots", given), float)
 
@@ -95,8 +106,9 @@ class _Spline(Transform):
 
     @property
     def suffixes(self) -> list[str]:
-        first = int(not self.include_intercept)
-        return [str(first + place) for place in range(self._least_df + len(self._edges) - 2)]
+        first = 0 if self.include_intercept else 1
+        inner_knots = len(self._edges) - 2
+        return [str(first + place) for place in range(self._least_df + inner_knots)]
 
     @property
     def is_fitted(self) -> bool:
@@ -155,7 +167,7 @@ class _Spline(Transform):
 
 @dataclass(frozen=True)
 class BSpline(_Spline):
-    """Its knots are quantiles of the expanded rows."""
+    """`bs`. With `df=`, its knots are quantiles of the expanded rows."""
 
     df: int | None = None
     knots: Sequence[float] | None = None
@@ -171,7 +183,7 @@ class BSpline(_Spline):
 
     @property
     def _least_df(self) -> int:
-        return self.degree + bool(self.include_intercept)
+        return self.degree + 1 if self.include_intercept else self.degree
 
     @property
     def is_step_function(self) -> bool:
@@ -184,9 +196,8 @@ class BSpline(_Spline):
         order = np.argsort(x)
         ends = np.cumsum(counts[order])
         places = shares * (ends[-1] - 1)
-        below, above = (
-            x[order[np.searchsorted(ends, whole(places), "right")]] for whole in (np.floor, np.ceil)
-        )
+        below = x[order[np.searchsorted(ends, np.floor(places), "right")]]
+        above = x[order[np.searchsorted(ends, np.ceil(places), "right")]]
         return np.asarray(below + (above - below) * (places - np.floor(places)))
 
     def _basis(self, derivative: int) -> Any:
@@ -194,18 +205,19 @@ class BSpline(_Spline):
 
         knots = self._edges
         # An inner knot on a bound adds only a column of zeros.
-        first, last = int((knots == knots[0]).sum()) - 1, int((knots < knots[-1]).sum())
+        first = int((knots == knots[0]).sum()) - 1
+        last = int((knots < knots[-1]).sum())
         padded = np.pad(knots[first : last + 1], self.degree, "edge")
-        chosen = np.eye(len(knots) + self.degree - 1)[first : last + self.degree]
-        spline = interpolate.BSpline(
-            padded, chosen[:, int(not self.include_intercept) :], self.degree
-        )
+        coefficients = np.eye(len(knots) + self.degree - 1)[first : last + self.degree]
+        if not self.include_intercept:
+            coefficients = coefficients[:, 1:]
+        spline = interpolate.BSpline(padded, coefficients, self.degree)
         return lambda x: spline(x, derivative)
 
 
 @dataclass(frozen=True)
 class NaturalSpline(_Spline):
-    """Each column is 1 at one knot and 0 at the others, and straight beyond the bounds.
+    """`cr`. Each column is 1 at one knot and 0 at the others, and linear beyond the bounds.
 
     The knots are quantiles of the distinct values, which counts cannot move.
     """
@@ -233,7 +245,7 @@ class NaturalSpline(_Spline):
 
     @property
     def _least_df(self) -> int:
-        return self._free_bounds - bool(self.constraints)
+        return self._free_bounds - 1 if self.constraints else self._free_bounds
 
     @property
     def is_fitted(self) -> bool:
@@ -255,8 +267,13 @@ class NaturalSpline(_Spline):
         return super().after(summary)
 
     def _at_knots(self) -> Array:
-        """Each column's value at each knot. Centring reflects all the means into one column."""
-        values = np.eye(len(self.suffixes) + bool(self.constraints))
+        """Each column's value at each knot.
+
+        For `constraints="center"`, a Householder reflection moves all the columns' means into the
+        first column, which is then left out.
+        """
+        columns = len(self.suffixes)
+        values = np.eye(columns + 1 if self.constraints else columns)
         if "means" not in self.learnt:
             return values
         normal = np.array(self.learnt["means"])
@@ -281,7 +298,7 @@ class NaturalSpline(_Spline):
 
 @dataclass(frozen=True)
 class CyclicSpline(NaturalSpline):
-    """The upper bound is the lower one again."""
+    """`cc`: a periodic spline, whose upper bound is the same point as its lower one."""
 
     _free_bounds = 1
 

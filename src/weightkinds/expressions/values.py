@@ -28,7 +28,15 @@ _KIND_OF_INFERRED = {name: kind for kind, names in _KINDS.items() for name in na
 
 @dataclass
 class Scope:
-    """The rows to evaluate on. With `counts`, they are all the rows, and teach the transforms."""
+    """The rows on which expressions are evaluated.
+
+    Attributes:
+        frame: The rows.
+        counts: How many rows each stands for. It is given only while transforms are being fitted.
+        learnt: The fitted transforms, by the key of their call.
+        columns: The columns that have been looked up, or that replace those of the frame.
+        short_floats: The type of each column that was float32 or float16 in the fit.
+    """
 
     frame: pd.DataFrame
     counts: Array | None = None
@@ -52,7 +60,10 @@ class UndefinedRows(Exception):
         demand: str = "must be a finite number",
         hint: str = "",
     ) -> None:
-        self.marks, self.rule, self.demand, self.hint = marks, rule, demand, hint
+        self.marks = marks
+        self.rule = rule
+        self.demand = demand
+        self.hint = hint
 
 
 def kind_of_values(values: Any) -> str:
@@ -80,7 +91,7 @@ def is_ordered(value: Any) -> bool:
 
 
 def holds_labels(column: "pd.Series[Any]") -> bool:
-    """Whether a bare column is a factor. What is neither text nor numbers has to be declared."""
+    """Whether a column is a factor without `C()`: that is, whether it is text or categorical."""
     return column.dtype.kind not in "biuf" and (
         is_categorical(column) or kind_of_values(column) == "text"
     )
@@ -105,8 +116,11 @@ def finite(values: Array) -> Array:
 
 
 def level_listing(levels: Sequence[Any], most: int = 12) -> str:
-    """Only text is in quotes, so that 1 and "1" look different."""
-    return ", ".join([*map(cell, levels[:most]), *(["and more"] if levels[most:] else [])])
+    """Some levels, for a message. Only text is in quotes, so that 1 and "1" look different."""
+    shown = [cell(level) for level in levels[:most]]
+    if len(levels) > most:
+        shown.append("and more")
+    return ", ".join(shown)
 
 
 def _not_numbers(column: "pd.Series[Any]", foreign: Array) -> str:

@@ -1,4 +1,4 @@
-"""Prove a fitter, a family or a layout against known answers and the laws."""
+"""The conformance kit: test a fitter, a family or a layout against known answers and laws."""
 
 from weightkinds.testing.checks import Check
 from weightkinds.testing.families import check_family, family_checks

@@ -1,4 +1,4 @@
-"""A check, the waiving of some, and one report on many."""
+"""Collect the checks of a plugin, leave out the waived ones, and report the failures."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -18,7 +18,10 @@ from weightkinds.testing.laws import fitting_laws
 from weightkinds.testing.tables import Table, given_tables, held_fixed, known_family, small_tables
 from weightkinds.validation import Dataset
 
+# The points of each grid. This many give an integral to about six digits.
 _NODES = 4001
+# The error of a central difference is about the square of this.
+_RELATIVE_STEP = 1e-4
 
 
 def family_checks(
@@ -29,7 +32,21 @@ def family_checks(
     rtol: float = 1e-6,
     waive: Mapping[str, str] | None = None,
 ) -> list[Check]:
-    """Every check for each link of a family. The options are as in `fitter_checks`.
+    """Every check for each link of a family, to parametrise a test with.
+
+    Args:
+        family: An installed family's name, or a family.
+        data: Datasets to try the laws on. The default is the kit's own.
+        terms: The formula for those datasets. The default has every covariate.
+        rtol: How nearly coefficients must agree. A derivative is allowed 100 times it.
+        waive: The laws that do not apply, by name, each with the reason.
+
+    Returns:
+        The checks. Calling one raises `FitterError` if the family fails it.
+
+    Raises:
+        FitterError: If the family does not take the data.
+        InvalidOption: If `waive` names no law, or gives no reason.
 
     >>> print(wk.testing.family_checks("poisson")[0])
     poisson/log, counts: the score is the kernel's slope
@@ -46,7 +63,7 @@ def family_checks(
         for table in own:
             if not table.several_outcomes:
                 name = f"{found.name}/{link}, {table.name}"
-                subjects.append((name, _Records(found, link, table, rtol).laws()))
+                subjects.append((name, _FamilyLaws(found, link, table, rtol).laws()))
         for table in tables:
             laws = fitting_laws(partial(_fit, found, link), table, rtol, "It may read the copies.")
             subjects.append((f"{found.name}/{link}, {table.name}", laws))
@@ -55,6 +72,13 @@ def family_checks(
 
 def check_family(family: str | Family, **options: Any) -> None:
     """Run `family_checks`, and raise one `FitterError` that says what is probably wrong.
+
+    Args:
+        family: An installed family's name, or a family.
+        **options: As in `family_checks`.
+
+    Raises:
+        FitterError: If any check fails.
 
     >>> wk.testing.check_family("poisson")
     """
@@ -65,8 +89,12 @@ def _fit(family: Family, link: str, table: Table) -> Fit:
     return fit(table.data, table.terms, family=family, link=link)
 
 
-class _Records:
-    """A table's records, each at an η of its own, with extra parameters at a start."""
+class _FamilyLaws:
+    """Checks a family's methods against each other on the records of one table.
+
+    Each record has its own η, and extra parameters are held at their first start. Derivatives are
+    compared with central differences, and densities are summed or integrated on a grid.
+    """
 
     def __init__(self, family: Family, link: str, table: Table, rtol: float) -> None:
         self.records = records = table.records
@@ -94,7 +122,8 @@ class _Records:
         return self.family.local(self.link, eta, response or self.response, observed)
 
     def _slope(self, part: str) -> Array:
-        step = 1e-4 * np.abs(self.eta).max()
+        """The derivative by η of one part of `local`, by central differences."""
+        step = _RELATIVE_STEP * np.abs(self.eta).max()
         above, below = (getattr(self._local(self.eta + h), part) for h in (step, -step))
         return np.asarray((above - below) / (2 * step))
 
@@ -134,6 +163,7 @@ class _Records:
         return np.asarray(np.fmin.reduce(deviance.reshape(means.shape)))
 
     def _rise(self) -> Array:
+        """How much higher each record's kernel is at its own η than at another record's."""
         return np.asarray(self._local(self.eta).kernel - self._local(self.eta[::-1]).kernel)
 
     def _pools(self) -> None:
@@ -189,7 +219,7 @@ class _Records:
             self._require(information[likely], np.full(likely.sum(), variance), mistake)
 
     def _responses(self, weight: float, mean: float) -> tuple[Array, Array]:
-        """Points on the mean's scale, and the stretch around each; 1 where a point has a mass."""
+        """The nodes and weights of a quadrature over the responses. A point mass has weight 1."""
         if self.family.discrete:
             most = weight if isinstance(self.records, Trials) else 10**4 + 200 * weight * mean
             counts = np.arange(int(most) + 1)
@@ -203,4 +233,5 @@ class _Records:
         return (y, y * width) if self.family.positive else (np.r_[0, y], np.r_[1, y * width])
 
     def _like(self, y: Array, weight: Array) -> Response:
+        """A response of the same kind as the table's, with other values."""
         return Response(y, weight, None if self.response.rest is None else 1 - y)

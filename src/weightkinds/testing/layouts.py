@@ -25,7 +25,18 @@ _AWKWARD = (-1.0, 0.0, 0.5, 1.0, 2.0, 1e6, np.nan, np.inf)
 def layout_checks(
     data: Dataset[Layout], *, rtol: float = 1e-6, waive: Mapping[str, str] | None = None
 ) -> list[Check]:
-    """Every check for the layout of a small dataset. The options are as in `fitter_checks`.
+    """Every check for a layout, to parametrise a test with.
+
+    Args:
+        data: A small dataset of that layout.
+        rtol: How nearly its records must agree after a round trip.
+        waive: The laws that do not apply, by name, each with the reason.
+
+    Returns:
+        The checks. Calling one raises `FitterError` if the layout fails it.
+
+    Raises:
+        InvalidOption: If `data` is no dataset, or `waive` names no law or gives no reason.
 
     >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
     >>> print(wk.testing.layout_checks(data)[0])
@@ -37,6 +48,13 @@ def layout_checks(
 
 def check_layout(data: Dataset[Layout], **options: Any) -> None:
     """Run `layout_checks`, and raise one `FitterError` that says what is probably wrong.
+
+    Args:
+        data: A small dataset of the layout.
+        **options: As in `layout_checks`.
+
+    Raises:
+        FitterError: If any check fails.
 
     >>> wk.testing.check_layout(wk.validate(pd.DataFrame({"y": [3, 0, 5]}), wk.Count("y")))
     """

@@ -9,6 +9,10 @@ from weightkinds.families import Family, Response
 from weightkinds.glm.fitting import Problem
 
 DROPS_OFFSET = "It probably drops problem.offset. Use it, or declare Support(offset=False)."
+# Two vectors count as parallel above this cosine. Chance seldom gives it in three dimensions.
+_PARALLEL_COSINE = 0.999
+# As a share of the largest η. A fitter that converged on other weights leaves a smaller step.
+_NEGLIGIBLE_STEP = 1e-4
 
 
 def likely_mistake(problem: Problem, family: Family, coef: Array) -> str:
@@ -19,10 +23,11 @@ def likely_mistake(problem: Problem, family: Family, coef: Array) -> str:
                 return mistake
     point = problem.evaluate(coef)
     slopes = np.arange(len(coef)) != problem.intercept
-    for pull in (coef, coef * slopes, np.sign(coef), np.sign(coef) * slopes):
-        # At a penalised maximum, the score is what the penalty pulls against.
-        lengths = np.linalg.norm(pull) * np.linalg.norm(point.score)
-        if len(coef) > 2 and pull @ point.score > 0.999 * lengths > 0:
+    # At a penalised maximum, the score is parallel to the gradient of the penalty. These are the
+    # gradients of ridge and the lasso, with and without the intercept.
+    for gradient in (coef, coef * slopes, np.sign(coef), np.sign(coef) * slopes):
+        lengths = np.linalg.norm(gradient) * np.linalg.norm(point.score)
+        if len(coef) > 2 and gradient @ point.score > _PARALLEL_COSINE * lengths > 0:
             return "It probably leaves a penalty on. Switch it off, or declare its estimator."
     if not point.singular and point.movement < 1:
         return "It probably stops early. Tighten its tolerance, or allow it more steps."
@@ -33,7 +38,7 @@ def likely_mistake(problem: Problem, family: Family, coef: Array) -> str:
 
 
 def _mistakes(problem: Problem, pools: bool) -> Iterator[tuple[str, Array, Array, Array]]:
-    """Each with the weight of one record, the copies and the offset that it would use."""
+    """Each common mistake, with the record weights, copies and offset that it would lead to."""
     weight, each, ones = problem.weight, problem.record_weight, np.ones(len(problem.y))
     misread = {
         "ignores problem.weight.": ones,
@@ -66,4 +71,4 @@ def _is_maximum(problem: Problem, family: Family, eta: Array, weight: Array, cop
     if not np.isfinite(root * working).all():
         return False
     step = np.linalg.lstsq(problem.X * root[:, None], root * working)[0]
-    return bool(np.abs(problem.times(step)).max() < 1e-4 * np.abs(eta).max())
+    return bool(np.abs(problem.times(step)).max() < _NEGLIGIBLE_STEP * np.abs(eta).max())

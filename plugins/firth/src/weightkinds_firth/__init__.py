@@ -1,4 +1,8 @@
-"""Firth's bias reduction, whose estimates are finite even under separation."""
+"""Firth's bias reduction, whose estimates are finite even under separation.
+
+It solves the adjusted score equations U(β) + ½ X′(h × μ″/μ′) = 0, where h is the leverage (Firth
+1993; Kosmidis and Firth 2009), by quasi-Fisher scoring with step halving, from several starts.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -9,9 +13,21 @@ import weightkinds as wk
 
 Array = NDArray[np.float64]
 
-_MOST_STEPS, _HALVINGS = 500, 30
+_MOST_STEPS = 500
+_HALVINGS = 30
+# No step moves a linear predictor further than this, unless the predictors are already large.
 _LARGEST_MOVE = 5.0
-_CLOSE, _ROUNDING, _SAME_ROOT = 1e-10, 1e-7, 0.05
+# The iteration has converged when no linear predictor moves by more than this share of the largest.
+_CLOSE = 1e-10
+# Steps below this size that no longer shrink are rounding error.
+_ROUNDING = 1e-7
+# An iterate whose linear predictors are this near a known solution is heading for it.
+_SAME_ROOT = 0.05
+# A penalised log-likelihood must be higher by more than rounding error to count as better.
+_HIGHER = 1e-9
+# Below this product of the columns and the largest Var η, the solution is unique: see `_is_unique`.
+_UNIQUE_BELOW = 0.45
+# How many rows of high variance, and how many of high leverage, each give a further start.
 _ROWS_TRIED = 6
 
 
@@ -43,15 +59,15 @@ class FirthFitter:
         search = _Search(problem)
         for start in (problem.start, problem.guess()):
             if start is not None:
-                search.climb(start)
-        if search.best is None or not _alone(search.best):
+                search.solve_from(start)
+        if search.best is None or not _is_unique(search.best):
             for start in _towards_maximum_likelihood(problem):
-                search.climb(start)
+                search.solve_from(start)
         explored = None
-        while search.best is not explored and search.best and not _alone(search.best):
+        while search.best is not explored and search.best and not _is_unique(search.best):
             explored = search.best
             for start in _neighbours(problem, explored):
-                search.climb(start)
+                search.solve_from(start)
         if search.best is None:
             raise wk.NotEstimable(
                 "Firth's adjusted score equations were not solved from any start.\n"
@@ -69,16 +85,16 @@ class _Search:
         self.best: wk.Evaluation | None = None
         self.trace: list[Array] = []
 
-    def climb(self, start: Array) -> None:
+    def solve_from(self, start: Array) -> None:
         trace = []
-        for point, arrived in _iterates(self._problem, start):
+        for point, converged in _iterates(self._problem, start):
             trace.append(point.coef)
             eta = point.linear_predictor
             if any(np.abs(eta - root).max() < _SAME_ROOT for root in self._roots):
                 return
-            if arrived:
+            if converged:
                 self._roots.append(eta)
-                if self.best is None or _penalised(point) > _penalised(self.best) + 1e-9:
+                if self.best is None or _penalised(point) > _penalised(self.best) + _HIGHER:
                     self.best, self.trace = point, trace
                 return
 
@@ -87,14 +103,14 @@ def _penalised(point: wk.Evaluation) -> float:
     return point.log_kernel + point.log_determinant / 2
 
 
-def _alone(point: wk.Evaluation) -> bool:
+def _is_unique(point: wk.Evaluation) -> bool:
     """Whether the data hold every η so firmly that no other maximum can be higher.
 
     With a canonical link the penalised likelihood is concave wherever every Var η is below 2.
     Moving each η by up to t changes that variance by at most a factor eᵗ, and the penalty by at
     most t × columns / 2. Below this bound the likelihood loses more before the concavity can end.
     """
-    return bool(len(point.coef) * point.predictor_variance.max() < 0.45)
+    return bool(len(point.coef) * point.predictor_variance.max() < _UNIQUE_BELOW)
 
 
 def _towards_maximum_likelihood(problem: wk.Problem) -> Iterator[Array]:
@@ -141,7 +157,9 @@ def _iterates(problem: wk.Problem, start: Array) -> Iterator[tuple[wk.Evaluation
     point = problem.evaluate(start)
     if point.singular:
         return
-    score, length, least = _adjusted_score(problem, point), 1.0, np.inf
+    score = _adjusted_score(problem, point)
+    length = 1.0
+    least = np.inf
     for _ in range(_MOST_STEPS):
         step = point.solve(score)
         move = float(np.abs(problem.times(step)).max())
@@ -166,14 +184,14 @@ def _step(
     point: wk.Evaluation,
     step: Array,
     length: float,
-    height: Callable[[wk.Evaluation], float],
+    objective: Callable[[wk.Evaluation], float],
     allowed_fall: float = 0.0,
 ) -> tuple[wk.Evaluation, float]:
-    """Halve the step until the height holds up. The length is 0 if it never does."""
-    floor = height(point) - allowed_fall - 1e-12 * abs(point.log_kernel)
+    """Halve the step until the objective holds up. The length is 0 if it never does."""
+    floor = objective(point) - allowed_fall - 1e-12 * abs(point.log_kernel)
     for _ in range(_HALVINGS):
         trial = problem.evaluate(point.coef + length * step)
-        if not trial.singular and height(trial) >= floor:
+        if not trial.singular and objective(trial) >= floor:
             return trial, length
         length /= 2
     return point, 0.0

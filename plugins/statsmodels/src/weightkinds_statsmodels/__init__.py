@@ -28,7 +28,12 @@ _LINKS = {
 
 
 class StatsmodelsFitter:
-    """Generalised linear models, by statsmodels' iteratively reweighted least squares."""
+    """Generalised linear models, by statsmodels' iteratively reweighted least squares (IRLS).
+
+    >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    >>> wk.fit(data, "dose", fitter=StatsmodelsFitter()).coef.round(2).tolist()
+    [-60.72, 34.27]
+    """
 
     name = "statsmodels"
     supports = wk.Support(

@@ -1,4 +1,8 @@
-"""A formula's factors, their values on some rows, and from those the parts of a design, X = Z K."""
+"""A formula's factors, their values on some rows, and the design matrix that they give.
+
+The design is kept as X = Z K. Z has the numeric columns and an indicator for each level, held as
+codes. K is the contrast coding, which turns those indicators into the model's columns.
+"""
 
 import re
 import warnings
@@ -55,6 +59,7 @@ class Factor:
 
     @property
     def width(self) -> int:
+        """The number of its levels, or of its numeric columns."""
         return len(self.names(False) if self.levels is None else self.levels)
 
     @property
@@ -71,17 +76,24 @@ class Factor:
     @property
     def reference_first(self) -> list[Any]:
         levels = list(self.levels or ())
-        if self.is_dummy_coded:  # No contrast marks the reference.
-            levels.insert(0, levels.pop(self.coding(True)[1].sum(axis=1).argmin()))
+        if self.is_dummy_coded:
+            matrix = self.coding(reduced=True)[1]
+            reference = matrix.sum(axis=1).argmin()  # Its row has only zeros.
+            levels.insert(0, levels.pop(reference))
         return levels
 
     def names(self, reduced: bool) -> list[str]:
+        """The names of its columns. A `reduced` factor is coded by contrasts."""
         text, root = self.expression.text, self.expression.root
-        suffixes = root.unfitted.suffixes if isinstance(root, TransformCall) else None
-        suffixes = suffixes if self.levels is None else self.coding(reduced)[0]
+        suffixes = None
+        if self.levels is not None:
+            suffixes = self.coding(reduced)[0]
+        elif isinstance(root, TransformCall):
+            suffixes = root.unfitted.suffixes
         return [text] if suffixes is None else [f"{text}[{suffix}]" for suffix in suffixes]
 
     def coding(self, reduced: bool) -> Coding:
+        """The suffix of each column, and the matrix with each column's value at each level."""
         if reduced not in self._codings:
             levels = self.levels or ()
             coder = self._coder if reduced or self._coder.func is custom else indicators
@@ -104,7 +116,7 @@ class Factor:
         return root.coder if isinstance(root, Categories) else partial(treatment)
 
     def on(self, scope: Scope) -> list[DesignPart] | Array:
-        """The columns of these rows, or the codes of their levels."""
+        """Its numeric columns for these rows, or the codes of their levels."""
         with self.expression.explained(len(scope.frame)):
             if self.levels is not None:
                 return distinct(self.expression, scope).codes(self.levels)
@@ -196,7 +208,8 @@ class DesignBuilder:
         self, span: ProductColumns, slopes: Mapping[int, list[DesignPart]] | None = None
     ) -> None:
         """Add a product of factors or, given the `slopes` of some of them, its derivative."""
-        codings, axes = {}, list[Any]()
+        codings = {}
+        axes: list[Any] = []
         for (index, reduced), width in zip(span.piece, span.places.shape, strict=True):
             if self._factors[index].levels:
                 codings[index] = self._factors[index].coding(reduced)[1]
@@ -211,6 +224,7 @@ class DesignBuilder:
             self._place(_sum_of_products(products), codings, span.places[where].ravel("F"))
 
     def _place(self, part: DesignPart, codings: dict[int, Any], places: Array) -> None:
+        """Add a numeric part times the interaction of some factors, at these columns of X."""
         if not codings:
             self._dense.append((part, int(places[0])))
             return
@@ -228,7 +242,7 @@ class DesignBuilder:
         """Each row's cell in the table of these factors."""
         if indices not in self._cells:
             cells = self._values[indices[0]]
-            if indices[1:]:
+            if len(indices) > 1:
                 widths = [self._factors[index].width for index in indices]
                 rest = self._cell_codes(indices[1:]).astype(code_type(prod(widths)), copy=False)
                 cells = cells + widths[0] * rest
@@ -238,6 +252,7 @@ class DesignBuilder:
     def design(self, rows: int, width: int) -> DesignMatrix:
         start = len(self._dense)
         dense_places = np.array([place for _, place in self._dense], int)
+        # The entries of K: their values, their rows (columns of Z) and their columns (those of X).
         entries = [(np.ones(start), np.arange(start), dense_places)]
         for part, coding, places in self._coded:
             entries.append((coding.data, start + coding.row, places[coding.col]))
@@ -254,6 +269,7 @@ class DesignBuilder:
 
 
 def _sum_of_products(products: Sequence[Mapping[int, Any]]) -> DesignPart:
+    """One product of numeric columns, or the several that the product rule gives for a slope."""
     if not products[0]:
         return DesignPart(None, reach=1.0)
     with np.errstate(all="ignore"):

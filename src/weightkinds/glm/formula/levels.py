@@ -39,7 +39,7 @@ class ObservedLevels:
         return ObservedLevels(self.term, values, self.orders | other.orders)
 
     def levels(self, asked: Sequence[Any] | None) -> tuple[Any, ...]:
-        """In the order that was asked for, or else that of the categories, or else sorted."""
+        """The levels in the order that was asked for, or that of the categories, or else sorted."""
         if asked is None:
             return sort_levels(self.values, self.orders)
         # A formula has no way to write a date, say, but as the text of its name.
@@ -80,6 +80,7 @@ class DistinctValues:
         return frozenset([python_scalars(self._values.sort_values() if many else categories)])
 
     def codes(self, levels: Sequence[Any]) -> Array:
+        """Each row's place among the levels. A row that has none of them is undefined."""
         places = {level: place for place, level in enumerate(levels)}
         values = python_scalars(self._values)
         codes = np.array([places.get(value, -1) for value in values], code_type(len(levels)))
@@ -94,7 +95,10 @@ class DistinctValues:
 
 
 def code_type(cells: int) -> type[np.signedinteger[Any]]:
-    return np.int16 if cells < 2**15 else np.int32 if cells < 2**31 else np.int64
+    """The smallest integer type that can number so many cells."""
+    if cells < 2**15:
+        return np.int16
+    return np.int32 if cells < 2**31 else np.int64
 
 
 def require_width(term: str, columns: int, most: int = MOST_DENSE) -> None:
@@ -176,7 +180,7 @@ def from_json(stored: Any) -> Any:
 
 
 def _is_plain(level: Any) -> bool:
-    """Whether it outlasts a tool that takes every JSON number for a float, and writes 1.0 as 1."""
+    """Whether it survives a tool that reads every JSON number as a float, and writes 1.0 as 1."""
     if type(level) is float:
         return isfinite(level) and not level.is_integer()
     return type(level) in (str, bool) or (type(level) is int and abs(level) <= 2**53)

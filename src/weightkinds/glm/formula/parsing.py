@@ -86,7 +86,7 @@ def parse(text: str, covariates: tuple[str, ...]) -> Formula:
             response, parsed = " + ".join(left), parsed.rhs
         if not isinstance(parsed, formulaic.SimpleFormula):
             raise InvalidModel(f"The formula {quote(text)} has several parts. Give it without |.")
-        _refuse_idle_operators(tree)
+        _refuse_arithmetic_operators(tree)
         return _collect(response, parsed)
     except WeightKindsError:
         raise
@@ -97,10 +97,10 @@ def parse(text: str, covariates: tuple[str, ...]) -> Formula:
         RecursionError,
         AttributeError,
         TypeError,
-    ) as e:
-        reason = re.sub(r"\x1b\[[0-9;]*m", "", str(e)).partition("\n")[0].rstrip(".")
+    ) as error:
+        reason = re.sub(r"\x1b\[[0-9;]*m", "", str(error)).partition("\n")[0].rstrip(".")
         problem = f"The formula {quote(text)} is not valid: {printable(reason)}."
-        raise InvalidModel(problem + hint_for_other_language(text)) from e
+        raise InvalidModel(problem + hint_for_other_language(text)) from error
 
 
 def _collect(response: str | None, parsed: Any) -> Formula:
@@ -141,7 +141,7 @@ def _operations(tree: Any) -> Iterator[Any]:
             waiting += node.args
 
 
-def _refuse_idle_operators(tree: Any) -> None:
+def _refuse_arithmetic_operators(tree: Any) -> None:
     """An operator that changes no term was meant as arithmetic, as in `x**2`, `x*x` or `a - b`."""
     for node in _operations(tree):
         symbol = node.operator.symbol
@@ -151,15 +151,7 @@ def _refuse_idle_operators(tree: Any) -> None:
         if any(not each.args for each in _operations(node)):
             continue
         left, right = (list(each.to_terms()) for each in node.args)
-        if symbol in ("**", "^"):
-            idle = len(left) == 1
-        elif right == ["1"] or left == ["1"]:
-            idle = symbol == "-" and right != ["1"]
-        elif symbol == "-":
-            idle = not set(left) & set(right)
-        else:
-            idle = len(right) == 1 and set(node.to_terms()) == set(left)
-        if idle and left and right:
+        if left and right and _changes_nothing(node, left, right):
             a, b = printable(left[-1]), printable(right[0])
             raise InvalidModel(
                 f"In a formula, {quote(f'{a} {symbol} {b}')} changes nothing: {symbol} works on "
@@ -168,8 +160,22 @@ def _refuse_idle_operators(tree: Any) -> None:
             )
 
 
+def _changes_nothing(node: Any, left: list[Any], right: list[Any]) -> bool:
+    """Whether an operator, with these terms on its two sides, leaves the left ones as they are."""
+    symbol = node.operator.symbol
+    if symbol in ("**", "^"):
+        return len(left) == 1
+    if right == ["1"]:
+        return False
+    if left == ["1"]:
+        return bool(symbol == "-")
+    if symbol == "-":
+        return not set(left) & set(right)
+    return len(right) == 1 and set(node.to_terms()) == set(left)
+
+
 def _count_terms(node: Any, covariates: int) -> float:
-    """A bound on the products that formulaic would form, found before it forms them."""
+    """An upper bound on the number of terms, so that a huge formula is refused before expansion."""
     total = 0.0
     # A long sum leans to the left, so walking that side in a loop needs no deep recursion.
     while getattr(node, "operator", None) and node.operator.symbol in "+-~" and node.args:
