@@ -17,7 +17,7 @@ from weightkinds.expressions.transform import MOST_DEGREES, Columns, Transform, 
 
 @dataclass(frozen=True)
 class PolynomialQR:
-    """The R of the QR decomposition of a Newton basis, with each row weighted by its count.
+    """The R of the QR decomposition of a Newton basis, each row weighted by its count.
 
     Attributes:
         degree: The highest degree that was asked for.

@@ -48,7 +48,7 @@ class MeanAndSquares:
 
 @dataclass(frozen=True)
 class Scale(Transform):
-    """`center` and `scale` are each True to learn the value, False to skip the step, or a number."""
+    """`center` and `scale` are each a number, True to learn it, or False to skip the step."""
 
     center: bool | float = True
     scale: bool | float = True
