@@ -18,6 +18,7 @@ _LAYERS = (
     "validation",
     "conversion",
     "io",
+    "engines",
     "glm.fitting",
     "glm.results",
     "analysis",
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from weightkinds import testing as testing
     from weightkinds.analysis import *  # noqa: F403
     from weightkinds.conversion import *  # noqa: F403
+    from weightkinds.engines import *  # noqa: F403
     from weightkinds.errors import *  # noqa: F403
     from weightkinds.glm.fitting import *  # noqa: F403
     from weightkinds.glm.results import *  # noqa: F403
