@@ -96,6 +96,8 @@ def read_texts(column: Column, kind: str, zone: Any = None) -> Column:
 
 def time_zone(column: Column) -> Any:
     """The time zone of a column of dates, or None if it has none."""
+    if isinstance(column.dtype, pd.ArrowDtype) and not is_categorical(column):
+        return getattr(column.dtype.pyarrow_dtype, "tz", None)
     first = next((value for value in column if not pd.isna(value)), None)
     return getattr(first, "tzinfo", None)
 

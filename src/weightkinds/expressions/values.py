@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell, quote
@@ -24,6 +25,19 @@ _KINDS = {
     "nothing": "empty",
 }
 _KIND_OF_INFERRED = {name: kind for kind, names in _KINDS.items() for name in names.split()}
+_ARROW_KINDS = {
+    "text": (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view),
+    "numbers": (
+        pa.types.is_integer,
+        pa.types.is_floating,
+        pa.types.is_decimal,
+        pa.types.is_boolean,
+    ),
+    "dates": (pa.types.is_date, pa.types.is_timestamp),
+    "durations": (pa.types.is_duration,),
+    "times of day": (pa.types.is_time,),
+    "nothing": (pa.types.is_null,),
+}
 
 
 @dataclass
@@ -75,13 +89,22 @@ def kind_of_values(values: Any) -> str:
         if isinstance(dtype, pd.CategoricalDtype):
             values = dtype.categories
         elif isinstance(dtype, pd.ArrowDtype):
-            values = values.dropna().head(1).tolist() if values.hasnans else values.head(1).tolist()
+            return _kind_of_arrow_type(dtype.pyarrow_dtype)
     return _KIND_OF_INFERRED.get(pd.api.types.infer_dtype(values), "mixed values")
+
+
+def _kind_of_arrow_type(arrow_type: pa.DataType) -> str:
+    if pa.types.is_dictionary(arrow_type):
+        arrow_type = arrow_type.value_type
+    for kind, tests in _ARROW_KINDS.items():
+        if any(test(arrow_type) for test in tests):
+            return kind
+    return "mixed values"
 
 
 def is_categorical(column: "pd.Series[Any]") -> bool:
     if isinstance(column.dtype, pd.ArrowDtype):
-        return "dictionary<" in str(column.dtype)
+        return bool(pa.types.is_dictionary(column.dtype.pyarrow_dtype))
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
