@@ -65,7 +65,10 @@ def negative_binomial(problem, lumped=False):
 def test_a_negative_binomial_passes_if_it_keeps_copies_apart():
     wk.testing.check_fitter(estimator(negative_binomial))
     lumping = estimator(lambda problem: negative_binomial(problem, True))
-    assert failed(wk.testing.fitter_checks(lumping)) == {"frequency equals repetition"}
+    assert failed(wk.testing.fitter_checks(lumping)) == {
+        "frequency equals repetition",
+        "uneven sampling weights give the weighted fit",
+    }
 
 
 def test_an_estimator_for_counts_gets_amounts_only_if_it_asks():
