@@ -70,3 +70,9 @@ def test_two_spellings_of_one_date_repeat_a_key():
 def test_a_list_is_no_key():
     with pytest.raises(wk.InvalidLayout, match="not single values"):
         join([[1], [2]], [[1], [2]])
+
+
+def test_a_table_may_have_its_key_in_a_named_index():
+    data = wk.validate(pd.DataFrame({"shop": ["b", "a"], "y": 1}), wk.Count("y"))
+    areas = pd.DataFrame({"shop": ["a", "b"], "area": [40, 95]}).set_index("shop")
+    assert data.join(areas, on="shop").frame["area"].tolist() == [95, 40]

@@ -14,7 +14,7 @@ from weightkinds.expressions.same_value import shared_codes
 from weightkinds.layouts import Layout
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation.columns import as_names, require_columns
-from weightkinds.validation.frames import Frame, to_pandas
+from weightkinds.validation.frames import Frame, index_as_columns, to_pandas
 from weightkinds.validation.report import invalid_rows
 from weightkinds.validation.subsets import subset
 
@@ -36,7 +36,7 @@ def joined(
     if unmatched not in get_args(Unmatched):
         choices = listing(get_args(Unmatched))
         raise InvalidOption(f"unmatched= is one of {choices}, not {cell(unmatched)}.")
-    other = to_pandas(table)
+    other = index_as_columns(to_pandas(table))
     keys = as_names(on)
     added = _added_columns(frame, other, keys)
 
