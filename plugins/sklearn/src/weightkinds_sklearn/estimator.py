@@ -82,7 +82,7 @@ class EstimatorFitter:
             if name.rpartition("__")[2] == "random_state" and value is None:
                 model.set_params(**{name: 0})
 
-        columns = [place for place in range(len(problem.terms)) if place != problem.intercept]
+        columns = [place for place in range(problem.X.shape[1]) if place != problem.intercept]
         columns = columns or [0]  # An estimator needs a column, even if it is constant.
         X, y, weight = problem.X[:, columns], problem.y, problem.weight
         if "precision" in problem.data.layout.roles:
