@@ -14,7 +14,7 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.conversion import aggregate
 from weightkinds.errors import Unsupported
-from weightkinds.glm.fitting.registry import not_data
+from weightkinds.glm.fitting.settings import not_data
 from weightkinds.glm.results import Fit
 from weightkinds.testing.checks import Laws, Nonconforming, close
 from weightkinds.testing.laws import defined, predictions, require_same

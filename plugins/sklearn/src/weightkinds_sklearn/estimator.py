@@ -90,7 +90,7 @@ class EstimatorFitter:
         if self._classifies:
             X, y, weight = one_row_per_outcome(X, y, weight)
         model.fit(X, y, **{f"{_last_step(model)[0]}sample_weight": weight})
-        outcomes = len(problem.y) if problem.y.ndim == 2 else None
+        outcomes = problem.y.shape[1] if problem.y.ndim == 2 else None
         return wk.Solution(state={"model": model, "columns": columns, "outcomes": outcomes})
 
     def predict(self, state: dict[str, Any], X: Array, offset: Array) -> Array:

@@ -11,9 +11,9 @@ Array: TypeAlias = NDArray[Any]
 def one_row_per_outcome(X: Array, shares: Array, weight: Array) -> tuple[Array, Array, Array]:
     """Classifiers take no proportions, so a row becomes one weighted row for each outcome.
 
-    `shares` is the share of successes, or has a row for each outcome.
+    `shares` is the share of successes, or has a column for each outcome.
     """
     if shares.ndim == 1:
-        shares = np.stack([1 - shares, shares])
-    outcomes, rows = np.nonzero(shares)
-    return X[rows], outcomes, weight[rows] * shares[outcomes, rows]
+        shares = np.column_stack([1 - shares, shares])
+    rows, outcomes = np.nonzero(shares)
+    return X[rows], outcomes, weight[rows] * shares[rows, outcomes]
