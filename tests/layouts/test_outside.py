@@ -90,12 +90,6 @@ def test_a_built_in_kind_cannot_be_taken():
     assert type(wk.Layout.from_toml(wk.Count("y").to_toml())) is wk.Count
 
 
-def test_every_former_name_of_a_method_is_refused_at_once_even_if_inherited():
-    mixin = type("Mixin", (), {"_column_rules": None})
-    with pytest.raises(wk.InvalidLayout, match="_decode to to_records, _column_rules to column_"):
-        type("Mine", (mixin, wk.Count), {"_decode": None})
-
-
 def test_a_layout_needs_no_installing_and_can_be_defined_again():
     for _ in range(2):
 

@@ -43,13 +43,6 @@ Frequency: TypeAlias = Annotated[
     ),
 ]
 _BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
-_RENAMED = {
-    "_decode": "to_records",
-    "_encode": "to_columns",
-    "_row_rules": "row_rules",
-    "_column_rules": "column_rules",
-    "_empty_rows": "empty_rows",
-}
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -75,13 +68,6 @@ class Layout(Declaration, ABC):
     frequency: Frequency = None
 
     def __init_subclass__(cls) -> None:
-        # Left alone, a method under its former name would never run, and its rules with it.
-        if renames := [f"{old} to {new}" for old, new in _RENAMED.items() if hasattr(cls, old)]:
-            raise InvalidLayout(
-                f"{cls.__name__} has methods that would never be called: rename "
-                f"{', '.join(renames)}.\nHint: _story and _hint are now story and hint, "
-                "self._exposure is self.exposure_of, and self._require is self.require_weights."
-            )
         if "kind" in vars(cls):
             define(cls)
 
