@@ -148,7 +148,7 @@ def test_a_layout_of_outcomes_needs_only_its_outcomes_and_two_translations():
 
 
 @pytest.mark.parametrize(
-    ("layout", "sizes", "barred", "multiplier", "units"),
+    ("layout", "sizes", "reserved", "multiplier", "units"),
     [
         (wk.Binomial("y", trials="n", frequency="f"), ("n",), {"y", "f"}, 5, 15),
         (wk.Binomial("y", failures="n"), ("y", "n"), {"y", "n"}, None, 5),
@@ -158,8 +158,8 @@ def test_a_layout_of_outcomes_needs_only_its_outcomes_and_two_translations():
         (wk.Summary("y", n="n", sd="s", frequency="f"), (), {"y", "f"}, 15, 15),
     ],
 )
-def test_what_a_fit_needs_to_know_of_the_roles(layout, sizes, barred, multiplier, units):
+def test_what_a_fit_needs_to_know_of_the_roles(layout, sizes, reserved, multiplier, units):
     records = layout.decode(table(layout, y=[2], n=3, f=5, s=1).frame)
-    assert (layout.size_columns, layout.barred) == (sizes, barred)
+    assert (layout.size_columns, layout.reserved_columns) == (sizes, reserved)
     assert (records.multiplier, records.units) == (multiplier, units)
     assert layout.meanings()[0].startswith('"n" ')

@@ -13,7 +13,7 @@ from weightkinds.display import quote, suggestion
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Amount, Binomial, Count, Layout, Multinomial, Rows, Summary
 from weightkinds.layouts.categories import OutcomesLayout
-from weightkinds.layouts.counts import EventsLayout
+from weightkinds.layouts.exposure import EventsLayout
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.measurements import ValuesLayout
 from weightkinds.layouts.trials import TrialsLayout

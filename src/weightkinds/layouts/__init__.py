@@ -1,10 +1,9 @@
 """The layouts: what each weight means, and the rules that follow from it."""
 
 from weightkinds.hooks import hookimpl
-from weightkinds.layouts.amount import Amount
 from weightkinds.layouts.categories import Categorical, Multinomial, OutcomesLayout
-from weightkinds.layouts.counts import Count, EventsLayout
 from weightkinds.layouts.declaration import Role, Setting
+from weightkinds.layouts.exposure import Amount, Count, EventsLayout
 from weightkinds.layouts.layout import Layout
 from weightkinds.layouts.measurements import Measurement, Summary, ValuesLayout
 from weightkinds.layouts.proportion import Proportion

@@ -1,14 +1,15 @@
-"""What the layouts of events and of amounts share: a total over an exposure."""
+"""Layouts for a total over an exposure: a count of events, or an amount."""
 
 from collections.abc import Collection
-from dataclasses import replace
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Annotated, Any, ClassVar, Self
 
 from weightkinds.blocks import Array
 from weightkinds.display import quote
 from weightkinds.layouts.declaration import Role
 from weightkinds.layouts.layout import Layout, fresh_name
-from weightkinds.records import Records, refuse
+from weightkinds.layouts.survey import Sampling
+from weightkinds.records import Amounts, Events, Records, refuse
 from weightkinds.rules.rule import Rule
 
 EXPOSURE = Role(
@@ -58,3 +59,127 @@ class ExposureLayout(Layout):
         total, exposure = both = self.response, self.roles["exposure"]
         demand = f"{quote(exposure)} can be 0 only where {quote(total)} is 0"
         return [Rule(code, both, demand, lambda total, exposure: (exposure == 0) & (total > 0))]
+
+
+class EventsLayout(ExposureLayout):
+    """The layouts whose rows are events over an exposure. Their records are `Events`.
+
+    >>> isinstance(wk.Rate("claims", exposure="years"), wk.EventsLayout)
+    True
+    """
+
+    record_type = Events
+    what = "events"
+
+    @property
+    def record(self) -> str:
+        return "one count"
+
+    def aggregated(self, taken: Collection[Any]) -> "Count":
+        exposure = self.pooled_exposure(taken)
+        count = self.roles.get("count") or fresh_name("count", {*taken, exposure})
+        return Count(count, exposure=exposure)
+
+    def story(self) -> list[str]:
+        if "exposure" not in self.roles:
+            return [
+                f"Each row is one count y of events, {quote(self.response)}, with mean r. Its "
+                "likelihood is Poisson: r^y exp(-r) / y!. Doubling the rows doubles the evidence."
+            ]
+        return [
+            f"Each row is a count y of events at a rate r over the exposure t, "
+            f"{quote(self.roles['exposure'])}. Its likelihood is Poisson: (rt)^y exp(-rt) / y!.",
+            "Doubling the exposure with the same count halves the rate, and adds no record.",
+        ]
+
+
+@dataclass(frozen=True, repr=False)
+class Count(EventsLayout):
+    """A count of events a row, over an exposure if there is one.
+
+    >>> frame = pd.DataFrame({"claims": [3, 9], "years": [10.0, 20.0]})
+    >>> wk.fit(wk.validate(frame, wk.Count("claims", exposure="years"))).predict().round(3).tolist()
+    [0.4, 0.4]
+    """
+
+    kind = "count"
+    one_unit_per_row = True
+
+    count: Annotated[
+        str,
+        Role(
+            "Column that counts events.",
+            "count",
+            "events are counted. For a total such as a cost, declare Amount; for events per "
+            "unit of exposure, Rate; for a measured value, Measurement.",
+            is_total=True,
+        ),
+    ]
+    _: KW_ONLY
+    exposure: Annotated[str | None, EXPOSURE] = None
+    sampling: Sampling = None
+
+    def to_records(self, count: Array, exposure: Array | None = None) -> Events:
+        return Events(count=count, exposure=exposure)
+
+    def to_columns(self, records: Events) -> dict[str, Any]:
+        return {"count": records.count, "exposure": self.exposure_of(records)}
+
+    def row_rules(self) -> list[Rule]:
+        return self.exposure_rules("events-need-exposure")
+
+
+@dataclass(frozen=True, repr=False)
+class Amount(ExposureLayout):
+    """A total of 0 or more a row, not necessarily whole, over an exposure if there is one.
+
+    It may be a cost over policy-years, or over claims.
+
+    >>> frame = pd.DataFrame({"cost": [0, 812.5], "years": [1.5, 1.0]})
+    >>> wk.aggregate(wk.validate(frame, wk.Amount("cost", exposure="years"))).frame
+        cost  years
+    0  812.5    2.5
+    """
+
+    kind = "amount"
+    one_unit_per_row = True
+    record_type = Amounts
+    what = "amounts"
+
+    amount: Annotated[
+        str, Role("Column with a total, such as a cost.", "non-negative", is_total=True)
+    ]
+    _: KW_ONLY
+    exposure: Annotated[str | None, EXPOSURE] = None
+    sampling: Sampling = None
+
+    @property
+    def record(self) -> str:
+        return "one amount"
+
+    def aggregated(self, taken: Collection[Any]) -> Self:
+        return replace(self, exposure=self.pooled_exposure(taken), frequency=None)
+
+    def to_records(self, amount: Array, exposure: Array | None = None) -> Amounts:
+        return Amounts(quantity=amount, exposure=exposure)
+
+    def to_columns(self, records: Amounts) -> dict[str, Any]:
+        return {"amount": records.quantity, "exposure": self.exposure_of(records)}
+
+    def row_rules(self) -> list[Rule]:
+        return self.exposure_rules("amount-needs-exposure")
+
+    def story(self) -> list[str]:
+        if not self.exposure:
+            return [
+                f"Each row is one amount, {quote(self.amount)}, with mean m and variance "
+                "dispersion * m^p. Its likelihood is Tweedie with the power p, which allows "
+                "exact zeros if p is below 2. Doubling the rows doubles the evidence."
+            ]
+        return [
+            f"Each row is an amount, {quote(self.amount)}, that accrued at a mean rate m over the "
+            f"exposure w, {quote(self.exposure)}. The amount divided by w has the variance "
+            "dispersion * m^p / w. Its likelihood is Tweedie with the power p, which allows "
+            "exact zeros if p is below 2.",
+            "Doubling the exposure with the same amount halves the rate, and adds no record.",
+        ]

@@ -1,8 +1,5 @@
 """What every layout is: named columns, their rules, and a way to and from canonical records."""
 
-import json
-import re
-import tomllib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -20,6 +17,7 @@ from weightkinds.layouts.declaration import Declaration, Role
 from weightkinds.layouts.kinds import define, find_kind
 from weightkinds.layouts.labels import read_labels
 from weightkinds.layouts.survey import Survey, fate_of_design
+from weightkinds.layouts.toml import read_toml, write_toml
 from weightkinds.records import Label
 from weightkinds.records.base import Records, refuse
 from weightkinds.rules.checks import register_check
@@ -42,7 +40,6 @@ Frequency: TypeAlias = Annotated[
         meaning="counts copies of the row",
     ),
 ]
-_BARE_KEY = re.compile(r"[A-Za-z0-9_-]+")
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -108,10 +105,12 @@ class Layout(Declaration, ABC):
         return tuple(name for name in self.columns if self.role(name).is_size)
 
     @property
-    def barred(self) -> set[str]:
+    def reserved_columns(self) -> set[str]:
         """The columns that cannot be terms of a model."""
         copies = [self.frequency] if self.frequency else []
         return {*self.response_columns, *copies}
+
+    barred = property(lambda self: self.reserved_columns)  # ALIAS
 
     def meanings(self) -> list[str]:
         """What each weight claims, such as `"n" counts binomial trials`."""
@@ -168,7 +167,7 @@ class Layout(Declaration, ABC):
 
     def to_toml(self) -> str:
         """The layout as TOML text."""
-        return _toml(self.to_dict())
+        return write_toml(self.to_dict())
 
     @staticmethod
     def from_dict(arguments: Mapping[str, Any]) -> "Layout":
@@ -179,13 +178,7 @@ class Layout(Declaration, ABC):
     @staticmethod
     def from_toml(text: str) -> "Layout":
         """The layout that `to_toml` wrote."""
-        try:
-            arguments = tomllib.loads(text)
-        except RecursionError:
-            raise InvalidLayout("The layout's TOML is nested too deeply to be read.") from None
-        except ValueError as error:
-            raise InvalidLayout(f"The layout is not valid TOML: {error}.") from error
-        return Layout.from_dict(arguments)
+        return Layout.from_dict(read_toml(text))
 
     def read(self, column: "pd.Series[Any]") -> Numbers:
         """One role column as numbers. Of a design's labels, all that matters is which are there."""
@@ -379,24 +372,7 @@ class Layout(Declaration, ABC):
 
 def _without_design(layout: Layout) -> str:
     """Its other arguments, as text, because the labels 1, 1.0 and True would be equal."""
-    return _toml({key: value for key, value in layout.to_dict().items() if key != "sampling"})
-
-
-def _toml(arguments: Mapping[str, Any], path: str = "") -> str:
-    """A JSON scalar or list is a TOML one, once DEL is escaped too. Tables come last."""
-    tables = {key: value for key, value in arguments.items() if isinstance(value, dict)}
-    text = "".join(
-        f"{key} = {json.dumps(value, ensure_ascii=False)}\n"
-        for key, value in arguments.items()
-        if key not in tables
-    )
-    for key, table in tables.items():
-        name = path + (key if _BARE_KEY.fullmatch(key) else json.dumps(key, ensure_ascii=False))
-        # A table that holds only tables needs no header of its own.
-        if not all(isinstance(value, dict) for value in table.values()):
-            text += f"\n[{name}]\n"
-        text += _toml(table, f"{name}.")
-    return text.replace("\x7f", "\\u007f")
+    return write_toml({key: value for key, value in layout.to_dict().items() if key != "sampling"})
 
 
 def fresh_name(name: str, taken: Collection[Any]) -> str:

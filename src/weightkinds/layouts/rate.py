@@ -8,9 +8,8 @@ import pandas as pd
 
 from weightkinds.blocks import Array
 from weightkinds.display import counted, quote
-from weightkinds.layouts.counts import EventsLayout
 from weightkinds.layouts.declaration import Role, Setting, positive_number
-from weightkinds.layouts.exposure import EXPOSURE
+from weightkinds.layouts.exposure import EXPOSURE, EventsLayout
 from weightkinds.layouts.rounding import Decimals, QuotientLayout, epsilon_of
 from weightkinds.records import Events
 from weightkinds.records.base import or_ones

@@ -16,6 +16,7 @@ from weightkinds.display import cell, listing, quote, suggestion
 from weightkinds.errors import InexactConversion, InvalidLayout
 from weightkinds.layouts.declaration import ColumnUse, Setting, brief
 from weightkinds.layouts.layout import Layout, fresh_name
+from weightkinds.layouts.pooled_responses import pooled_responses
 from weightkinds.layouts.survey import Sampling
 from weightkinds.records import Label, Records, RowRecords, or_ones, refuse
 from weightkinds.records.rows import needs_one_response
@@ -341,31 +342,7 @@ class Rows(Layout):
     def aggregated(self, taken: Collection[Any]) -> "Rows":
         if not self.responses:
             return replace(self, frequency=self.frequency or fresh_name("frequency", taken))
-        pooled = {}
-        for name, layout in self.responses.items():
-            of_others = [column for column, users in self._users.items() if users != [name]]
-            pooled[name] = layout.aggregated({*taken, *of_others})
-        return Rows(self._without_clashes(pooled, taken))
-
-    def _without_clashes(
-        self, pooled: Mapping[str, Layout], taken: Collection[Any]
-    ) -> dict[str, Layout]:
-        """If responses want one name for different new columns, prefix it with their names."""
-        wanted_by = defaultdict(list)
-        for name, layout in pooled.items():
-            for column in layout.columns:
-                if column not in self.responses[name].columns:
-                    wanted_by[column].append(name)
-        used = {*taken, *self.columns, *wanted_by}
-        result = dict(pooled)
-        for column, names in wanted_by.items():
-            can_share = all(_counts_rows(self.responses[n], pooled[n], column) for n in names)
-            if len(names) > 1 and not can_share:
-                for name in names:
-                    new = fresh_name(f"{name}_{column}", used)
-                    used.add(new)
-                    result[name] = result[name].renamed({column: new})
-        return result
+        return Rows(pooled_responses(self.responses, taken))
 
     # Words, and storage
 
@@ -417,12 +394,6 @@ def paired_responses(first: Layout, second: Layout) -> dict[str, tuple[Layout, L
             "give both layouts the same responses, or choose one with data.response(...)",
         )
     return {name: (ours[name], theirs[name]) for name in ours}
-
-
-def _counts_rows(layout: Layout, pooled: Layout, column: str) -> bool:
-    """Whether a column that `aggregate` adds just counts the rows, as the trials of a Bernoulli."""
-    is_count = pooled.role(column).adds_up and column not in pooled.response_columns
-    return is_count and layout.one_unit_per_row and len(layout.columns) == 1
 
 
 def _joint_outcomes_unknown() -> InexactConversion:

@@ -247,8 +247,11 @@ class Binomial(TrialsLayout):
         return (self.successes, self.failures) if self.failures else super().size_columns
 
     @property
-    def barred(self) -> set[str]:
-        return super().barred | {self.failures} if self.failures else super().barred
+    def reserved_columns(self) -> set[str]:
+        reserved = super().reserved_columns
+        if self.failures:
+            reserved.add(self.failures)
+        return reserved
 
     def expanded(self, taken: Collection[Any]) -> Bernoulli:
         return Bernoulli(self.successes)
