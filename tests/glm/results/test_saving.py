@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import weightkinds as wk
 
@@ -117,3 +118,42 @@ def test_a_model_of_format_version_1_opens_whole(name):
     pd.testing.assert_series_equal(stored.parameters, fit.parameters, rtol=1e-6)
     predicted = (each.predict(FRAME, level=0.9) for each in (stored, fit))
     pd.testing.assert_frame_equal(*predicted, rtol=1e-6)
+
+
+def test_each_coefficients_degrees_of_freedom_reach_the_table_and_the_file(tmp_path):
+    fit = wk.fit(wk.validate(FRAME, COUNTS), "x + I(2 * x) + g", cluster="site", cov="HC2")
+    fit.save(tmp_path / "model.json")
+    assert fit.df.isna().tolist() == fit.coef.isna().tolist()
+    assert fit.df.nunique() == fit.coef.count()
+    for model in (fit, wk.load(tmp_path / "model.json")):
+        half_width = stats.t.ppf(0.95, fit.df) * fit.se
+        np.testing.assert_allclose(model.conf_int(0.9)["upper"], fit.coef + half_width)
+        assert "each coefficient's own df" in " ".join(model.summary().split())
+        assert f" {fit.df['x']:.1f} " in model.summary()
+
+
+def test_separated_coefficients_stay_blank_in_a_saved_model(tmp_path):
+    frame = pd.DataFrame({"g": list("aabbcc"), "x": [0, 1] * 3, "y": [0, 0, 1, 4, 2, 3]})
+    fit = wk.fit(wk.validate(frame, wk.Count("y")), "g + x", separated="drop")
+    fit.save(tmp_path / "model.json")
+    for model in (fit, wk.load(tmp_path / "model.json")):
+        assert (model.separated, model.aliased) == (("Intercept", "g[T.b]", "g[T.c]"), ())
+        assert model.table().dropna(how="all").index.tolist() == ["x"]
+        assert model.covariance.count().sum() == 1
+        assert "2 rows that separation fits perfectly" in model.summary()
+
+
+def test_the_fit_of_a_scan_is_the_fit_of_its_rows(tmp_path):
+    data = wk.validate(FRAME, COUNTS)
+    wk.write(data, tmp_path / "t.parquet")
+    for options in ({"cluster": "site"}, {"fitter": "firth"}):
+        streamed = wk.fit(wk.scan(tmp_path / "t.parquet", COUNTS), "x + g", **options)
+        assert type(streamed) is wk.Estimate
+        pd.testing.assert_frame_equal(streamed.table(), wk.fit(data, "x + g", **options).table())
+
+
+def test_a_named_index_serves_as_a_column_of_new_rows(beetles):
+    fit, indexed = wk.fit(beetles, "dose"), beetles.frame.set_index("dose")
+    predicted = fit.predict(indexed)
+    assert predicted.index.equals(indexed.index)
+    np.testing.assert_allclose(predicted, fit.predict())
