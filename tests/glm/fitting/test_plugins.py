@@ -210,7 +210,8 @@ def test_a_built_in_name_loads_no_plugin_and_the_marker_no_fitter():
 def test_no_backend_is_imported_until_it_is_used():
     code = (
         "import sys, weightkinds as wk\n"
-        "print(*wk.fitters(), *{'glum', 'sklearn', 'statsmodels'} & set(sys.modules))"
+        "print(*wk.fitters(), *{'glum', 'lightgbm', 'sklearn', 'statsmodels'} & set(sys.modules))"
     )
     output = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert output.split() == ["native", "firth", "glum", "meta", "mixed", "sklearn", "statsmodels"]
+    plugins = ["firth", "glum", "lightgbm", "meta", "mixed", "sklearn", "statsmodels"]
+    assert output.split() == ["native", *plugins]
