@@ -83,6 +83,11 @@ class Unweighted(Bins):
         return np.ones(len(problem.y))
 
 
+class Squared(Bins):
+    def weight(self, problem):
+        return problem.weight**2
+
+
 class FitsWithoutOffset(Bins):
     def offset(self, offset):
         return 0 * offset
@@ -159,6 +164,7 @@ def count_copies(problem):
         (Ridge("trials", total=count_copies), "their trials", "scales a penalty"),
         (GeometricMean("exposure"), "predictions are means", "predicts="),
         (Unweighted(), f": {UNEVEN}", "ignores"),
+        (Squared(), f": {UNEVEN}", "squares"),
         (FitsWithoutOffset(), "heeds the offset", "problem.offset"),
         (PredictsWithoutOffset(), "heeds the offset", "method predict"),
         (CutsNewRows(), "equal live ones", "other rows"),

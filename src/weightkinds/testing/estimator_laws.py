@@ -16,6 +16,7 @@ from weightkinds.conversion import aggregate
 from weightkinds.errors import Unsupported
 from weightkinds.glm.fitting.settings import not_data
 from weightkinds.glm.results import Fit
+from weightkinds.records.base import or_ones, product
 from weightkinds.testing.checks import Laws, Nonconforming, close
 from weightkinds.testing.laws import defined, predictions, require_same
 from weightkinds.testing.runner import Runner
@@ -109,7 +110,9 @@ def _require_weighted_fit(runner: Runner, table: Table, weights: str) -> None:
     light, heavy = (_last_column(by_tier.predict())[tier == name][0] for name in ("light", "heavy"))
 
     fitted = _fitted_means(runner, runner.fit(table), table)
-    gap = np.mean((fitted - _last_column(maximum.predict()))[tier == "middle"])
+    records = table.records
+    weight = or_ones(product(records.multiplier, records.weight), len(records))
+    gap = np.average(fitted - _last_column(maximum.predict()), weights=weight)
     lean = gap / ((light - heavy) / 2)  # About 1 at the light rows, and -1 at the heavy ones.
     if abs(lean) <= _LEAN_ALLOWED:
         return

@@ -152,7 +152,7 @@ def uneven_table(kind: str, family: Family, sampled: bool = False) -> Table:
 
     The light rows are most of the rows, and lie above the middle ones. The heavy rows lie as far
     below. Each of the two holds a tenth of the weight, so the weighted fit follows the middle rows.
-    With `sampled`, the weights are a survey's, and most are below 1.
+    With `sampled`, the weights are a survey's. Rescaled to a mean of 1, most are below 1.
     """
     random = np.random.default_rng(1972)
     tiers = _UNEVEN_TIERS.loc[_UNEVEN_TIERS.index.repeat(_UNEVEN_TIERS["rows"])]
@@ -165,12 +165,15 @@ def uneven_table(kind: str, family: Family, sampled: bool = False) -> Table:
         }
     )
     mean = _typical_mean(kind) * tiers["relative_mean"].to_numpy()
+    if kind == "known variances":
+        mean += 20  # Some fitters need positive values.
     # With this variance each light row is plausible, so a random-effects model keeps the weights.
     data = _draw(kind, frame, mean, family.positive, random, variance=9)
     table = Table(kind, data, "x", "unit")
     if not sampled:
         return table
-    return _as_survey(table, tiers["weight"].to_numpy() / 200)
+    # The light and the heavy rows now hold more of the weight, so losing either moves the fit.
+    return _as_survey(table, np.where(tiers.index == "middle", 11, tiers["weight"]))
 
 
 def _as_survey(table: Table, weights: Array) -> Table:

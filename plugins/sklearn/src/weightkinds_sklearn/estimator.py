@@ -32,7 +32,7 @@ class EstimatorFitter:
     >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
     >>> fit = wk.fit(data, "dose", fitter=EstimatorFitter(DecisionTreeClassifier(max_depth=1)))
     >>> sorted(set(fit.predict().round(3)))
-    [0.274, 0.934]
+    [0.274, 0.926]
     """
 
     estimator: Any
