@@ -37,14 +37,22 @@ def predict(
       weightkinds predict model.json doses.csv predicted.csv --level 0.95 --rejects bad.csv
     """
     with exit_statuses(as_json):
-        from weightkinds.cli.predicted import predict_file
+        from weightkinds.cli.jobs import watched
+        from weightkinds.glm.results import load
+        from weightkinds.glm.results.file_prediction import predict_file, wanted_columns
 
         require_apart(file, as_json, output, rejects, reads=[model])
-        columns, report = predict_file(context, model, file, output, rejects, unit, level)
-    rows, rejected = report.n_rows - report.n_broken, report.n_broken
+        request = load(model).request(unit=unit, level=level, invalid="missing")
+        wanted = wanted_columns(request, [output, rejects] if rejects else [output])
+        with watched(context, file, wanted) as source:
+            columns, report = predict_file(request, source, wanted, output, rejects)
+    rejected = report.n_broken
+    rows = report.n_rows - rejected
     text = f"Wrote {counted(rows, 'row')} with {listing(columns)} to {output}."
-    text += f"\nSet aside {counted(rejected, 'row')} in {rejects}." if rejects else ""
-    text += "" if report.ok else f"\n\n{report}"
+    if rejects:
+        text += f"\nSet aside {counted(rejected, 'row')} in {rejects}."
+    if not report.ok:
+        text += f"\n\n{report}"
     if "-" not in (output, rejects):
         values = {"path": output, "n_rows": rows, "columns": columns, "n_rejected": rejected}
         show(as_json, lambda: values | {"violations": report.to_dict()["violations"]}, text)

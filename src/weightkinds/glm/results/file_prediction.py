@@ -1,20 +1,17 @@
-"""Predict the rows of a file, block by block."""
+"""Write the rows of a file again with a saved model's predictions, block by block."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pandas as pd
-import typer
 
 from weightkinds.blocks import Array
-from weightkinds.cli.jobs import watched
 from weightkinds.display import listing, quote
 from weightkinds.errors import Unsupported
-from weightkinds.glm.results import load
 from weightkinds.glm.results.prediction import Request
 from weightkinds.io.grids.grid import GridSource
-from weightkinds.io.source import Block, Wanted, decoded
+from weightkinds.io.source import Block, Source, Wanted, decoded
 from weightkinds.io.writing import writer, writes_text
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.rules.numbers import read_numbers
@@ -24,8 +21,8 @@ from weightkinds.validation.report import report_on
 
 
 @dataclass(frozen=True)
-class _Predicted:
-    """`frame` has the block's words as missing numbers, and `report` says why rows lack values."""
+class _PredictedBlock:
+    """A block, its rows as the model read them, their predictions, and why some have none."""
 
     block: Block
     frame: pd.DataFrame
@@ -33,35 +30,38 @@ class _Predicted:
     report: Report
 
 
+def wanted_columns(request: Request, outputs: Iterable[str]) -> Wanted:
+    """How to read a file: each column as what it was in the fit, whatever its cells look like."""
+    encoding, names = request.model.encoding, request.columns_needed
+    text = [name for name in encoding.kinds if encoding.reads_as_text(name)]
+    numbers = [name for name in names if name not in text]
+    as_typed = all(writes_text(path) for path in outputs)
+    return Wanted(others=names, as_typed=as_typed, text=text, checked=numbers)
+
+
 def predict_file(
-    context: typer.Context,
-    model: str,
-    path: str,
-    output: str,
-    rejects: str | None,
-    unit: str | None,
-    level: float | None,
+    request: Request, source: Source, wanted: Wanted, output: str, rejects: str | None
 ) -> tuple[list[str], Report]:
-    """Give the names of the new columns, and the report on the rows that were rejected."""
-    estimate = load(model)
-    request = Request.of(estimate.model, unit, level, lambda: estimate.uncertainty, "missing")
-    wanted = _wanted(request, as_typed=all(map(writes_text, filter(None, [output, rejects]))))
+    """Give the names of the new columns, and the report on the rows that could not be predicted.
 
-    def work(block: Block) -> _Predicted:
-        frame, words = _as_numbers(decoded(block.frame), wanted.checked)
-        unread = report_on(block.frame, estimate.layout, words)
-        values, report = request.where_possible(estimate.working_coef, frame, unread)
-        return _Predicted(block, frame, values, block.located(report))
+    Those rows go to `rejects`. Without it they raise `InvalidData`, and nothing is written.
+    """
+    if isinstance(source, GridSource):
+        _require_labels_that_text_keeps(request)
 
-    def job() -> tuple[list[str], Report]:
+    def predict_block(block: Block) -> _PredictedBlock:
+        frame, faults = _as_numbers(decoded(block.frame), wanted.checked)
+        unreadable = report_on(block.frame, request.model.layout, faults)
+        values, report = request.of_usable_rows(frame, unreadable)
+        return _PredictedBlock(block, frame, values, block.located(report))
+
+    def write_all() -> tuple[list[str], Report]:
         reports = []
-        if isinstance(source, GridSource):
-            _require_labels_that_text_keeps(request)
         header = source.files[0].names if isinstance(source, GridSource) else []
         with ExitStack() as stack:
             keep = stack.enter_context(writer(output))
             reject = stack.enter_context(writer(rejects)) if rejects else None
-            for each in source.map(work):
+            for each in source.map(predict_block):
                 good = ~each.report.broken
                 named = _named(request, each.values, {*header, *each.frame.columns})
                 columns = {name: values[good] for name, values in named.items()}
@@ -76,18 +76,7 @@ def predict_file(
                 report.require()
         return list(columns), report
 
-    with watched(context, path, wanted) as source:
-        return source.run(job)
-
-
-def _wanted(request: Request, as_typed: bool) -> Wanted:
-    """Each column is read as what it was in the fit, whatever its cells here look like."""
-    model, encoding = request.model, request.model.encoding
-    sizes = model.layout.size_columns if request.unit in model.units[1:] else ()
-    names = [*model.columns, *sizes]
-    text = [name for name in encoding.kinds if encoding.reads_as_text(name)]
-    numbers = [name for name in names if name not in text]
-    return Wanted(others=names, as_typed=as_typed, text=text, checked=numbers)
+    return source.run(write_all)
 
 
 def _require_labels_that_text_keeps(request: Request) -> None:
@@ -100,17 +89,17 @@ def _require_labels_that_text_keeps(request: Request) -> None:
 
 
 def _as_numbers(frame: pd.DataFrame, names: Collection[str]) -> tuple[pd.DataFrame, list[BadRows]]:
-    words = []
-    for name in (
-        name for name in names if name in frame and frame[name].dtype in ("object", "str")
-    ):
+    """Read the numbers in columns that also hold words. Those cells become missing, and faults."""
+    faults = []
+    for name in names:
+        if name not in frame or frame[name].dtype not in ("object", "str"):
+            continue
         numbers = read_numbers(frame[name], booleans=True)
         if numbers.foreign is not None and numbers.foreign.any():
-            words.append(
-                BadRows("numeric", [name], f"{quote(name)} must hold numbers", numbers.foreign)
-            )
+            demand = f"{quote(name)} must hold numbers"
+            faults.append(BadRows("numeric", [name], demand, numbers.foreign))
         frame[name] = numbers.values
-    return frame, words
+    return frame, faults
 
 
 def _named(request: Request, parts: dict[str, Array], taken: set[str]) -> dict[str, Array]:
@@ -119,7 +108,7 @@ def _named(request: Request, parts: dict[str, Array], taken: set[str]) -> dict[s
     for part, values in parts.items():
         for outcome, row in zip(request.model.family.outcomes or [None], values, strict=True):
             if request.uncertainty is None:
-                name = request.unit if outcome is None else str(outcome)
+                name = request.name if outcome is None else str(outcome)
             else:
                 name = part if outcome is None else f"{part}_{outcome}"
             columns[fresh_name(name, taken | set(columns))] = row
