@@ -4,7 +4,10 @@ import sys
 
 PROGRAM = """
 from typing import assert_type
+import pandas as pd
 import pandera.pandas
+import pandera.polars
+import pandera.typing
 import weightkinds as wk
 
 frame = wk.datasets.beetles()
@@ -36,6 +39,37 @@ wk.check(frame, groups.layout, columns=groups.layout.schema("polars"))
 wk.check(frame, groups.layout, columns={"dose": pandera.pandas.Column(float)})
 assert_type(groups.layout.schema(), pandera.pandas.DataFrameSchema)
 
+@wk.with_layout(wk.Binomial("sold", trials="offers"))
+class Offers(pandera.pandas.DataFrameModel):
+    price: float = pandera.pandas.Field(gt=0)
+
+@wk.with_layout(wk.Rows(frequency="n"))
+class People(pandera.polars.DataFrameModel):
+    age: int
+
+@pandera.pandas.check_types
+def total(offers: pandera.typing.DataFrame[Offers]) -> float:
+    return float(offers[Offers.price].sum())
+
+total(Offers.validate(frame))
+assert_type(wk.validate(frame, Offers), wk.Dataset[wk.Layout])
+assert_type(wk.validate(frame, People).response(wk.Count("y")), wk.Dataset[wk.Count])
+assert_type(wk.check(frame, People).rejects(frame), pd.DataFrame)
+assert_type(wk.Binomial.from_toml(""), wk.Binomial)
+assert_type(wk.InvalidData(wk.check(frame, People)).report, wk.Report)
+
+assert_type(wk.fit(groups, "dose"), wk.Fit[wk.Binomial])
+assert_type(wk.fit(groups, "dose").predict(frame), "pd.Series[float]")
+assert_type(wk.fit(groups, "dose").predict(frame, level=0.9), pd.DataFrame)
+assert_type(wk.fit(marks, "dose").predict(frame), pd.DataFrame)
+assert_type(wk.fit(groups, "dose").residuals(), "pd.Series[float]")
+assert_type(wk.fit(marks, "dose").residuals("response"), pd.DataFrame)
+
+def takes_any(fit: wk.Fit) -> float:
+    return fit.aic
+
+takes_any(wk.fit(groups, cov="HC3", dispersion=2.0))
+
 def needs_groups(data: wk.Dataset[wk.Binomial]) -> None: ...
 
 needs_groups(wk.expand(groups))  # misuse
@@ -50,6 +84,10 @@ groups.join(frame, "n", unmatched="left")  # misuse
 wk.validate(frame, groups.layout, missing="omit")  # misuse
 wk.check(frame, groups.layout, columns=["dose"])  # misuse
 groups.layout.schema("spark")  # misuse
+wk.fit(groups, cov="HC9")  # misuse
+wk.fit(groups, missing="omit")  # misuse
+wk.fit(groups, separated="keep")  # misuse
+wk.fit(groups).residuals("working")  # misuse
 wk.Binomail  # misuse
 """
 
