@@ -11,7 +11,17 @@ from weightkinds.records.sufficient import Grouping, Sufficient, summed
 
 @dataclass(frozen=True, kw_only=True)
 class Amounts(Records):
-    """Each row is a `quantity` of 0 or more that accrued over an `exposure`."""
+    """Totals of 0 or more over an exposure. `Amount` has these records.
+
+    Args:
+        quantity: The total in each row.
+        exposure: The time or size over which it accrued. None means one unit per row.
+
+    >>> import numpy as np
+    >>> records = wk.records.Amounts(quantity=np.array([9.0]), exposure=np.array([2]))
+    >>> records.on_mean_scale().tolist()
+    [4.5]
+    """
 
     noun = "amounts"
     predicted = ("rate", "amount")
@@ -44,5 +54,5 @@ class Amounts(Records):
         return Sufficient({"amount": summed(pooled.quantity, groups), "exposure": exposure})
 
     def log_constant(self) -> float:
-        """What is free of the mean still depends on the dispersion and the power."""
+        """No constant splits off: every term depends on the dispersion or the power."""
         return nan

@@ -1,6 +1,6 @@
-"""What all canonical records share. Conversion and inference see nothing else.
+"""The base class of canonical records: what rows claim, whichever columns held it.
 
-A field that is None stands for a column of ones.
+Conversion and inference see only records. A field that is None stands for a column of ones.
 """
 
 from abc import ABC, abstractmethod
@@ -17,6 +17,9 @@ from weightkinds.errors import InexactConversion, TooLarge
 from weightkinds.records.sufficient import Agreement, Grouping, Sufficient
 from weightkinds.rules.numbers import LARGEST_COUNT
 
+# A total below this fits an int64, even if it was estimated with floats.
+_SAFE_INT64 = 2**62
+
 
 def product(*factors: Array | None, dtype: Any = float) -> Array | None:
     """The product of the factors that are present."""
@@ -25,7 +28,14 @@ def product(*factors: Array | None, dtype: Any = float) -> Array | None:
 
 
 def or_ones(values: Array | None, rows: int) -> Array:
-    """A field of some records, with None written out as ones.
+    """Write out a field of some records, in which None stands for ones.
+
+    Args:
+        values: The field.
+        rows: The number of rows.
+
+    Returns:
+        The values, or a read-only array of ones.
 
     >>> or_ones(None, 3).tolist()
     [1, 1, 1]
@@ -40,12 +50,12 @@ def exact_total(rows: int, *factors: Array | None, what: str) -> int:
         return rows
     # Integers would wrap around, so first try a cheap bound on the total, and then floats.
     total = rows * prod(int(factor.max()) for factor in present)
-    if total >= 2**62:
+    if total >= _SAFE_INT64:
         total = int(or_ones(product(*present), rows).sum(dtype=float))
-    if total < 2**62:
+    if total < _SAFE_INT64:
         total = int(or_ones(product(*present, dtype=np.int64), rows).sum())
     if total > LARGEST_COUNT:
-        size = f"{total:,}" if total < 2**62 else f"about {total:.3g}"
+        size = f"{total:,}" if total < _SAFE_INT64 else f"about {total:.3g}"
         raise TooLarge(
             f"The table holds {size} {what}. Totals are exact up to 2^53 = {LARGEST_COUNT:,}."
         )
@@ -54,19 +64,25 @@ def exact_total(rows: int, *factors: Array | None, what: str) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Records(ABC):
-    """What the rows of a table claim, whichever columns said it.
+    """What the rows of a table claim, whichever columns held it.
 
-    Attributes:
-        noun: What they are, for messages.
-        pooling_changes: The fits that the sufficient statistics do not determine, in words.
+    Args:
         frequency: The copies of each row.
         sampling: Each row's survey weight.
-        unknown: Marks the rows, all with a survey weight of 0, in which a value was missing.
-            It is held as 0, so that sums need no care.
+        unknown: Marks the rows in which a value was missing. They all have a survey weight of 0,
+            and the value is held as 0, so it drops out of every sum.
+
+    Attributes:
+        noun: What the records are, for messages.
+        predicted: The name of a mean and, if it has one, the name of the mean times the weight.
+        pooling_changes: The fits that the sufficient statistics do not determine, in words.
+
+    >>> records = wk.Binomial("killed", trials="n").decode(wk.datasets.beetles())
+    >>> isinstance(records, wk.records.Records), len(records), int(records.units.sum())
+    (True, 8, 481)
     """
 
     noun: ClassVar[str]
-    # What a mean is called; and, if it has a name, the mean times the weight.
     predicted: ClassVar[tuple[str, ...]] = ("mean",)
     pooling_changes: ClassVar[tuple[str, ...]] = ()
 
@@ -101,7 +117,7 @@ class Records(ABC):
 
     @property
     def units(self) -> Array | None:
-        """How many trials, units of exposure or values a row stands for: its part in an average."""
+        """How many trials, units of exposure or values a row stands for in an average."""
         return product(self.multiplier, self.weight)
 
     @property
@@ -122,10 +138,11 @@ class Records(ABC):
 
     @property
     def known_dispersion(self) -> bool:
+        """Whether the kind of record fixes the dispersion, so that a fit does not estimate it."""
         return True
 
     def total(self) -> tuple[float, Array]:
-        """An origin, and each record's weight × (mean − origin): what adds up when rows pool."""
+        """An origin, and weight × (mean − origin) for each record. These add up over rows."""
         return 0.0, self.amount
 
     def on_mean_scale(self) -> Array:
@@ -183,6 +200,7 @@ class Records(ABC):
         return len(self.amount)
 
     def arrays(self) -> dict[str, Array]:
+        """The fields that hold a value for each row, by name."""
         found = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: values for name, values in found.items() if isinstance(values, np.ndarray)}
 
@@ -191,10 +209,11 @@ class Records(ABC):
         return {field.name: getattr(self, field.name) for field in fields(Records)}
 
     def take(self, rows: Array | slice) -> Self:
+        """The records at these positions, or under this mask."""
         return replace(self, **{name: values[rows] for name, values in self.arrays().items()})
 
     def informative(self) -> Array:
-        """Marks the rows that carry anything."""
+        """Marks the rows that hold information: those in which no weight is 0."""
         marks = np.ones(len(self), bool)
         for factor in (self.frequency, self.sampling, self.weight):
             if factor is not None:
@@ -218,13 +237,22 @@ class Records(ABC):
 
 
 def finite(sums: Array) -> Array:
+    """The sums, unless one has overflowed."""
     if not np.isfinite(sums).all():
         raise TooLarge("A sum overflows the largest float, 1.8e308.\nHint: use a larger unit.")
     return sums
 
 
 def refuse(what: str, why: str, instead: str) -> InexactConversion:
-    """The error for a conversion that would invent or lose information, to be raised.
+    """Make the error for a conversion that would invent or lose information.
+
+    Args:
+        what: What cannot be done. It follows the word "Cannot".
+        why: What would be invented or lost.
+        instead: The hint.
+
+    Returns:
+        The error, for the caller to raise.
 
     >>> print(refuse("round 2.5", "the half would be lost", "keep the floats"))
     Cannot round 2.5: the half would be lost.

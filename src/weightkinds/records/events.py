@@ -10,7 +10,16 @@ from weightkinds.records.sufficient import Grouping, Statistic, Sufficient, summ
 
 @dataclass(frozen=True, kw_only=True)
 class Events(Records):
-    """Each row is a `count` of events over an `exposure`."""
+    """Counts of events over an exposure. `Count` and `Rate` have these records.
+
+    Args:
+        count: The events in each row.
+        exposure: The time or size at risk. None means one unit per row.
+
+    >>> import numpy as np
+    >>> wk.records.Events(count=np.array([3]), exposure=np.array([2.0])).on_mean_scale().tolist()
+    [1.5]
+    """
 
     noun = "counts of events"
     predicted = ("rate", "count")

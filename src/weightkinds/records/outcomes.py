@@ -16,14 +16,18 @@ Label: TypeAlias = str | int | float | bool
 
 @dataclass(frozen=True, kw_only=True)
 class Outcomes(Records):
-    """Each row is one trial, held as its code, or a group of trials, held as its counts.
+    """Trials with one of several outcomes. `Categorical` and `Multinomial` have these records.
 
-    Attributes:
-        levels: The outcomes' labels.
+    Args:
+        levels: The labels of the outcomes.
         ordered: Whether they run from low to high.
-        codes: For single trials, each one's place in `levels`.
-        counts: For groups, an array of rows by levels.
+        codes: For single trials, the position of each one's outcome in `levels`.
+        counts: For groups, in place of `codes`: an array of rows by levels.
         trials: For groups, the sum of each row of `counts`.
+
+    >>> import numpy as np
+    >>> wk.records.Outcomes(levels=("a", "b", "c"), codes=np.array([2])).amount.tolist()
+    [[0, 0, 1]]
     """
 
     noun = "outcomes in categories"

@@ -17,7 +17,7 @@ from weightkinds.records.sufficient import Grouping, Statistic, Sufficient
 class RowRecords(Records):
     """The records of a `Rows` layout: the weight of each row, and the records of each response.
 
-    Attributes:
+    Args:
         rows: The number of rows.
         responses: The records of each response, by name. Each has the rows' weight too.
 
@@ -36,7 +36,7 @@ class RowRecords(Records):
 
     @property
     def amount(self) -> Array:
-        raise needs_one_response("This", self.responses)
+        raise needs_one_response("This calculation", self.responses)
 
     @property
     def weight(self) -> Array | None:

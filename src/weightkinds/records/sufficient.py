@@ -10,7 +10,15 @@ from weightkinds.rules.numbers import EPSILON
 
 @dataclass(frozen=True)
 class Statistic:
-    """Sums, and how far rounding can have moved them."""
+    """One sufficient statistic, for each group of rows.
+
+    Args:
+        value: The sum in each group.
+        error: A bound on its rounding error.
+
+    >>> wk.records.Statistic([3, 4]).error
+    0.0
+    """
 
     value: Any
     error: Any = 0.0
@@ -18,7 +26,15 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Sufficient:
-    """Statistics for each pattern, and ones that the likelihood needs only in total."""
+    """The sufficient statistics of some records, by name. `equivalent` compares them.
+
+    Args:
+        by_pattern: Those that the likelihood needs for each covariate pattern.
+        in_total: Those that it needs only in total, such as a sum of squares.
+
+    >>> list(wk.records.Sufficient({"count": wk.records.Statistic([3, 4])}).by_pattern)
+    ['count']
+    """
 
     by_pattern: dict[str, Statistic]
     in_total: dict[str, Statistic] = field(default_factory=dict)
@@ -44,18 +60,24 @@ class Agreement:
 
 
 class Grouping(Protocol):
-    """Rows sorted into groups."""
+    """Rows sorted into groups, as `Records.pooled` and `Records.sufficient` receive them."""
 
     @property
-    def first(self) -> Array: ...
+    def first(self) -> Array:
+        """The first row of each group."""
 
-    def sum(self, values: Array | None) -> Array: ...
+    def sum(self, values: Array | None) -> Array:
+        """Each group's sum as a float; with None, its number of rows."""
 
-    def moments(self, values: Array, weight: Array | None) -> tuple[Array, Array, Array]: ...
+    def moments(self, values: Array, weight: Array | None) -> tuple[Array, Array, Array]:
+        """Each group's total weight, its weighted mean, and the sum of squares about that mean."""
 
 
 def summed(sums: Array, groups: Grouping) -> Statistic:
-    """Each group's sum of terms that are not negative. Only floats have been rounded."""
+    """Each group's sum of terms that are not negative, with its error.
+
+    Integers are exact. A float is rounded once for each term, and twice more in the products.
+    """
     if sums.dtype.kind != "f":
         return Statistic(sums)
     return Statistic(sums, EPSILON * (2 + groups.sum(None)) * sums)

@@ -12,7 +12,16 @@ from weightkinds.records.sufficient import Grouping, Statistic, Sufficient
 
 @dataclass(frozen=True, kw_only=True)
 class Trials(Records):
-    """Each row is so many `successes` out of `trials`."""
+    """Successes out of trials. `Bernoulli`, `Binomial` and `Proportion` have these records.
+
+    Args:
+        successes: The successes in each row.
+        trials: The trials in each row. None means one trial per row.
+
+    >>> import numpy as np
+    >>> wk.records.Trials(successes=np.array([2]), trials=np.array([5])).failures.tolist()
+    [3]
+    """
 
     noun = "trials"
     predicted = ("probability", "successes")
@@ -66,7 +75,10 @@ class Trials(Records):
 
 
 def log_choose(trials: Array, chosen: Array) -> Array:
-    """log C(m, y), by the beta function, which stays accurate for 1 success in 10⁹."""
+    """The log of the binomial coefficient: log C(m, y) = −log(m + 1) − log B(y + 1, m − y + 1).
+
+    Unlike a difference of log-gammas, the beta function stays accurate for 1 success in 10⁹.
+    """
     from scipy.special import betaln
 
     rest = trials - chosen

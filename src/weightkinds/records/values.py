@@ -18,7 +18,19 @@ _VARIANCE_ROUNDING = 1e-15
 
 @dataclass(frozen=True, kw_only=True)
 class Values(Records):
-    """Each row is `n` values with this mean and `sd`, of this precision or known variance."""
+    """Measured values. `Measurement` and `Summary` have these records.
+
+    Args:
+        mean: The value in each row, or the mean of its `n` values.
+        n: The number of values in each row. None means one.
+        sd: The sample standard deviation of each row's values.
+        precision: The relative precision of each value.
+        variance: The known variance of each value, in place of `precision`.
+
+    >>> import numpy as np
+    >>> wk.records.Values(mean=np.array([5.0]), variance=np.array([4.0])).weight.tolist()
+    [0.25]
+    """
 
     noun = "measured values"
 
@@ -47,7 +59,7 @@ class Values(Records):
 
     @property
     def units(self) -> Array | None:
-        """A precision is no number of units."""
+        """A precision does not count units, so it is left out."""
         return self.multiplier
 
     @property
@@ -62,6 +74,7 @@ class Values(Records):
         return self.variance is not None
 
     def total(self) -> tuple[float, Array]:
+        # The point of the values' range that is nearest to 0, so that sums keep their spread.
         origin = float(np.clip(0, self.mean.min(), self.mean.max()))
         offset = np.subtract(self.mean, origin, dtype=float)
         return origin, offset if self.weight is None else offset * self.weight
@@ -70,9 +83,9 @@ class Values(Records):
         return self.mean
 
     def informative(self) -> Array:
-        """A known variance has a weight even where 1 over it is too small for a float."""
-        counted = self.frequency if self.sampling is None else self.sampling
-        return np.ones(len(self), bool) if counted is None else counted > 0
+        """Every value is informative, even one whose 1 / variance is too small for a float."""
+        weight = self.frequency if self.sampling is None else self.sampling
+        return np.ones(len(self), bool) if weight is None else weight > 0
 
     def moments(self, groups: Grouping) -> tuple[Array, Array, Array]:
         """Each group's total weight, its weighted mean, and the sum of squares about that."""
@@ -92,11 +105,12 @@ class Values(Records):
 
     def sufficient(self, groups: Grouping) -> Sufficient:
         weight, mean, squares = self.moments(groups)
-        drift = EPSILON * (4 + groups.sum(None))
-        mean_error = 4 * EPSILON * np.abs(mean) + drift * np.sqrt(squares / weight)
+        # The relative error of a sum: one rounding for each term, and a few within each term.
+        sum_error = EPSILON * (4 + groups.sum(None))
+        mean_error = 4 * EPSILON * np.abs(mean) + sum_error * np.sqrt(squares / weight)
         by_pattern = {"weight": summed(weight, groups), "mean": Statistic(mean, mean_error)}
         # A stored mean has been rounded, which moves the squares about any pooled mean.
-        squares_error = 2 * drift * squares + 2 * mean_error * np.sqrt(weight * squares)
+        squares_error = 2 * sum_error * squares + 2 * mean_error * np.sqrt(weight * squares)
         in_total = {
             "records": Statistic(groups.sum(self.copies)),
             "squares": Statistic(squares, squares_error + weight * mean_error**2),
@@ -136,11 +150,11 @@ class Values(Records):
     def beyond_gaussian(self, groups: Grouping) -> dict[str, Statistic]:
         """What the gamma and inverse Gaussian likelihoods need besides, for positive values."""
         weight, values = product(self.copies, self.weight), self.mean.astype(float)
-        drift = EPSILON * (4 + len(self))
+        sum_error = EPSILON * (4 + len(self))
         found = {}
         for name, terms in (("logs", np.log(values)), ("reciprocals", 1 / values)):
             size = groups.sum(product(weight, np.abs(terms)))
-            found[name] = Statistic(groups.sum(product(weight, terms)), drift * size)
+            found[name] = Statistic(groups.sum(product(weight, terms)), sum_error * size)
         return found
 
     def log_constant(self) -> float:
@@ -149,6 +163,7 @@ class Values(Records):
 
 
 def unequal_precision(what: str) -> InexactConversion:
+    """The error for pooling values whose precisions differ."""
     return refuse(
         f"aggregate {what}",
         "a Summary holds values of equal precision, so each value's own would be lost",
