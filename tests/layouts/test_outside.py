@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import dataclass
+from inspect import getdoc, signature
 from typing import Annotated
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from tables import table
 
 import weightkinds as wk
+from weightkinds.layouts.kinds import layout_kinds
 from weightkinds.records import Outcomes, Values, or_ones
 
 PLUGIN = """
@@ -163,3 +165,22 @@ def test_what_a_fit_needs_to_know_of_the_roles(layout, sizes, reserved, multipli
     assert (layout.size_columns, layout.reserved_columns) == (sizes, reserved)
     assert (records.multiplier, records.units) == (multiplier, units)
     assert layout.meanings()[0].startswith('"n" ')
+
+
+def test_help_shows_a_short_signature_and_every_argument():
+    assert str(signature(wk.Count)) == "(count, *, exposure=None, sampling=None, frequency=None)"
+    assert str(signature(Cents)) == "(cents, precision=None, *, frequency=None)"
+    for kind in (*layout_kinds().values(), wk.Rows):
+        for argument in signature(kind).parameters:
+            assert f"\n    {argument}: " in getdoc(kind)
+
+
+def test_a_class_reads_only_stored_layouts_of_its_own_kind():
+    class Strict(wk.Count):
+        pass
+
+    text = wk.Count("y").to_toml()
+    assert type(wk.EventsLayout.from_toml(text)) is wk.Count
+    assert type(Strict.from_toml(text)) is Strict
+    with pytest.raises(wk.InvalidLayout, match='kind "count"'):
+        wk.Binomial.from_toml(text)

@@ -15,8 +15,8 @@ from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Role, Setting, cells, listed, require_flag
 from weightkinds.layouts.labels import (
-    cut_groups,
     plain_label,
+    split_by_outcome,
     write_labels,
 )
 from weightkinds.layouts.layout import Layout, fresh_name
@@ -30,7 +30,10 @@ Ordered: TypeAlias = Annotated[bool, Setting("The outcomes run from low to high.
 
 
 class OutcomesLayout(Layout):
-    """The layouts whose rows are trials with one of several outcomes. Their records are `Outcomes`.
+    """The base class of the layouts whose rows are trials with one of several outcomes.
+
+    A subclass declares its columns as dataclass fields, names its `outcomes`, and defines
+    `to_records` and `to_columns` for `wk.records.Outcomes`.
 
     >>> isinstance(wk.Multinomial(["poor", "fair", "good"]), wk.OutcomesLayout)
     True
@@ -61,7 +64,9 @@ class OutcomesLayout(Layout):
         assert isinstance(given, Outcomes)
         places = match_outcomes(self, source)
         moved = places != sorted(places)
-        if len(places) > 2 and (given.ordered != self.ordered or (given.ordered and moved)):
+        order_changes = given.ordered != self.ordered or (given.ordered and moved)
+        # Two outcomes have the same model, whether they are ordered or not.
+        if order_changes and len(places) > 2:
             raise refuse(
                 f"convert {source!r} to {self!r}",
                 f"the order of the outcomes would be {'lost' if given.ordered else 'invented'}",
@@ -107,10 +112,21 @@ class OutcomesLayout(Layout):
 
 @dataclass(frozen=True, repr=False)
 class Categorical(OutcomesLayout):
-    """One trial a row, with one of the outcomes in `levels`. With `frequency`, a long table.
+    """One trial per row, with one of several outcomes.
 
-    The first level is the baseline of a model, or the lowest if they are `ordered`. Of two, the
-    second is the success.
+    With a `frequency` it is a contingency table in long form.
+
+    Args:
+        outcome: The column with the outcome of the trial.
+        levels: The possible outcomes. The first is the baseline of a model, or the lowest if they
+            are `ordered`. Of two, the second is the success.
+        ordered: Whether the outcomes run from low to high.
+        sampling: The column of survey weights, or a `Survey`. It excludes `frequency`.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: There are fewer than two levels, a level is repeated, or one column has
+            two roles.
 
     >>> frame = pd.DataFrame({"rating": ["good", "poor", "good"], "people": [3, 2, 1]})
     >>> layout = wk.Categorical("rating", levels=["poor", "fair", "good"], frequency="people")
@@ -161,7 +177,7 @@ class Categorical(OutcomesLayout):
         """A group becomes a piece for each outcome, in order. A single trial stays one row."""
         if records.counts is None:
             return records, None
-        copies, kept = cut_groups(records, list(records.counts.T), bool(self.frequency))
+        copies, kept = split_by_outcome(records, list(records.counts.T), bool(self.frequency))
         codes = np.tile(np.arange(len(self.levels)), len(records))
         return replace(self.to_records(codes), frequency=copies), kept
 
@@ -199,9 +215,16 @@ class Categorical(OutcomesLayout):
 
 @dataclass(frozen=True, repr=False)
 class Multinomial(OutcomesLayout):
-    """A group of trials a row, with a column of `counts` for each outcome.
+    """A group of trials per row, with a column of counts for each outcome.
 
-    The columns' names are the outcomes'. `trials`, if it is named, must be their sum.
+    Args:
+        counts: The columns of counts, in order. Their names are the outcomes' names.
+        trials: An optional column that must equal the sum of the counts.
+        ordered: Whether the outcomes run from low to high.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: There are fewer than two columns of counts, or one column has two roles.
 
     >>> frame = pd.DataFrame({"poor": [1], "fair": [0], "good": [2]})
     >>> wk.expand(wk.validate(frame, wk.Multinomial(["poor", "fair", "good"]))).frame

@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from functools import cache
+from inspect import Parameter, Signature
 from typing import Any, Literal, NamedTuple, Self, get_type_hints
 
 import numpy as np
 
 from weightkinds.caching import cached_property
 from weightkinds.display import cell, kind_of, listing, quote, suggestion
-from weightkinds.errors import InvalidLayout
+from weightkinds.errors import InvalidLayout, InvalidOption
 from weightkinds.rules.rule import Domain
 
 
 @dataclass(frozen=True)
 class Setting:
     """Annotates an argument of a layout. The command line makes a flag of each.
+
+    Args:
+        help: The help text of the flag.
 
     >>> wk.Proportion.settings()["percent"]
     Setting(help='The shares run from 0 to 100.')
@@ -27,32 +31,34 @@ class Setting:
 
 @dataclass(frozen=True)
 class Role(Setting):
-    """Annotates an argument that names a column.
+    """Annotates an argument of a layout that names a column.
 
-    Attributes:
-        domain: The numbers that it may hold, or `"label"` for values of any type.
-        hint: For a fraction in a count, a weight that is not positive, or a missing label.
-        may_be_missing: The layout has its own rule for missing values.
-        empties: A row with 0 here holds no information.
-        meaning: What a weight claims, as it follows the column's name in a fit's summary.
-        is_size: It holds the row's trials or exposure.
-        many: The argument is a list of columns.
+    Args:
+        help: The help text of the argument's flag.
+        domain: The numbers that the column may hold, or `"label"` for values of any type.
+        hint: The hint for a fraction in a count, a weight that is not positive, or a missing label.
+        may_be_missing: Whether the layout has its own rule for missing values here.
+        empties: Whether a row with 0 here holds no information.
+        meaning: What a weight claims. It follows the column's name in the summary of a fit.
+        is_size: Whether the column holds the row's trials or exposure.
+        many: Whether the argument is a list of columns.
         detailed_by: A class whose instance may be given in place of the column's name.
-        is_total: It holds a count or another total, which adds up when rows are pooled.
+        is_total: Whether the column holds a total that adds up when rows are pooled.
 
     >>> wk.Binomial("killed", trials="n").role("n").meaning
     'counts binomial trials'
     """
 
     domain: Domain | Literal["label"]
-    hint: str = ""
-    may_be_missing: bool = False
-    empties: bool = False
-    meaning: str = ""
-    is_size: bool = False
-    many: bool = False
-    detailed_by: type["Declaration"] | None = None
-    is_total: bool = False
+    # These are left out of the repr, which `help` prints for every argument of a layout.
+    hint: str = field(default="", repr=False)
+    may_be_missing: bool = field(default=False, repr=False)
+    empties: bool = field(default=False, repr=False)
+    meaning: str = field(default="", repr=False)
+    is_size: bool = field(default=False, repr=False)
+    many: bool = field(default=False, repr=False)
+    detailed_by: type["Declaration"] | None = field(default=None, repr=False)
+    is_total: bool = field(default=False, repr=False)
 
     @property
     def adds_up(self) -> bool:
@@ -68,12 +74,29 @@ class ColumnUse(NamedTuple):
     role: Role
 
 
+class _ShortSignature:
+    """The signature that `help` shows: the arguments and defaults, without their annotations."""
+
+    def __get__(self, instance: object, owner: type["Declaration"]) -> Signature:
+        # The sort is stable, so it only moves the frequency, which every layout has, to the end.
+        arguments = sorted(fields(owner), key=lambda each: (each.kw_only, each.name == "frequency"))
+        return Signature([_parameter(each) for each in arguments if each.init])
+
+
+def _parameter(argument: Field[Any]) -> Parameter:
+    kind = Parameter.KEYWORD_ONLY if argument.kw_only else Parameter.POSITIONAL_OR_KEYWORD
+    default = Parameter.empty if argument.default is MISSING else argument.default
+    return Parameter(argument.name, kind, default=default)
+
+
 @dataclass(frozen=True, repr=False)
 class Declaration:
     """A frozen dataclass in which every field is annotated with a `Setting` or a `Role`."""
 
+    __signature__ = _ShortSignature()
+
     def __post_init__(self) -> None:
-        optional = {field.name for field in fields(self) if field.default is None}
+        optional = {each.name for each in fields(self) if each.default is None}
         for argument, role in self._role_settings().items():
             value = getattr(self, argument)
             if not (value is None and argument in optional):
@@ -98,7 +121,7 @@ class Declaration:
     @classmethod
     def required(cls) -> list[str]:
         """The arguments that have no default."""
-        return [field.name for field in fields(cls) if field.default is MISSING]
+        return [each.name for each in fields(cls) if each.default is MISSING]
 
     @property
     def roles(self) -> dict[str, str]:
@@ -111,7 +134,17 @@ class Declaration:
         return tuple(self._by_column)
 
     def role(self, column: str) -> Role:
-        """The role of one of those columns."""
+        """The role of a column.
+
+        Args:
+            column: One of `columns`.
+
+        Returns:
+            The annotation of the argument that names it.
+
+        >>> wk.Count("claims").role("claims").domain
+        'count'
+        """
         return self._by_column[column].role
 
     def use_of(self, column: str) -> ColumnUse:
@@ -119,7 +152,20 @@ class Declaration:
         return self._by_column[column]
 
     def renamed(self, names: Mapping[str, str]) -> Self:
-        """The same declaration over other column names."""
+        """The same declaration with other column names.
+
+        Args:
+            names: The new name of each column that changes.
+
+        Returns:
+            A copy of the same class.
+
+        Raises:
+            InvalidLayout: Two columns would have one name.
+
+        >>> wk.Binomial("killed", trials="n").renamed({"n": "exposed"})
+        Binomial("killed", trials="exposed")
+        """
 
         def rename(value: Any) -> Any:
             if isinstance(value, Declaration):
@@ -128,7 +174,8 @@ class Declaration:
                 return tuple(map(rename, value))
             return names.get(value, value)
 
-        return replace(self, **{a: rename(getattr(self, a)) for a in self._role_settings()})
+        renamed = {argument: rename(getattr(self, argument)) for argument in self._role_settings()}
+        return replace(self, **renamed)
 
     def to_dict(self) -> dict[str, Any]:
         """The arguments that differ from their defaults, as values that JSON can hold."""
@@ -167,12 +214,13 @@ class Declaration:
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def _given(self) -> dict[str, Any]:
-        defaults = {field.name: field.default for field in fields(self)}
+        """The arguments that differ from their defaults."""
+        defaults = {each.name: each.default for each in fields(self)}
         values = {argument: getattr(self, argument) for argument in self.settings()}
         return {argument: v for argument, v in values.items() if v != defaults[argument]}
 
     def _role_settings(self) -> dict[str, Role]:
-        return {a: role for a, role in self.settings().items() if isinstance(role, Role)}
+        return {name: role for name, role in self.settings().items() if isinstance(role, Role)}
 
     @cached_property
     def _by_column(self) -> dict[str, ColumnUse]:
@@ -197,7 +245,7 @@ class Declaration:
 @cache
 def _settings(cls: type[Declaration]) -> dict[str, Setting]:
     hints = get_type_hints(cls, include_extras=True)
-    names = sorted((field.name for field in fields(cls)), key=lambda name: name == "frequency")
+    names = sorted((each.name for each in fields(cls)), key=lambda name: name == "frequency")
     settings = {}
     for name in names:
         notes = getattr(hints[name], "__metadata__", ())
@@ -245,13 +293,14 @@ def brief(value: object) -> str:
 
 
 def require_flag(argument: str, value: object) -> None:
+    """Refuse an option that is not a boolean."""
     if not isinstance(value, bool):
-        raise InvalidLayout(f"{argument}= must be True or False, not {brief(value)}.")
+        raise InvalidOption(f"{argument}= must be True or False, not {brief(value)}.")
 
 
 def positive_number(argument: str, value: Any) -> int | float:
     """The argument as a plain number, and as an integer if it is whole."""
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e308:
-        raise InvalidLayout(f"{argument}= must be a finite number above 0, not {brief(value)}.")
+        raise InvalidOption(f"{argument}= must be a finite number above 0, not {brief(value)}.")
     return int(value) if value % 1 == 0 and value < 2**53 else float(value)

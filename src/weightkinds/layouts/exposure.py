@@ -22,7 +22,11 @@ EXPOSURE = Role(
 
 
 class ExposureLayout(Layout):
-    """The layouts that may have an argument `exposure`, and `what` accrues over it."""
+    """The base class of the layouts that may have an argument `exposure`.
+
+    Attributes:
+        what: What accrues over the exposure, such as "events", for messages.
+    """
 
     what: ClassVar[str]
 
@@ -41,7 +45,17 @@ class ExposureLayout(Layout):
         return self.roles.get("exposure") or fresh_name("exposure", {*taken, self.response})
 
     def exposure_of(self, records: Records) -> Array | None:
-        """The records' exposure. Refuses to lose or to invent one."""
+        """The records' exposure, for `to_columns`.
+
+        Args:
+            records: The records to be written.
+
+        Returns:
+            The exposure, or None if the layout has none.
+
+        Raises:
+            InexactConversion: An exposure would be lost or invented.
+        """
         if (records.weight is None) == ("exposure" in self.roles):
             lost = "invented" if records.weight is None else "lost"
             raise refuse(
@@ -53,7 +67,7 @@ class ExposureLayout(Layout):
         return records.weight
 
     def exposure_rules(self, code: str) -> list[Rule]:
-        """That nothing accrues without exposure."""
+        """The rule that the total is 0 where the exposure is 0, if there is an exposure."""
         if "exposure" not in self.roles:
             return []
         total, exposure = both = self.response, self.roles["exposure"]
@@ -62,7 +76,10 @@ class ExposureLayout(Layout):
 
 
 class EventsLayout(ExposureLayout):
-    """The layouts whose rows are events over an exposure. Their records are `Events`.
+    """The base class of the layouts whose rows are counts of events over an exposure.
+
+    A subclass declares its columns as dataclass fields, and defines `to_records` and `to_columns`
+    for `wk.records.Events`. Every verb and every family for counts then works with it.
 
     >>> isinstance(wk.Rate("claims", exposure="years"), wk.EventsLayout)
     True
@@ -95,7 +112,16 @@ class EventsLayout(ExposureLayout):
 
 @dataclass(frozen=True, repr=False)
 class Count(EventsLayout):
-    """A count of events a row, over an exposure if there is one.
+    """One count of events per row, with an optional exposure.
+
+    Args:
+        count: The column that counts the events.
+        exposure: The column with the time or size at risk. A model is then for the rate.
+        sampling: The column of survey weights, or a `Survey`. It excludes `frequency`.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: An argument is not a column's name, or one column has two roles.
 
     >>> frame = pd.DataFrame({"claims": [3, 9], "years": [10.0, 20.0]})
     >>> wk.fit(wk.validate(frame, wk.Count("claims", exposure="years"))).predict().round(3).tolist()
@@ -131,9 +157,18 @@ class Count(EventsLayout):
 
 @dataclass(frozen=True, repr=False)
 class Amount(ExposureLayout):
-    """A total of 0 or more a row, not necessarily whole, over an exposure if there is one.
+    """One total per row, with an optional exposure.
 
-    It may be a cost over policy-years, or over claims.
+    The total is 0 or more, and need not be whole: a cost over policy-years, say, or over claims.
+
+    Args:
+        amount: The column with the total.
+        exposure: The column with the time or size at risk. A model is then for the rate.
+        sampling: The column of survey weights, or a `Survey`. It excludes `frequency`.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: An argument is not a column's name, or one column has two roles.
 
     >>> frame = pd.DataFrame({"cost": [0, 812.5], "years": [1.5, 1.0]})
     >>> wk.aggregate(wk.validate(frame, wk.Amount("cost", exposure="years"))).frame

@@ -19,10 +19,10 @@ _defined: dict[str, dict[str, type["Layout"]]] = defaultdict(dict)
 
 
 def define(cls: type["Layout"]) -> None:
-    """Note a new class, so that what it stores can be read back without installing it.
+    """Register a new class, so that its stored layouts can be read without installing it.
 
-    A notebook may define a class again. Two modules may clash unawares, so that is an error only
-    when the kind is looked up, and costs neither of them anything else that it provides.
+    A notebook may define a class again. Two modules may choose the same kind by accident. That is
+    an error only when the kind is looked up, so everything else in both modules still works.
     """
     if not (isinstance(cls.kind, str) and cls.kind):
         raise InvalidLayout(f"The kind of {cls.__name__} must be a name, not {cell(cls.kind)}.")
@@ -50,7 +50,7 @@ def find_kind(kind: object) -> type["Layout"]:
             )
         if found := installed or next(iter(defined.values()), None):
             return found
-    known = listing(layout_kinds(installed=True), most=30)
+    known = listing([*layout_kinds(installed=True), "rows"], most=30)
     raise InvalidLayout(f"A layout's kind is one of {known}, not {cell(kind)}.{plugin_hints()}")
 
 
@@ -64,7 +64,7 @@ def plugin_hints() -> str:
 
 
 def layout_kinds(installed: bool = False) -> dict[str, type["Layout"]]:
-    """The built-in layouts by kind, and if asked those of the `installed` plugins after them."""
+    """The layouts with one response, by kind: the built-in ones, then any `installed` ones."""
     if installed:
         return _REGISTRY.working()
     return {cls.kind: cls for cls in _built_in().weightkinds_layouts()}

@@ -1,4 +1,4 @@
-"""What the layouts of two outcomes and of several share: labels, and groups cut by outcome."""
+"""What the layouts of two outcomes and of several share: labels, and splitting by outcome."""
 
 from collections.abc import Sequence
 from math import isfinite
@@ -17,6 +17,7 @@ from weightkinds.rules.numbers import Numbers
 
 
 def plain_label(argument: str, label: object) -> Label:
+    """An outcome's label as a plain Python value that TOML can store."""
     label = label.item() if isinstance(label, np.generic) else label
     if not isinstance(label, Label) or (isinstance(label, float) and not isfinite(label)):
         raise InvalidLayout(
@@ -26,13 +27,15 @@ def plain_label(argument: str, label: object) -> Label:
 
 
 def read_labels(column: "pd.Series[Any]", labels: Sequence[Label]) -> Numbers:
-    """Each cell's place among the labels. A cell that is none of them is foreign."""
+    """Each cell's position among the labels. A cell that is none of them is marked as foreign."""
+    # The codes start at 1, so that 0 marks a cell that matches no label.
     codes = np.zeros(len(column), np.min_scalar_type(len(labels)))
     for place, label in enumerate(labels, 1):
         equal = column == label
         # Text that was read from a file has its accents composed.
         if isinstance(label, str) and (composed := normalize("NFC", label)) not in labels:
             equal |= column == composed
+        # A product is several times as fast as assigning through a mask.
         codes += equal.to_numpy(bool, na_value=False) * codes.dtype.type(place)
     if codes.all():
         return Numbers(codes - 1)
@@ -40,16 +43,22 @@ def read_labels(column: "pd.Series[Any]", labels: Sequence[Label]) -> Numbers:
 
 
 def write_labels(codes: Array, labels: Sequence[Label]) -> Any:
+    """The label at each of these positions."""
     return pd.Series(labels).array.take(codes.astype(np.int64, copy=False))
 
 
-def cut_groups(
+def split_by_outcome(
     records: Records, counts: Sequence[Array], keep_single: bool
 ) -> tuple[Array, Array | None]:
-    """Cut each group of trials into a piece for each of these counts.
+    """Split each group of trials into one piece for each outcome.
 
-    Gives each piece's copies, and with `keep_single` marks the pieces to keep so that a group of
-    one trial stays one row.
+    Args:
+        records: The groups.
+        counts: For each outcome, its count in each group.
+        keep_single: Whether a group of one trial is to stay one row.
+
+    Returns:
+        The copies of each piece, and with `keep_single` a mask of the pieces to keep.
     """
     rows = len(records)
     copies = empty(len(counts) * rows, np.int64).reshape(rows, len(counts))

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from textwrap import fill
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,15 @@ Frequency: TypeAlias = Annotated[
 class Layout(Declaration, ABC):
     """Says which columns hold the response and its weights, and what they mean.
 
-    Every layout takes `frequency`, a column that counts the copies of each row.
+    This is the base class of all layouts. To write your own, derive from `TrialsLayout`,
+    `OutcomesLayout`, `EventsLayout` or `ValuesLayout`.
+
+    Args:
+        frequency: The column that counts the copies of each row. Every layout takes it.
+
+    Attributes:
+        kind: The name of the layout in TOML and in files.
+        record_type: The class of its canonical records.
 
     >>> layout = wk.Binomial("killed", trials="n")
     >>> print(layout.to_toml())
@@ -76,6 +84,8 @@ class Layout(Declaration, ABC):
                 "a survey's errors depend on each sampled row standing alone."
             )
 
+    # The columns and their meaning
+
     @property
     def survey(self) -> Survey | None:
         """The sampling design, even if `sampling` is only the name of a weight."""
@@ -93,11 +103,25 @@ class Layout(Declaration, ABC):
         return self.columns[:1]
 
     def response_layouts(self) -> dict[str, "Layout"]:
-        """Each response's layout by name, with the rows' weight. Only `Rows` has not just one."""
+        """The layout of each response, by name and with the rows' weight.
+
+        Returns:
+            The responses of `Rows`. Any other layout is its own only response.
+
+        >>> wk.Rows({"claims": wk.Count("y")}, frequency="n").response_layouts()
+        {'claims': Count("y", frequency="n")}
+        """
         return {self.response: self}
 
     def require_response(self, what: str) -> None:
-        """Raise `Unsupported` unless the layout has a single response, which `what` needs."""
+        """Refuse a layout that does not have a single response.
+
+        Args:
+            what: What needs one, such as "A fit". The message starts with it.
+
+        Raises:
+            Unsupported: The layout is `Rows`.
+        """
 
     @property
     def size_columns(self) -> tuple[str, ...]:
@@ -138,11 +162,31 @@ class Layout(Declaration, ABC):
     @overload
     def schema(self, backend: Literal["polars"]) -> "pandera.polars.DataFrameSchema": ...
     def schema(self, backend: str = "pandas") -> Any:
-        """A Pandera schema with a named check for each rule, for pandas or Polars frames."""
+        """The layout's rules as a Pandera schema, with a named check for each.
+
+        Args:
+            backend: The library of the frames to be validated.
+
+        Returns:
+            A `DataFrameSchema` for that library.
+
+        Raises:
+            Unsupported: The backend is unknown, or is not installed.
+
+        >>> list(wk.Binomial("killed", trials="n").schema().columns)
+        ['killed', 'n']
+        """
         return schema_for(self, backend)
 
     def rules(self) -> list[Rule]:
-        """Every rule, in the order in which a row is blamed."""
+        """Every rule that a table must obey.
+
+        Returns:
+            The rules in the order in which they are applied. A cell is blamed by the first only.
+
+        >>> [rule.code for rule in wk.Binomial("killed", trials="n").rules()][-2:]
+        ['successes-at-most-trials', 'has-records']
+        """
         rules = [rule for column in self.columns for rule in self.column_rules(column)]
         rules += self.row_rules()
         if survey := self.survey:
@@ -150,7 +194,14 @@ class Layout(Declaration, ABC):
         return [*rules, self._record_rule()]
 
     def explain(self) -> str:
-        """What the weights claim, their likelihood, and what doubling them would mean."""
+        """Explain the layout in words.
+
+        Returns:
+            What the weights claim, their likelihood, and what doubling them would mean.
+
+        >>> "Poisson" in wk.Count("claims", exposure="years").explain()
+        True
+        """
         paragraphs = self.story()
         if self.frequency:
             paragraphs.append(
@@ -161,32 +212,85 @@ class Layout(Declaration, ABC):
             paragraphs += self.survey.story()
         return "\n\n".join([repr(self), *(fill(paragraph, 88) for paragraph in paragraphs)])
 
+    # Storage
+
     def to_dict(self) -> dict[str, Any]:
-        """The kind, and the arguments that differ from their defaults."""
+        """The layout as data that JSON can hold.
+
+        Returns:
+            The kind, and the arguments that differ from their defaults.
+
+        >>> wk.Count("claims").to_dict()
+        {'kind': 'count', 'count': 'claims'}
+        """
         return {"kind": self.kind} | super().to_dict()
 
     def to_toml(self) -> str:
-        """The layout as TOML text."""
+        """The layout as TOML.
+
+        Returns:
+            Text that `from_toml` and the flag `--layout` read.
+
+        >>> print(wk.Count("claims").to_toml())
+        kind = "count"
+        count = "claims"
+        """
         return write_toml(self.to_dict())
 
-    @staticmethod
-    def from_dict(arguments: Mapping[str, Any]) -> "Layout":
-        """The layout that `to_dict` described."""
-        given = dict(arguments)
-        return find_kind(given.pop("kind", None)).from_arguments(given)
+    @classmethod
+    def from_dict(cls, arguments: Mapping[str, Any]) -> Self:
+        """The layout that `to_dict` described.
 
-    @staticmethod
-    def from_toml(text: str) -> "Layout":
-        """The layout that `to_toml` wrote."""
-        return Layout.from_dict(read_toml(text))
+        Args:
+            arguments: The `kind`, and the arguments of that kind of layout.
+
+        Returns:
+            A layout of this class, or of a subclass.
+
+        Raises:
+            InvalidLayout: The kind is unknown or of another class, or an argument is wrong.
+
+        >>> wk.Layout.from_dict({"kind": "count", "count": "claims"})
+        Count("claims")
+        """
+        given = dict(arguments)
+        kind = given.pop("kind", None)
+        # A subclass with no kind of its own is stored under its parent's.
+        is_own_kind = isinstance(kind, str) and kind == getattr(cls, "kind", None)
+        found = cls if is_own_kind else find_kind(kind)
+        if not issubclass(found, cls):
+            raise InvalidLayout(
+                f"The stored layout has the kind {quote(kind)}, so {cls.__name__} cannot read it.\n"
+                "Hint: wk.Layout reads a layout of any kind."
+            )
+        return found.from_arguments(given)
+
+    @classmethod
+    def from_toml(cls, text: str) -> Self:
+        """The layout that `to_toml` wrote.
+
+        Args:
+            text: The TOML.
+
+        Returns:
+            A layout of this class, or of a subclass.
+
+        Raises:
+            InvalidLayout: The text is not TOML, or does not describe such a layout.
+
+        >>> wk.Binomial.from_toml(wk.Binomial("killed", trials="n").to_toml()).trials
+        'n'
+        """
+        return cls.from_dict(read_toml(text))
+
+    # From columns to records, and back
 
     def read(self, column: "pd.Series[Any]") -> Numbers:
-        """One role column as numbers. Of a design's labels, all that matters is which are there."""
+        """One role column as numbers. A stratum or a cluster is 0, or NaN if it is missing."""
         if self.role(str(column.name)).domain == "label":
             # Arrow tells NaN from missing, and neither is a label.
-            gaps = (
-                np.isnan(read_numbers(column).values) if column.dtype.kind == "f" else column.isna()
-            )
+            is_float = column.dtype.kind == "f"
+            gaps = np.isnan(read_numbers(column).values) if is_float else column.isna()
             return Numbers(np.where(gaps, np.nan, 0))
         if labels := self.labels_in(str(column.name)):
             return read_labels(column, labels)
@@ -205,15 +309,15 @@ class Layout(Declaration, ABC):
         return np.int64 if whole else values.dtype
 
     def _has_gaps(self, values: Array) -> bool:
+        """Whether values are missing, as a survey allows in rows with a weight of 0."""
         return (
             "sampling" in self.roles and values.dtype.kind == "f" and bool(np.isnan(values).any())
         )
 
     def decode(self, frame: pd.DataFrame) -> Records:
         """The canonical records of a validated frame."""
-        return self.records_from(
-            {name: self.read(frame[name]).values for name in self.record_columns}
-        )
+        columns = {name: self.read(frame[name]).values for name in self.record_columns}
+        return self.records_from(columns)
 
     def records_from(self, columns: Mapping[str, Array]) -> Records:
         """The canonical records of valid columns that `read` has turned into numbers."""
@@ -227,7 +331,7 @@ class Layout(Declaration, ABC):
             arrays[name] = values
         arguments: dict[str, Any] = {
             argument: arrays[name] if isinstance(name, str) else [arrays[each] for each in name]
-            for argument, name in self._named().items()
+            for argument, name in self._columns_by_argument().items()
         }
         shared = {name: arguments.pop(name, None) for name in ("frequency", "sampling")}
         unknown = reduce(np.logical_or, gaps) if gaps else None
@@ -241,7 +345,7 @@ class Layout(Declaration, ABC):
         shared = {"frequency": records.frequency, "sampling": records.sampling}
         arrays: dict[str, Any] = self.to_columns(records) | shared
         columns: dict[str, Any] = {}
-        for argument, names in self._named().items():
+        for argument, names in self._columns_by_argument().items():
             if isinstance(names, tuple):
                 columns |= zip(names, arrays[argument], strict=True)
             else:
@@ -258,7 +362,7 @@ class Layout(Declaration, ABC):
         details = set(self.design_columns[1:])
         return tuple(name for name in self.columns if name not in details)
 
-    def _named(self) -> dict[str, str | tuple[str, ...]]:
+    def _columns_by_argument(self) -> dict[str, str | tuple[str, ...]]:
         """The column or columns of each argument, with a survey's weight for its design."""
         roles = self.roles
         return {
@@ -267,17 +371,20 @@ class Layout(Declaration, ABC):
             if isinstance(setting, Role) and getattr(self, argument)
         }
 
-    def adopt(self, source: "Layout", records: Records) -> Records:
-        """The records of a table in the `source` layout, as this layout's kind of record.
+    # The steps of a conversion
 
-        They are the same object if nothing had to change. What would change their claim is refused.
+    def adopt(self, source: "Layout", records: Records) -> Records:
+        """Turn the records of a table in the `source` layout into this layout's kind of record.
+
+        The result is the same object if nothing had to change. A change of meaning is refused.
         """
         return records.as_kind(self.record_type)
 
     def carried(self, source: "Layout") -> dict[str, str]:
-        """Each column that a conversion from `source` leaves as it is, with its name there.
+        """The columns that a conversion from `source` only renames: the old name by the new one.
 
-        That is every column if only names and copies change, and else a survey's design.
+        If only the names and the frequency change, that is every column. Otherwise it is the
+        columns of a survey's design.
         """
         if fate := fate_of_design(source.survey, self.survey):
             alike = "the same design" if fate == "changed" else "sampling=, or neither"
@@ -288,11 +395,17 @@ class Layout(Declaration, ABC):
         if list(self.roles) != list(kept.roles):
             return design
         names = dict(zip(self.columns, kept.columns, strict=True))
-        return names if _without_design(self.renamed(names)) == _without_design(kept) else design
+        only_names_differ = _without_design(self.renamed(names)) == _without_design(kept)
+        return names if only_names_differ else design
 
     def split(self, records: Any) -> tuple[Records, Array | None]:
-        """Cut each row into as many pieces as this layout needs; mark those to keep, if not all."""
+        """Split each row into as many pieces as this layout needs, such as one for each outcome.
+
+        It gives the pieces, and a mask of those to keep. The mask is None to keep them all.
+        """
         return records, None
+
+    # What a subclass defines
 
     @property
     def outcomes(self) -> tuple[Label | None, ...]:
@@ -324,11 +437,30 @@ class Layout(Declaration, ABC):
 
     @abstractmethod
     def to_records(self, *args: Any, **arrays: Any) -> Records:
-        """The records behind valid columns, which come as arrays named for their arguments."""
+        """Turn valid columns into records.
+
+        Args:
+            *args: Not used. Columns are passed by keyword.
+            **arrays: The columns as arrays, each under the name of its argument. The frequency and
+                the sampling weight are not among them.
+
+        Returns:
+            An instance of `record_type`.
+        """
 
     @abstractmethod
     def to_columns(self, records: Any) -> dict[str, Any]:
-        """Each argument's column; None for ones. Raises `refuse(...)` if anything would be lost."""
+        """Turn records into columns.
+
+        Args:
+            records: An instance of `record_type`.
+
+        Returns:
+            An array for each argument that names a column. None stands for a column of ones.
+
+        Raises:
+            InexactConversion: The columns cannot hold the records. `wk.records.refuse` makes it.
+        """
 
     @abstractmethod
     def story(self) -> list[str]:
@@ -343,15 +475,17 @@ class Layout(Declaration, ABC):
         role = self.role(column)
         if role.domain == "label":
             return [presence(column), replace(not_missing(column), hint=role.hint)]
-        return [
-            presence(column),
-            numeric(column),
-            *([] if role.may_be_missing else [not_missing(column)]),
-            *within(column, role.domain, self.hint(column)),
-        ]
+        rules = [presence(column), numeric(column)]
+        if not role.may_be_missing:
+            rules.append(not_missing(column))
+        return rules + within(column, role.domain, self.hint(column))
 
     def row_rules(self) -> list[Rule]:
-        """The layout's own rules, which see only the rows that `column_rules` have not blamed."""
+        """The layout's own rules, beyond those that follow from its columns' roles.
+
+        Returns:
+            Rules that see only the rows that passed `column_rules`.
+        """
         return []
 
     def empty_rows(self, columns: Mapping[str, Array]) -> Any:
@@ -377,8 +511,11 @@ def _without_design(layout: Layout) -> str:
 
 def fresh_name(name: str, taken: Collection[Any]) -> str:
     """`name`, numbered if it is taken."""
-    candidates = (name if n == 1 else f"{name}_{n}" for n in range(1, len(taken) + 2))
-    return next(candidate for candidate in candidates if candidate not in taken)
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
 
 
 register_check(Layout.from_toml)

@@ -19,11 +19,18 @@ from weightkinds.rules.rule import MISSING, Rule
 
 Weights: TypeAlias = Literal["precision", "variance"]
 
-_PLAIN, _RELATIVE, _KNOWN = "values of equal weight", "relative precisions", "known variances"
+_PLAIN = "values of equal weight"
+_RELATIVE = "relative precisions"
+_KNOWN = "known variances"
+# Below this a variance loses digits, and its reciprocal is close to overflow.
+_LEAST_VARIANCE = 1e-307
 
 
 class ValuesLayout(Layout):
-    """The layouts whose rows are measured values. Their records are `Values`.
+    """The base class of the layouts whose rows are measured values.
+
+    A subclass declares its columns as dataclass fields, and defines `to_records` and `to_columns`
+    for `wk.records.Values`. Every verb and every family for measurements then works with it.
 
     >>> isinstance(wk.Summary("mean", n="n", sd="sd"), wk.ValuesLayout)
     True
@@ -47,7 +54,15 @@ class ValuesLayout(Layout):
         ]
 
     def require_weights(self, records: Values, weights: Weights | None = None) -> None:
-        """Refuse records that have other weights than these: by default, that have any."""
+        """For `to_columns`: refuse records whose weights this layout cannot hold.
+
+        Args:
+            records: The records to be written.
+            weights: The kind of weight that the layout has. None means that it has none.
+
+        Raises:
+            InexactConversion: The records have another kind of weight.
+        """
         wanted = {None: _PLAIN, "precision": _RELATIVE, "variance": _KNOWN}[weights]
         if records.variance is not None:
             claim = _KNOWN
@@ -73,10 +88,21 @@ class ValuesLayout(Layout):
 
 @dataclass(frozen=True, repr=False)
 class Measurement(ValuesLayout):
-    """One measured value a row.
+    """One measured value per row.
 
-    `precision` is relative: the variance is an unknown dispersion divided by it. `variance` and
-    `standard_error` are known outright.
+    Set at most one of `precision`, `variance`, `standard_error` and `sampling`.
+
+    Args:
+        value: The column with the measured value.
+        precision: The column of relative precisions, also called analytic weights. A value's
+            variance is an unknown dispersion divided by its precision.
+        variance: The column of known variances. No dispersion is estimated.
+        standard_error: The column of known standard errors, in place of `variance`.
+        sampling: The column of survey weights, or a `Survey`. It excludes `frequency`.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: More than one kind of weight is set, or one column has two roles.
 
     >>> frame = pd.DataFrame({"y": [1, 4, 7], "w": [2, 1, 3]})
     >>> wk.fit(wk.validate(frame, wk.Measurement("y", precision="w"))).df_resid
@@ -121,13 +147,13 @@ class Measurement(ValuesLayout):
             )
 
     @property
-    def _accuracy(self) -> str | None:
+    def _precision_column(self) -> str | None:
         return self.precision or self.variance or self.standard_error
 
     def expanded(self, taken: Collection[Any]) -> Self:
-        if self._accuracy and not self.frequency:
+        if self._precision_column and not self.frequency:
             raise refuse(
-                f"expand {quote(self._accuracy)}",
+                f"expand {quote(self._precision_column)}",
                 "it states the precision of one value and counts no copies, so repeating rows "
                 "would invent records and degrees of freedom",
                 "fit the rows as they are. If the column does count copies, declare it as "
@@ -136,8 +162,8 @@ class Measurement(ValuesLayout):
         return replace(self, frequency=None)
 
     def aggregated(self, taken: Collection[Any]) -> "Summary":
-        if self._accuracy:
-            raise unequal_precision(f"values weighted by {quote(self._accuracy)}")
+        if self._precision_column:
+            raise unequal_precision(f"values weighted by {quote(self._precision_column)}")
         return super().aggregated(taken)
 
     def to_records(
@@ -151,11 +177,11 @@ class Measurement(ValuesLayout):
 
     def to_columns(self, records: Values) -> dict[str, Any]:
         weights: Weights = "precision" if self.precision else "variance"
-        self.require_weights(records, weights if self._accuracy else None)
+        self.require_weights(records, weights if self._precision_column else None)
         if records.n is not None and (records.n > 1).any():
             raise _values_unknown("convert a Summary to single values")
         variance = records.variance
-        if variance is not None and not ((variance > 1e-307) & (variance < np.inf)).all():
+        if variance is not None and not ((variance > _LEAST_VARIANCE) & (variance < np.inf)).all():
             raise refuse(
                 "convert these standard errors or variances",
                 "a variance would be lost, being too large or too small for a float",
@@ -178,10 +204,10 @@ class Measurement(ValuesLayout):
                 "Doubling one precision halves that value's variance. Doubling all of them "
                 "changes no estimate and no error. A precision never adds a record.",
             ]
-        if self._accuracy:
+        if self._precision_column:
             return [
-                f"{start}whose variance v is known from {quote(self._accuracy)}. Its likelihood "
-                "is Normal(mean, v), and no dispersion is estimated.",
+                f"{start}whose variance v is known from {quote(self._precision_column)}. Its "
+                "likelihood is Normal(mean, v), and no dispersion is estimated.",
                 "Doubling every variance widens the errors by the square root of 2; doubling "
                 "every standard error doubles them.",
             ]
@@ -193,9 +219,18 @@ class Measurement(ValuesLayout):
 
 @dataclass(frozen=True, repr=False)
 class Summary(ValuesLayout):
-    """`n` measured values a row, by their mean and sample standard deviation.
+    """Several measured values per row, given by their mean, number and standard deviation.
 
     A Gaussian fit equals the fit of the raw values.
+
+    Args:
+        mean: The column with the mean of the values.
+        n: The column that counts the values.
+        sd: The column with their sample standard deviation. It may be missing where `n` is 1.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: An argument is not a column's name, or one column has two roles.
 
     >>> frame = pd.DataFrame({"mean": [5.0, 7.0], "n": [10, 12], "sd": [1.1, 0.9]})
     >>> wk.fit(wk.validate(frame, wk.Summary("mean", n="n", sd="sd"))).n_obs

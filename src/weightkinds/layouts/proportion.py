@@ -16,15 +16,25 @@ from weightkinds.records.base import or_ones
 from weightkinds.rules.numbers import EPSILON
 from weightkinds.rules.rule import Rule
 
+# The relative error of a share that a spreadsheet or R has saved with 15 significant digits.
 _FIFTEEN_DIGITS = 5e-15
 
 
 @dataclass(frozen=True, repr=False)
 class Proportion(TrialsLayout, QuotientLayout):
-    """A group of trials a row, with the share that succeeded.
+    """A group of trials per row, with the share that succeeded.
 
-    Exactly one count of successes must give each share. `percent` puts the shares on the scale
-    of 0 to 100, and `decimals` says that the column was rounded to that many places.
+    The count of successes is recovered from each share, so exactly one count must give it.
+
+    Args:
+        proportion: The column with the share of successes.
+        trials: The column that counts the trials.
+        percent: Whether the shares run from 0 to 100, and not from 0 to 1.
+        decimals: The number of decimal places to which the shares were rounded, if they were.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: An option has a wrong value, or one column has two roles.
 
     >>> frame = pd.DataFrame({"cured": [62], "patients": [21]})
     >>> layout = wk.Proportion("cured", trials="patients", percent=True, decimals=0)
@@ -52,22 +62,26 @@ class Proportion(TrialsLayout, QuotientLayout):
         return self.percent
 
     @property
-    def _whole(self) -> int:
+    def _full_scale(self) -> int:
         return 100 if self.percent else 1
 
     def count_range(self, quotients: Array, sizes: Array) -> tuple[Array, Array]:
         epsilon = epsilon_of(quotients)
         shares, trials = quotients.astype(float), sizes.astype(float)
 
-        def reach(error: Array) -> tuple[Array, Array]:
-            least, most = self.within(shares, trials, self._whole, error)
+        def possible(error: Array) -> tuple[Array, Array]:
+            least, most = self.counts_within(shares, trials, self._full_scale, error)
             return least, np.minimum(most, trials)
 
-        least, most = reach((shares + self.rounding) * (epsilon + EPSILON))
-        # Spreadsheets and R save 15 digits, and 1 - y/m errs by as much as a number near 1 does.
-        wider = shares * max(2 * epsilon, _FIFTEEN_DIGITS) + epsilon * self._whole / 2
-        if (none := least > most).any():
-            least, most = np.where(none, reach(wider), (least, most))
+        least, most = possible((shares + self.rounding) * (epsilon + EPSILON))
+        # If no count fits, allow for a file with 15 digits, and for a share that was computed as
+        # 1 - y/m, whose absolute error is that of a number near 1.
+        wider = shares * max(2 * epsilon, _FIFTEEN_DIGITS) + epsilon * self._full_scale / 2
+        no_count = least > most
+        if no_count.any():
+            wider_least, wider_most = possible(wider)
+            least = np.where(no_count, wider_least, least)
+            most = np.where(no_count, wider_most, most)
         most[self.has_more_places(shares, wider)] = -1
         least[trials == 0] = most[trials == 0] = 0
         return least, most
@@ -77,8 +91,8 @@ class Proportion(TrialsLayout, QuotientLayout):
 
     def to_columns(self, records: Trials) -> dict[str, Any]:
         trials = or_ones(records.trials, len(records))
-        shares = records.successes * float(self._whole) / np.where(trials > 0, trials, np.nan)
-        shares = self.rounded(np.minimum(shares, self._whole))
+        shares = records.successes * float(self._full_scale) / np.where(trials > 0, trials, np.nan)
+        shares = self.rounded(np.minimum(shares, self._full_scale))
         instead = "keep more decimals, or convert to Binomial"
         self.require_counts(records.successes, shares, trials, instead)
         return {"proportion": shares, "trials": records.trials}
@@ -91,8 +105,8 @@ class Proportion(TrialsLayout, QuotientLayout):
             Rule(
                 "proportion-range",
                 (self.proportion,),
-                f"{name} must be between 0 and {self._whole}",
-                lambda share: (share < 0) | (share > self._whole),
+                f"{name} must be between 0 and {self._full_scale}",
+                lambda share: (share < 0) | (share > self._full_scale),
                 self._range_hint,
                 interval="real",
             ),

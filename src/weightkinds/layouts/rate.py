@@ -15,16 +15,26 @@ from weightkinds.records import Events
 from weightkinds.records.base import or_ones
 from weightkinds.rules.rule import Rule
 
-# A rate and an exposure that a spreadsheet has each saved with 15 digits.
+# The relative error of rate × exposure, if a spreadsheet saved each with 15 significant digits.
 _FIFTEEN_DIGITS_TWICE = 1e-14
 
 
 @dataclass(frozen=True, repr=False)
 class Rate(EventsLayout, QuotientLayout):
-    """Events for every `per` units of exposure. Exactly one whole count must give each rate.
+    """A rate of events per row, such as deaths per 100,000 people.
 
-    `decimals` says that the column was rounded to that many places. A fit is that of the counts,
-    so its rates are for one unit of exposure.
+    The count of events is recovered from each rate, so exactly one count must give it. A model is
+    fitted to the counts, and so its rates are per one unit of exposure.
+
+    Args:
+        rate: The column with the events per `per` units of exposure.
+        exposure: The column with the time or size at risk.
+        per: The number of units of exposure that a rate refers to.
+        decimals: The number of decimal places to which the rates were rounded, if they were.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: An option has a wrong value, or one column has two roles.
 
     >>> frame = pd.DataFrame({"deaths": [12.4, 9.1], "people": [56_300, 21_900]})
     >>> layout = wk.Rate("deaths", exposure="people", per=100_000, decimals=1)
@@ -62,7 +72,7 @@ class Rate(EventsLayout, QuotientLayout):
         relative = max(_FIFTEEN_DIGITS_TWICE, epsilon_of(quotients), epsilon_of(sizes))
         rates = quotients.astype(float)
         error = (rates + self.rounding) * relative
-        least, most = self.within(rates, sizes.astype(float), self.per, error)
+        least, most = self.counts_within(rates, sizes.astype(float), self.per, error)
         least[sizes == 0] = most[sizes == 0] = 0
         most[self.has_more_places(rates, error) | ((sizes == 0) & (rates > 0))] = -1
         return least, most

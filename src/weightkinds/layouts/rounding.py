@@ -1,4 +1,8 @@
-"""The counts behind a quotient that may have been rounded: a share of trials, or a rate."""
+"""Recover the count behind a share or a rate that may have been rounded.
+
+A quotient q of a size m, per `per` units and with an error of at most e, can come from any whole
+count in [(q − e) m / per, (q + e) m / per]. It is valid if that interval holds exactly one.
+"""
 
 from abc import abstractmethod
 from typing import Annotated, Any, TypeAlias
@@ -7,14 +11,18 @@ import numpy as np
 
 from weightkinds.blocks import Array, fill
 from weightkinds.display import quote
-from weightkinds.errors import InvalidLayout
+from weightkinds.errors import InvalidOption
 from weightkinds.layouts.declaration import Setting, brief
 from weightkinds.layouts.layout import Layout
 from weightkinds.records import refuse
 from weightkinds.rules.numbers import EPSILON, LARGEST_COUNT
 from weightkinds.rules.rule import MISSING, Hint, Rule
 
+# A float holds no more decimal digits than this.
 _MOST_DECIMALS = 15
+# A hint looks for rounding to at most so many places, and allows the error of a float32.
+_MOST_GUESSED_DECIMALS = 6
+_FLOAT32_ERROR = 1e-7
 
 Decimals: TypeAlias = Annotated[
     int | None, Setting("The shares or rates were rounded to this many places.")
@@ -31,7 +39,7 @@ class QuotientLayout(Layout):
         if self.decimals is not None:
             whole = np.isscalar(self.decimals) and self.decimals in range(_MOST_DECIMALS + 1)
             if isinstance(self.decimals, bool) or not whole:
-                raise InvalidLayout(
+                raise InvalidOption(
                     f"decimals= must be a whole number from 0 to {_MOST_DECIMALS}, "
                     f"not {brief(self.decimals)}."
                 )
@@ -39,7 +47,10 @@ class QuotientLayout(Layout):
 
     @abstractmethod
     def count_range(self, quotients: Array, sizes: Array) -> tuple[Array, Array]:
-        """The least and the greatest count that give each quotient. If none does, they cross."""
+        """The least and the greatest count that give each quotient.
+
+        If no count does, the least is above the greatest.
+        """
 
     @property
     def rounding(self) -> float:
@@ -47,59 +58,70 @@ class QuotientLayout(Layout):
         return 0 if self.decimals is None else 0.5 * 10.0**-self.decimals
 
     def rounded(self, quotients: Array) -> Array:
+        """The quotients, rounded as declared."""
         return quotients if self.decimals is None else quotients.round(self.decimals)
 
-    def within(
+    def counts_within(
         self, quotients: Array, sizes: Array, per: float, error: Array
     ) -> tuple[Array, Array]:
         """The least and the greatest count whose quotient is within rounding and this `error`."""
         # The cap keeps a product that overflows out of the subtraction.
-        centre, spread = (
-            np.minimum(each * sizes / per, 2.0 * LARGEST_COUNT)
-            for each in (quotients, self.rounding + error)
-        )
+        cap = 2.0 * LARGEST_COUNT
+        centre = np.minimum(quotients * sizes / per, cap)
+        spread = np.minimum((self.rounding + error) * sizes / per, cap)
         return np.maximum(np.ceil(centre - spread), 0), np.floor(centre + spread)
 
     def has_more_places(self, quotients: Array, error: Array) -> Any:
+        """Marks the quotients that have more decimal places than were declared."""
         return self.decimals is not None and np.abs(quotients - self.rounded(quotients)) > error
 
     def counts(self, quotients: Array, sizes: Array) -> Array:
         """The count behind each valid quotient."""
-        return fill(lambda b: self.count_range(quotients[b], sizes[b])[0], len(sizes), np.int64)
+
+        def of_block(block: slice) -> Array:
+            least, _ = self.count_range(quotients[block], sizes[block])
+            return least
+
+        return fill(of_block, len(sizes), np.int64)
 
     def require_counts(self, counts: Array, quotients: Array, sizes: Array, instead: str) -> None:
         """Refuse to write quotients from which these counts would not come back."""
         least, most = self.count_range(quotients, sizes)
         if (lost := (least != counts) | (most != counts)).any():
             row = lost.argmax()
+            possible = self._possible_counts(quotients[[row]], sizes[[row]])
             raise refuse(
                 f"write {counts[row]:,} of {sizes[row]:,} as {quotients[row]}",
-                f"the count would be lost, as {self._verdict(quotients[[row]], sizes[[row]])}",
+                f"the count would be lost, as {possible}",
                 instead,
             )
 
     def missing_rule(self) -> Rule:
+        """The rule that a quotient may be missing only where its size is 0."""
         quotient, size = both = self.columns[:2]
         demand = f"{quote(quotient)} can be missing only where {quote(size)} is 0"
         return Rule(MISSING, both, demand, lambda q, size: np.isnan(q) & (size != 0))
 
     def count_rule(self, code: str, demand: str, hint: Hint) -> Rule:
-        def breaks(quotients: Array, sizes: Array) -> Any:
-            return np.not_equal(*self.count_range(quotients, sizes))
+        """The rule that exactly one count gives each quotient."""
 
-        return Rule(code, self.columns[:2], demand, breaks, hint, self._verdict)
+        def breaks(quotients: Array, sizes: Array) -> Any:
+            least, most = self.count_range(quotients, sizes)
+            return least != most
+
+        return Rule(code, self.columns[:2], demand, breaks, hint, self._possible_counts)
 
     def decimals_hint(self, quotients: Array) -> str:
-        """Points to `decimals` if the values seem to have been rounded otherwise than declared."""
+        """A hint to set `decimals`, if the values seem rounded to other places than declared."""
         quotients = quotients[np.isfinite(quotients)].astype(float)
-        places = [
-            d for d in range(7) if np.allclose(quotients, quotients.round(d), rtol=1e-7, atol=0)
-        ]
-        if places and places[0] != self.decimals:
-            return f"if the column was rounded, declare decimals={places[0]}."
+        for places in range(_MOST_GUESSED_DECIMALS + 1):
+            if np.allclose(quotients, quotients.round(places), rtol=_FLOAT32_ERROR, atol=0):
+                if places == self.decimals:
+                    return ""
+                return f"if the column was rounded, declare decimals={places}."
         return ""
 
-    def _verdict(self, quotient: Array, size: Array) -> str:
+    def _possible_counts(self, quotient: Array, size: Array) -> str:
         with np.errstate(all="ignore"):
             least, most = (int(end[0]) for end in self.count_range(quotient, size))
         return "no count does" if least > most else f"any of {least:,} to {most:,} would give it"

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import reduce
 from typing import Annotated, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from weightkinds.blocks import Array
 from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts.declaration import Role, Setting
-from weightkinds.layouts.labels import cut_groups, plain_label, write_labels
+from weightkinds.layouts.labels import plain_label, split_by_outcome, write_labels
 from weightkinds.layouts.layout import Layout, fresh_name
 from weightkinds.layouts.outcome_matching import is_reordered
 from weightkinds.layouts.survey import Sampling
@@ -32,7 +31,10 @@ TRIALS = Role(
 
 
 class TrialsLayout(Layout):
-    """The layouts whose rows are successes out of trials. Their records are `Trials`.
+    """The base class of the layouts whose rows are successes out of trials.
+
+    A subclass declares its columns as dataclass fields, and defines `to_records` and `to_columns`
+    for `wk.records.Trials`. Every verb and every binomial family then works with it.
 
     >>> isinstance(wk.Proportion("cured", trials="patients"), wk.TrialsLayout)
     True
@@ -78,10 +80,21 @@ class TrialsLayout(Layout):
 
 @dataclass(frozen=True, repr=False)
 class Bernoulli(TrialsLayout):
-    """One trial a row.
+    """One trial per row.
 
-    The outcome is 0/1 or boolean. Any other coding names both of its values, so that no
-    alphabet decides the sign of a coefficient.
+    The outcome is 0/1 or boolean. For any other coding, set `event` and `nonevent`. Alphabetical
+    order is never used.
+
+    Args:
+        outcome: The column with the outcome of the trial.
+        event: The value that counts as a success.
+        nonevent: The value that counts as a failure.
+        sampling: The column of survey weights, or a `Survey`. It excludes `frequency`.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: Only one of `event` and `nonevent` is set, they are equal, or one column
+            has two roles.
 
     >>> frame = pd.DataFrame({"admitted": ["yes", "no"], "applicants": [3, 2]})
     >>> layout = wk.Bernoulli("admitted", event="yes", nonevent="no", frequency="applicants")
@@ -155,7 +168,7 @@ class Bernoulli(TrialsLayout):
         if records.trials is None:
             return records, None
         counts = [records.successes, records.failures]
-        copies, kept = cut_groups(records, counts, bool(self.frequency))
+        copies, kept = split_by_outcome(records, counts, bool(self.frequency))
         return Trials(successes=np.tile([1, 0], len(records)), frequency=copies), kept
 
     def to_records(self, outcome: Array) -> Trials:
@@ -214,7 +227,17 @@ class Bernoulli(TrialsLayout):
 
 @dataclass(frozen=True, repr=False)
 class Binomial(TrialsLayout):
-    """A group of trials a row: its successes, with either its trials or its failures.
+    """A group of trials per row: its successes, and either its trials or its failures.
+
+    Args:
+        successes: The column that counts the successes.
+        trials: The column that counts all the trials.
+        failures: The column that counts the failures, in place of `trials`.
+        frequency: The column that counts the copies of each row.
+
+    Raises:
+        InvalidLayout: Both or neither of `trials` and `failures` are set, or one column has
+            two roles.
 
     >>> wk.check(wk.datasets.beetles(), wk.Binomial("killed", trials="n")).ok
     True
@@ -279,17 +302,18 @@ class Binomial(TrialsLayout):
         return shares if column == self.successes else super().hint(column)
 
     def row_rules(self) -> list[Rule]:
-        y, other = self.columns[:2]
+        successes, other = both = self.columns[:2]
         if self.failures:
-            return [limit_rule((y, other))]
-        demand = f"{quote(y)} cannot exceed {quote(other)}"
-        return [Rule("successes-at-most-trials", (y, other), demand, np.greater, self._order_hint)]
+            return [limit_rule(both)]
+        demand = f"{quote(successes)} cannot exceed {quote(other)}"
+        return [Rule("successes-at-most-trials", both, demand, np.greater, self._order_hint)]
 
     def _order_hint(self, sample: pd.DataFrame) -> str:
-        y, m = self.columns[:2]
-        if len(sample) > 2 and (self.read(sample[y]).values >= self.read(sample[m]).values).all():
-            return f"the two may be swapped: Binomial({quote(m)}, trials={quote(y)})."
-        return f"if {quote(m)} counts only the failures, declare failures={quote(m)}."
+        successes, trials = self.columns[:2]
+        never_fewer = self.read(sample[successes]).values >= self.read(sample[trials]).values
+        if len(sample) > 2 and never_fewer.all():
+            return f"the two may be swapped: Binomial({quote(trials)}, trials={quote(successes)})."
+        return f"if {quote(trials)} counts only the failures, declare failures={quote(trials)}."
 
     def empty_rows(self, columns: Mapping[str, Array]) -> Any:
         marks = super().empty_rows(columns)
@@ -299,11 +323,16 @@ class Binomial(TrialsLayout):
 
 
 def remainder(total: Any, counts: Iterable[Array]) -> Any:
-    """What the counts leave of a total. Unlike their sum, it is exact until it is far below 0."""
-    return reduce(lambda left, count: np.subtract(left, count, dtype=float), counts, total)
+    """The total minus the counts.
+
+    Their sum could pass 2⁵³ and be rounded. The remainder is exact until it is far below 0.
+    """
+    for count in counts:
+        total = np.subtract(total, count, dtype=float)
+    return total
 
 
 def limit_rule(columns: tuple[str, ...]) -> Rule:
-    """That the sum of these counts is a count."""
+    """The rule that the sum of these counts is small enough to be exact."""
     demand = f"{listing(columns[:-1])} and {quote(columns[-1])} together cannot exceed 2^53"
     return Rule("count-limit", columns, demand, lambda *each: remainder(LARGEST_COUNT, each) < 0)
