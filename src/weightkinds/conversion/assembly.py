@@ -86,6 +86,7 @@ def merged_levels(lists: Sequence["pd.Index[Any]"]) -> "pd.Index[Any]":
 
 
 def refuse_sampling(layout: Layout, verb: str) -> None:
+    """Refuse to merge or to repeat the rows of a survey."""
     if layout.survey:
         instead = "fit the rows as they are"
         if len(layout.design_columns) == 1:

@@ -1,4 +1,8 @@
-"""`equivalent`: do two tables have the same likelihood? Decided without a fit."""
+"""`equivalent`: decide without a fit whether two tables have the same likelihood.
+
+By the factorisation theorem, two log-likelihoods differ by a constant if the tables have the same
+sufficient statistics in each covariate pattern.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,12 +30,18 @@ from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names
 from weightkinds.validation.dataset import trusted, unpack
 
-_OF_THE_KERNEL = ("coef", "information", "se at a fixed dispersion", "log_kernel")
-_OF_THE_CONSTANT = ("log_likelihood", "aic")
-_OF_THE_UNIT = ("deviance", "pearson_chi2", "n_obs", "df_resid", "bic", "HC errors")
-_EVERYTHING = (*_OF_THE_KERNEL, *_OF_THE_CONSTANT, *_OF_THE_UNIT, "estimated dispersion")
-_OF_THE_CODING = ("coef", "information", "se at a fixed dispersion", "HC errors")
-_LEARNT = "every fit with a transform that learns"
+# The statistics of a fit, by what they depend on.
+_DEPEND_ON_KERNEL = ("coef", "information", "se at a fixed dispersion", "log_kernel")
+_DEPEND_ON_CONSTANT = ("log_likelihood", "aic")
+_DEPEND_ON_RECORDS = ("deviance", "pearson_chi2", "n_obs", "df_resid", "bic", "HC errors")
+_EVERYTHING = (
+    *_DEPEND_ON_KERNEL,
+    *_DEPEND_ON_CONSTANT,
+    *_DEPEND_ON_RECORDS,
+    "estimated dispersion",
+)
+_DEPEND_ON_CODING = ("coef", "information", "se at a fixed dispersion", "HC errors")
+_STATEFUL_TRANSFORMS = "every fit with a transform that learns"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -85,13 +95,21 @@ class Equivalence(Readable):
 def equivalent(a: Dataset[Layout], b: Dataset[Layout], *, on: Names = None) -> Equivalence:
     """Whether two datasets' log-likelihoods differ only by a constant, in every model.
 
-    The verdict's `changed` names the exceptions: families that see how records are grouped, and
-    formulas that learn from the rows or from the order of levels.
+    `Rows` are compared one response at a time. With no response, the copies of each covariate
+    pattern are compared.
 
     Args:
         a: One dataset.
         b: The other.
         on: The covariates that the models may use; all by default.
+
+    Returns:
+        A verdict that is true or false. Its `changed` names the exceptions: families that see how
+        records are grouped, and formulas that learn from the rows or from the order of levels.
+
+    Raises:
+        InvalidOption: `on` names a column that is a covariate of neither dataset.
+        Unsupported: The data have sampling weights, and so no likelihood.
 
     >>> groups = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
     >>> verdict = wk.equivalent(groups, wk.expand(groups))
@@ -164,8 +182,8 @@ def _compare(a: Dataset[Layout], b: Dataset[Layout], names: list[Any]) -> Equiva
             False, f"only one side has {listing(lone)}. To compare without that, pass on="
         )
     comparison = _Comparison([a.frame[names], b.frame[names]], [first, adopted])
-    verdict = _as_coded(comparison.verdict(), *comparison.frames)
-    if verdict and adopted is not second and _other_baseline(a.layout, b.layout):
+    verdict = _with_factor_coding(comparison.verdict(), *comparison.frames)
+    if verdict and adopted is not second and _has_other_baseline(a.layout, b.layout):
         return _recoded(verdict, "the outcomes")
     return verdict
 
@@ -188,39 +206,37 @@ class _Comparison:
 
     def verdict(self) -> Equivalence:
         a, b = self.records
-        if not (len(a) and len(b)):
-            # One response among several may have no trials or exposure in any row.
-            return (
-                _same("neither has a record")
-                if len(a) == len(b)
-                else Equivalence(False, "only one side has records")
-            )
+        # One response among several may have no trials or exposure in any row.
+        if len(a) == 0 and len(b) == 0:
+            return _same("neither side has a record")
+        if len(a) == 0 or len(b) == 0:
+            return Equivalence(False, "only one side has records")
         found = [a.sufficient(self.groups[0]), b.sufficient(self.groups[1])]
         by_pattern = self._align([each.by_pattern for each in found])
         if (differs := _differing(by_pattern)).any():
             return self._failure(differs, by_pattern, "the sufficient statistics differ")
-        terms = a.agreement(b, self.groups, found)
-        if terms.obstacle:
-            return Equivalence(False, terms.obstacle)
-        if terms.if_weights_differ and not self._same_weights():
-            return Equivalence(False, terms.if_weights_differ)
-        in_total = self._align(terms.in_total)
+        agreement = a.agreement(b, self.groups, found)
+        if agreement.obstacle:
+            return Equivalence(False, agreement.obstacle)
+        if agreement.if_weights_differ and not self._same_weights():
+            return Equivalence(False, agreement.if_weights_differ)
+        in_total = self._align(agreement.in_total)
         totals = {name: both.sum(axis=-1, keepdims=True) for name, both in in_total.items()}
         if _differing(totals).any():
-            why = "the means agree, but the values are spread otherwise"
+            why = "the means agree, but the spread of the values differs"
             return self._failure(_differing(in_total), in_total, why)
-        scope = terms.scope and f", for {terms.scope}"
+        scope = agreement.scope and f", for {agreement.scope}"
         if not _differing(in_total).any() and self._same_records():
             return _same(f"both hold the same records{scope}")
-        shift = float(_log_constant(a) - _log_constant(b) + terms.shift)
-        same = _OF_THE_KERNEL + (_OF_THE_CONSTANT if shift == 0 else ())
+        shift = float(_log_constant(a) - _log_constant(b) + agreement.shift)
+        same = _DEPEND_ON_KERNEL + (_DEPEND_ON_CONSTANT if shift == 0 else ())
         changed = (*(name for name in _EVERYTHING if name not in same), *a.pooling_changes)
         return Equivalence(
             True,
             f"the sufficient statistics agree in {counted(len(self.patterns), 'pattern')}{scope}",
             None if isnan(shift) else shift,
             same=same,
-            changed=changed if self._learn_alike() else (*changed, _LEARNT),
+            changed=changed if self._same_expanded_rows() else (*changed, _STATEFUL_TRANSFORMS),
         )
 
     def _same_weights(self) -> bool:
@@ -241,7 +257,7 @@ class _Comparison:
         groups = group(pd.DataFrame(stacked, copy=False), list(stacked))
         return not groups.sum(np.concatenate([first, -second])).any()
 
-    def _learn_alike(self) -> bool:
+    def _same_expanded_rows(self) -> bool:
         """Whether each pattern has as many expanded rows on both sides. Transforms count those."""
         rows = np.zeros((2, len(self.patterns)))
         for side, records in enumerate(self.records):
@@ -250,7 +266,7 @@ class _Comparison:
         return np.array_equal(*rows)
 
     def _align(self, sides: Sequence[dict[str, Any]]) -> dict[str, Array]:
-        """For each statistic, an array of (side, value or error, pattern)."""
+        """For each statistic, an array indexed by side, then value or error, then pattern."""
         aligned: dict[str, Array] = {}
         for side, (statistics, places) in enumerate(zip(sides, self.places, strict=False)):
             for name, statistic in statistics.items():
@@ -275,7 +291,7 @@ def _same(reason: str) -> Equivalence:
 
 
 def _in_pattern_order(codes: Array, patterns: int) -> Groups:
-    """A comparison needs no order of appearance, so any row of a group can stand for its first."""
+    """Groups in the order of the patterns. Any row of a group can stand for its first."""
     # Narrow numbers keep more of the table in the processor's cache.
     members = np.full(patterns, -1, np.min_scalar_type(-len(codes) - 1))
     members[codes] = np.arange(len(codes), dtype=members.dtype)
@@ -287,12 +303,15 @@ def _log_constant(records: Records) -> float:
 
 
 def _differing(statistics: dict[str, Array]) -> Array:
-    marks = [np.abs(a[0] - b[0]) > a[1] + b[1] for a, b in statistics.values()]
+    """Marks the patterns in which any statistic differs by more than its rounding errors."""
+    marks = []
+    for (first, first_error), (second, second_error) in statistics.values():
+        marks.append(np.abs(first - second) > first_error + second_error)
     return np.asarray(np.any(marks, axis=0))
 
 
-def _as_coded(verdict: Equivalence, a: pd.DataFrame, b: pd.DataFrame) -> Equivalence:
-    """The verdict on the values, less what a formula would code otherwise on the two sides."""
+def _with_factor_coding(verdict: Equivalence, a: pd.DataFrame, b: pd.DataFrame) -> Equivalence:
+    """Correct the verdict for factors that a formula would code differently on the two sides."""
     if not verdict:
         return verdict
     factors = [name for name in a if holds_labels(a[name]) or holds_labels(b[name])]
@@ -311,13 +330,13 @@ def _categories(column: "pd.Series[Any]") -> list[Any]:
     return column.cat.categories.tolist() if isinstance(column.dtype, pd.CategoricalDtype) else []
 
 
-def _other_baseline(a: Layout, b: Layout) -> bool:
+def _has_other_baseline(a: Layout, b: Layout) -> bool:
     return is_reordered(a, b) or getattr(a, "ordered", False) != getattr(b, "ordered", False)
 
 
 def _recoded(verdict: Equivalence, what: str, *fits: str) -> Equivalence:
     """The verdict where the same models have other coefficients."""
-    lost = tuple(name for name in verdict.same if name in _OF_THE_CODING)
+    lost = tuple(name for name in verdict.same if name in _DEPEND_ON_CODING)
     return replace(
         verdict,
         reason=f"{verdict.reason}, but {what} are not ordered alike",

@@ -1,4 +1,8 @@
-"""Deal units into parts of given sizes, at random."""
+"""Random assignment of units to parts of given sizes.
+
+Copies of rows are drawn from the multivariate hypergeometric distribution, and whole units by
+a random permutation or, within strata, by systematic sampling.
+"""
 
 from collections.abc import Sequence
 
@@ -7,16 +11,18 @@ from numpy.random import Generator
 
 from weightkinds.blocks import Array
 
+# So few copies are drawn one by one.
 _DRAWN_SINGLY = 1 << 10
 
 
 def draw_copies(random: Generator, copies: Array, wanted: int) -> Array:
-    """How many copies of each row are in a simple random sample of `wanted` of them.
+    """How many copies of each row are in a simple random sample of `wanted` copies.
 
-    This is the multivariate hypergeometric law, which NumPy draws only below 10⁹ copies. Toss a
-    coin for every copy, by one binomial a row: given their number, those that came up heads are a
-    simple random sample. So it remains to draw the surplus from them, or the shortfall from the
-    rest. That is about √wanted, so three rounds bring 10¹⁵ down to a few that are drawn singly.
+    NumPy draws from the multivariate hypergeometric distribution only below 10⁹ copies. So toss a
+    coin for every copy, with one binomial draw per row. Given their number, the copies that came
+    up heads are a simple random sample. What remains is to draw the surplus from them, or the
+    shortfall from the others. That is about √wanted copies, so three rounds bring 10¹⁵ down to a
+    few that are drawn one by one.
     """
     total = int(copies.sum())
     if 2 * wanted > total:
@@ -31,15 +37,17 @@ def draw_copies(random: Generator, copies: Array, wanted: int) -> Array:
     return np.asarray(heads + draw_copies(random, copies - heads, -surplus))
 
 
-def deal(random: Generator, sizes: Sequence[int], strata: Array | None) -> Array:
-    """The part of each unit. Every stratum is shared out about as evenly as the whole is."""
+def assign_parts(random: Generator, sizes: Sequence[int], strata: Array | None) -> Array:
+    """The part of each unit. Every stratum is divided in about the same shares as the whole."""
     parts = np.repeat(np.arange(len(sizes)), sizes)
     if strata is None:
         return random.permutation(parts)
-    # Line the units up by stratum, and deal along the line from a random start.
-    turns = np.argsort(np.concatenate([(np.arange(n) + 0.5) / n for n in sizes]), kind="stable")
-    places = random.permutation(int(strata.max()) + 1)[strata]
-    line = np.lexsort((random.permutation(len(parts)), places))
-    dealt = np.empty_like(parts)
-    dealt[line] = np.roll(parts[turns], random.integers(len(parts)))
-    return dealt
+    # Spread each part evenly along one sequence, such as A B A A B A for sizes 4 and 2.
+    positions = np.concatenate([(np.arange(size) + 0.5) / size for size in sizes])
+    sequence = parts[np.argsort(positions, kind="stable")]
+    # Shuffle the strata, and the units within each. Then follow the sequence from a random start.
+    shuffled_strata = random.permutation(int(strata.max()) + 1)[strata]
+    units = np.lexsort((random.permutation(len(parts)), shuffled_strata))
+    assigned = np.empty_like(parts)
+    assigned[units] = np.roll(sequence, random.integers(len(parts)))
+    return assigned

@@ -13,6 +13,9 @@ from weightkinds.blocks import Array, empty, over_blocks
 from weightkinds.errors import TooLarge
 from weightkinds.memory import memory_limit
 
+# Below this size it is not worth asking the system how much memory there is.
+_ALWAYS_FITS_BYTES = 2**24
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -22,6 +25,7 @@ class Runs:
 
     @classmethod
     def of(cls, counts: Array) -> "Runs":
+        """The runs of pieces that are repeated so many times."""
         bounds = empty(len(counts) + 1, np.int64)
         bounds[0] = 0
         np.cumsum(counts, out=bounds[1:])
@@ -47,7 +51,18 @@ class Runs:
 def gather(
     runs: Runs, rows: range, of_pieces: Mapping[Any, Any], of_rows: Mapping[Any, Any], per_row: int
 ) -> dict[Any, Any]:
-    """These rows of the result. Arrays have a value for each piece, or for `per_row` of them."""
+    """Make these rows of the result.
+
+    Args:
+        runs: The rows that each piece fills.
+        rows: The rows to make.
+        of_pieces: The columns that have a value for each piece.
+        of_rows: The columns that have a value for each source row.
+        per_row: The number of pieces in a source row.
+
+    Returns:
+        An array for each column.
+    """
     columns = {name: _Repeated(a, len(rows)) for name, a in {**of_pieces, **of_rows}.items()}
 
     def work(block: slice) -> None:
@@ -96,18 +111,20 @@ class _Repeated:
 
 
 def bytes_needed(array: Any, runs: Runs, per_row: int) -> float:
-    """The size of a column of the result, if each value fills so many pieces."""
+    """The size of a column of the result, if each of its values fills `per_row` pieces."""
     rows = float(runs.rows)
     if isinstance(array, pd.arrays.ArrowExtensionArray) and pd.api.types.is_string_dtype(array):
         lengths = pc.binary_length(pa.array(array)).fill_null(0).to_numpy()
-        return 8 * rows + float((lengths.astype(float) * np.diff(runs.bounds[::per_row])).sum())
+        repeats = np.diff(runs.bounds[::per_row])
+        offsets = 8 * rows
+        return offsets + float((lengths.astype(float) * repeats).sum())
     stored = array.codes if isinstance(array, pd.Categorical) else array
     return float(rows * stored.nbytes / max(len(stored), 1))
 
 
 def require_room(rows: int, size: float) -> None:
     """Refuse a result that would take more than half of the memory."""
-    if size > 2**24 and size > (memory := memory_limit()) / 2:
+    if size > _ALWAYS_FITS_BYTES and size > (memory := memory_limit()) / 2:
         raise TooLarge(
             f"The result would have {rows:,} rows and take {size / 1e9:,.1f} GB. The limit is half "
             f"of the memory, {memory / 2e9:,.1f} GB.\n"

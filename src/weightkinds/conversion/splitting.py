@@ -10,9 +10,9 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.conversion.aggregation import Names, chosen_covariates
 from weightkinds.conversion.grouping.groups import Groups, group
-from weightkinds.conversion.random_split import deal, draw_copies
+from weightkinds.conversion.random_split import assign_parts, draw_copies
 from weightkinds.display import cell, counted
-from weightkinds.errors import InvalidLayout, TooLarge, Unsupported
+from weightkinds.errors import InvalidOption, TooLarge, Unsupported
 from weightkinds.records.base import exact_total, or_ones
 from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names
@@ -26,17 +26,24 @@ _MOST_FOLDS = 10_000
 
 
 def split(data: Dataset[L], test: float = 0.2, *, by: Names = None, seed: Seed) -> Pair[L]:
-    """Divide the records at random into `(train, test)`.
+    """Divide the records at random into a training set and a test set.
 
-    The copies of a row are divided just as the repeated rows would be, without being made. A
+    The copies of a row are divided as the repeated rows would be, but are never written out. A
     group of trials, a count and a `Summary` row each stay whole. A survey is divided by its
     clusters, and each part keeps the other's rows with a weight of 0.
 
     Args:
-        data: What to divide.
-        test: The share of the records to hold out, or of the units if they are kept whole.
+        data: The dataset to divide.
+        test: The share of the records to hold out, or of the units that `by` identifies.
         by: Covariates that identify a unit, such as a patient, whose rows must stay together.
         seed: A whole number or a NumPy generator.
+
+    Returns:
+        The pair `(train, test)`.
+
+    Raises:
+        InvalidOption: An option has a wrong value.
+        Unsupported: The data have fewer than two units.
 
     >>> frame = pd.DataFrame({"y": [0, 1], "n": [700, 300]})
     >>> data = wk.validate(frame, wk.Bernoulli("y", frequency="n"))
@@ -44,35 +51,48 @@ def split(data: Dataset[L], test: float = 0.2, *, by: Names = None, seed: Seed) 
     [(2, 800), (2, 200)]
     """
     if not (isinstance(test, Real) and 0 < test < 1):
-        raise InvalidLayout(f"test= must be a share between 0 and 1, not {cell(test)}.")
+        raise InvalidOption(f"test= must be a share between 0 and 1, not {cell(test)}.")
     units = _Units(data, by)
     units.require(2, "A split")
-    held = min(max(round(Fraction(float(test)) * units.total), 1), units.total - 1)
+    nearest = round(Fraction(float(test)) * units.total)
+    held = min(max(nearest, 1), units.total - 1)
     return units.divide([held, units.total - held], seed)[0]
 
 
 def folds(data: Dataset[L], k: int, *, by: Names = None, seed: Seed) -> Sequence[Pair[L]]:
-    """`k` pairs of `(train, test)`, in which every record is tested once.
+    """Divide the records for k-fold cross-validation, in the same way as `split`.
 
-    Records are divided as by `split`. The folds differ in size by one record, or one unit, at
-    most. A pair is made when it is asked for, so memory does not hold `k` tables.
+    Args:
+        data: The dataset to divide.
+        k: The number of folds. They differ in size by one record, or one unit, at most.
+        by: Covariates that identify a unit, such as a patient, whose rows must stay together.
+        seed: A whole number or a NumPy generator.
+
+    Returns:
+        `k` pairs `(train, test)`, in which every record is tested once. A pair is made when it is
+        asked for, so memory never holds `k` tables.
+
+    Raises:
+        InvalidOption: An option has a wrong value.
+        TooLarge: `k` is above 10,000.
+        Unsupported: The data have fewer than `k` units.
 
     >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
     >>> [(len(train), len(test)) for train, test in wk.folds(data, 3, seed=1)]
     [(5, 3), (5, 3), (6, 2)]
     """
     if not (isinstance(k, Integral) and k >= 2):
-        raise InvalidLayout(f"k must be a whole number of folds, 2 or more, not {cell(k)}.")
+        raise InvalidOption(f"k must be a whole number of folds, 2 or more, not {cell(k)}.")
     if k > _MOST_FOLDS:
         raise TooLarge(f"{k:,} folds are too many. The limit is {_MOST_FOLDS:,}.")
     units = _Units(data, by)
     units.require(k, f"A division into {k:,} folds")
     size, larger = divmod(units.total, int(k))
-    return units.divide([size + (fold < larger) for fold in range(k)], seed)
+    return units.divide([size + 1] * larger + [size] * (int(k) - larger), seed)
 
 
 class _Units(Generic[L]):
-    """What is dealt out: the copies of rows, or else whole groups of rows.
+    """The units to be divided: the copies of rows, or else whole groups of rows.
 
     Rows that hold no information are not counted, and go with the last part.
     """
@@ -85,7 +105,7 @@ class _Units(Generic[L]):
         # How many units each row, or each group, is.
         informative = records.informative()
         if self._groups is None:
-            self._counts = self._copies * informative
+            self._counts = np.where(informative, self._copies, 0)
         else:
             self._counts = (self._groups.sum(informative) > 0).astype(np.int64)
         self.total = exact_total(len(self._counts), self._counts, what="copies")
@@ -96,7 +116,7 @@ class _Units(Generic[L]):
                 "choose smaller units, or fewer parts"
                 if self._groups
                 else "a group of trials, a count or a Summary row stays whole. To divide single "
-                "trials, first convert to a layout with one trial a row and a frequency"
+                "trials, first convert to a layout with one trial per row and a frequency"
             )
             raise Unsupported(
                 f"{what} needs at least {counted(least, self._noun)}, but the data have "
@@ -107,33 +127,35 @@ class _Units(Generic[L]):
         try:
             random = np.random.default_rng(seed)
         except (TypeError, ValueError) as error:
-            raise InvalidLayout(
+            raise InvalidOption(
                 f"seed= must be a whole number of 0 or more, or a generator, not {cell(seed)}."
             ) from error
-        deals = self._deal_whole if self._counts.max() == 1 else self._deal_copies
-        held = deals(random, sizes)
+        assign = self._assign_units if self._counts.max() == 1 else self._assign_copies
+        copies_in = assign(random, sizes)
 
         def pair(part: int) -> Pair[L]:
-            test = held(part)
+            test = copies_in(part)
             return _part(self._data, self._copies - test), _part(self._data, test)
 
         return _Pairs(pair, range(len(sizes)))
 
-    def _deal_whole(
+    def _assign_units(
         self, random: np.random.Generator, sizes: Sequence[int]
     ) -> Callable[[int], Array]:
-        survey, dealt, strata = self._data.layout.survey, np.flatnonzero(self._counts), None
+        """A function that gives the copies of each row in a part, if each unit has one copy."""
+        survey, units, strata = self._data.layout.survey, np.flatnonzero(self._counts), None
         if survey and survey.strata:
-            rows = dealt if self._groups is None else self._groups.first[dealt]
+            rows = units if self._groups is None else self._groups.first[units]
             strata = group(self._frame, [survey.strata]).codes[rows]
         parts = np.full(len(self._counts), len(sizes) - 1)
-        parts[dealt] = deal(random, sizes, strata)
+        parts[units] = assign_parts(random, sizes, strata)
         of_rows = parts if self._groups is None else self._groups.spread(parts)
-        return lambda part: self._copies * (of_rows == part)
+        return lambda part: np.where(of_rows == part, self._copies, 0)
 
-    def _deal_copies(
+    def _assign_copies(
         self, random: np.random.Generator, sizes: Sequence[int]
     ) -> Callable[[int], Array]:
+        """A function that gives the copies of each row in a part. Parts are stored sparsely."""
         from scipy.sparse import coo_array
 
         left, parts = self._counts.copy(), []
@@ -167,7 +189,7 @@ class _Pairs(Sequence[Pair[L]]):
 
 
 def _kept_whole(data: Dataset[L], by: Names) -> tuple[Groups | None, str]:
-    """The groups of rows that must not be parted, if there are any, and what to call a unit."""
+    """The groups of rows that must stay together, if there are any, and what to call a unit."""
     frame, survey = unpack(data)[0], data.layout.survey
     names = [] if by is None else as_names(by)
     chosen_covariates(data, [name for name in names if name not in data.layout.design_columns])
@@ -179,7 +201,7 @@ def _kept_whole(data: Dataset[L], by: Names) -> tuple[Groups | None, str]:
 
 
 def _linked(a: Groups, b: Groups) -> Groups:
-    """The smallest groups that part neither a group of `a` nor one of `b`."""
+    """The smallest groups that split no group of `a` and no group of `b`."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

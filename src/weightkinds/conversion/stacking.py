@@ -33,7 +33,8 @@ def stack(data: Dataset[Rows], layout: L, name: str = "response") -> Dataset[L]:
         A dataset with one response and a fresh index.
 
     Raises:
-        InvalidLayout: The data have no named responses, or `name` is not a new column.
+        InvalidLayout: The data have no named responses.
+        InvalidOption: `name` is not the name of a new column.
         InexactConversion: A response cannot be converted exactly, or the rows are a survey whose
             design would take the rows of one respondent for independent.
 
