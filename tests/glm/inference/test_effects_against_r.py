@@ -42,7 +42,13 @@ def agrees(ours, theirs):
 @pytest.mark.parametrize("name", R["averages"])
 def test_averages(name):
     fit = fitted(name)
-    tables = fit.margins("g"), fit.effect("g", scale="ratio"), fit.effect("x")
+    # R's answers hold the covariates fixed. A survey does that only for a given population.
+    over = {"over": fit.data} if name == "survey" else {}
+    tables = (
+        fit.margins("g", **over),
+        fit.effect("g", scale="ratio", **over),
+        fit.effect("x", **over),
+    )
     for table, wanted in zip(tables, R["averages"][name].values(), strict=True):
         agrees(table[["estimate", "se"]], pd.DataFrame(wanted))
 

@@ -145,7 +145,8 @@ def test_errors_and_intervals_that_do_not_exist():
     assert wk.fit(alone, "g").influence().iloc[-1].isna().tolist() == [False, True, True, True]
     layout = wk.Measurement("v", sampling=wk.Survey("w", cluster="few"))
     fit = fitted("g + x", layout, FRAME.assign(w=1, few=FRAME.site % 3))
-    assert fit.effect("g").notna().all().tolist() == [True, True, False, False, False]
+    effect = fit.effect("g")  # It has the design's own 2 degrees of freedom.
+    same(effect["upper"] - effect["estimate"], stats.t.ppf(0.975, 2) * effect["se"])
     assert fit.anova()["note"].str.contains("degrees of freedom").all()
 
 

@@ -21,7 +21,7 @@ from weightkinds.display import listing, quote
 from weightkinds.engines.batches import Batches, Total, Totals
 from weightkinds.errors import Unsupported
 from weightkinds.glm.design.structured import leading_block, to_dense
-from weightkinds.glm.fitting.solving import Answer
+from weightkinds.glm.fitting.answer import Answer
 from weightkinds.glm.inference.cluster_leverage import CR2_POWER, LeverageSource
 from weightkinds.glm.inference.degrees_of_freedom import ContrastDf
 from weightkinds.glm.inference.lone_units import may_have_lone_units, unseen_variance
@@ -118,7 +118,7 @@ class Covariance:
             )
         return result
 
-    def score_influence(self, gradients: Array) -> Array:
+    def times_bread(self, gradients: Array) -> Array:
         """The bread times each row of gradients. A row's score times that is its influence."""
         extra = len(self.point.coef) - self._model.rank
         return self.point.factor.solve(np.pad(gradients, [(0, 0), (0, extra)]).T).T
@@ -138,7 +138,7 @@ class Covariance:
             drawn = self._answer.prepared.data_summary.drawn
             return None if survey.replicates else WithinStrata(spec, drawn)
         if spec.cluster:
-            cov = "HC0" if spec.cov == "model" else spec.cov
+            cov = "HC2" if spec.cov == "model" else spec.cov
             return BetweenClusters(spec.cluster, cov, numbers, self._leverage_source)
         inflation = numbers / (numbers - self._model.rank) if spec.cov == "HC1" else 1.0
         return BetweenRecords(spec.cov, spec.layout.record, self.point.factor.inverse, inflation)

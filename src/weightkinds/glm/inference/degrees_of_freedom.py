@@ -5,6 +5,7 @@ those that it involves. `satterthwaite.py` does better, where the clusters are s
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -16,30 +17,45 @@ from weightkinds.glm.design.stack import StackedDesign
 # From here on, t quantiles differ by about 0.1%, which is not worth a search through each row.
 _MANY_DF = 1000
 _ROWS_AT_ONCE = 1 << 16
+_DENSE_ENTRIES = 1 << 18  # 2 MB.
+
+
+def for_dense_rows(function: Callable[[Array], Array], matrix: Any) -> Array:
+    """One result for each row of a matrix. A sparse one is made dense a few rows at a time."""
+    if not sparse.issparse(matrix):
+        return function(matrix)
+    step = max(_DENSE_ENTRIES // matrix.shape[1], 1)
+    starts = range(0, matrix.shape[0], step)
+    return np.concatenate([function(matrix[start : start + step].toarray()) for start in starts])
 
 
 class ContrastDf:
     """The degrees of freedom of the coefficients, and of linear combinations of them.
 
     Args:
-        change: Turns working coefficients into those that users see.
+        basis: Turns working coefficients into those that users see.
         coefficients: The degrees of freedom of each coefficient; NaN if it has no standard error.
         hotelling: Whether the covariance is a sum of squares between clusters. A joint test then
             follows Hotelling's T² distribution, and not a plain F distribution.
     """
 
-    def __init__(self, change: Basis, coefficients: Array, hotelling: bool = False) -> None:
-        self.change, self._coefficients, self.hotelling = change, coefficients, hotelling
+    def __init__(self, basis: Basis, coefficients: Array, hotelling: bool = False) -> None:
+        self.basis, self._coefficients, self.hotelling = basis, coefficients, hotelling
 
     @property
     def coefficients(self) -> Array:
         """The degrees of freedom of each estimated coefficient."""
         return self._coefficients
 
-    def of_contrasts(self, gradients: Array) -> Array:
+    def of_contrasts(self, gradients: Any) -> Array:
         """The degrees of freedom of each row of gradients by the working coefficients."""
-        involved = self.change.score_to_original(gradients.T).T != 0
-        return np.asarray(np.where(involved, self._known(), np.inf).min(axis=1))
+        known = self._known()
+
+        def smallest(rows: Array) -> Array:
+            involved = self.basis.score_to_original(rows.T).T != 0
+            return np.asarray(np.where(involved, known, np.inf).min(axis=1))
+
+        return for_dense_rows(smallest, gradients)
 
     def of_joint_test(self, gradients: Array) -> float:
         """The degrees of freedom of the covariance of several contrasts."""
@@ -71,7 +87,7 @@ class ContrastDf:
     def _of_working_coefficients(self) -> Array:
         df = self._known()
         working = df.copy()
-        if self.change:
-            involved = self.change.combinations != 0
-            working[self.change.columns] = np.where(involved, df[:, None], np.inf).min(axis=0)
+        if self.basis:
+            involved = self.basis.combinations != 0
+            working[self.basis.columns] = np.where(involved, df[:, None], np.inf).min(axis=0)
         return working

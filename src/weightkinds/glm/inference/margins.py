@@ -1,11 +1,16 @@
-"""Margins and effects: predictions, averaged over the units that the rows stand for."""
+"""`margins` and `effect`: read their options, and lay out their tables.
+
+A margin is the average prediction with some columns set to chosen values. An effect is a difference
+or a ratio of two margins, or the average slope (the average marginal effect). `averaging.py` has
+the standard errors.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from math import prod
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,112 +18,38 @@ from pandas.api.types import is_list_like, is_scalar
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell, quote, suggestion
-from weightkinds.errors import InvalidModel, NotEstimable, Unsupported
+from weightkinds.engines.batches import Batches
+from weightkinds.errors import InvalidModel, InvalidOption, NotEstimable, Unsupported
 from weightkinds.expressions.level_order import level_order
 from weightkinds.expressions.values import as_numbers
-from weightkinds.families.links import LINKS, Link
+from weightkinds.families.links import LINKS
+from weightkinds.glm.inference.averaging import (
+    AveragePredictions,
+    Comparison,
+    population_of,
+    survey_errors,
+)
+from weightkinds.glm.inference.degrees_of_freedom import for_dense_rows
+from weightkinds.glm.inference.population import Population
 from weightkinds.glm.inference.scenarios import Scenarios, require_few
 from weightkinds.glm.inference.statistics import Inference
 from weightkinds.glm.inference.tables import Averages
-from weightkinds.glm.inference.uncertainty import Uncertainty
+from weightkinds.glm.inference.uncertainty import Uncertainty, tail_probability
 from weightkinds.glm.model.batch import Batch
 from weightkinds.glm.model.keyed_sums import KeyedSums
 from weightkinds.layouts.layout import fresh_name
+
+Grid: TypeAlias = dict[str, list[Any]]  # The values of each column. Each combination is a scenario.
 
 _ALIASED = (
     "the data had no such combination of covariates, so the average rests on an aliased coefficient"
 )
 
 
-@dataclass(frozen=True)
-class _Found:
-    """`values` has an axis for the groups, one for each column of the `grid`, and the outcomes.
-
-    Along its last axis come the average, and then its gradient by the working coefficients.
-    """
-
-    inference: Inference
-    groups: pd.DataFrame
-    grid: dict[str, list[Any]]
-    values: Array
-
-    @classmethod
-    def of(
-        cls, inference: Inference, grid: dict[str, list[Any]], by: Any, slope: str | None = None
-    ) -> Self:
-        model, shape = inference.model, [len(values) for values in grid.values()]
-        if inference.spec.groups and model.link.name != "identity":
-            raise Unsupported(
-                f"This fit predicts for a value of {quote(inference.spec.groups)} whose own effect "
-                f"is 0, and under the {model.link.name} link that is not the average over them.\n"
-                "Hint: for averages, fit with cluster= in place of groups=."
-            )
-        by = _listed([] if by is None else by)
-        for name in by:
-            if not isinstance(name, str) or name in model.layout.barred or by.count(name) > 1:
-                raise InvalidModel(f"by= must name covariates, each once, not {cell(name)}.")
-        require_few(prod(shape))
-        settings = [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
-        scenarios = Scenarios(model, inference.point.working_coef, settings, by, slope)
-        found = inference.prepared.batches.fold(scenarios.sums, scenarios.merge)
-        order = np.lexsort([np.arange(len(found)), *(_ranks(found.keys[n]) for n in by[::-1])])
-        values = found.sums[order, 1:] / found.sums[order, :1]
-        values = values.reshape(len(found), *shape, -1, 1 + model.rank)
-        return cls(inference, found.keys.take(order), grid, values)
-
-    def table(
-        self, title: str, level: float, link: Link, baseline: float | None = None
-    ) -> Averages:
-        """The interval is made on the link's scale, and so is the test against a `baseline`."""
-        values = self.values.reshape(-1, self.values.shape[-1])
-        estimate, notes = values[:, 0], []
-        if np.isnan(estimate).all():
-            raise NotEstimable(f"There is no estimate: {_ALIASED}.")
-        if np.isnan(estimate).any():
-            notes.append(f"Where there is no estimate, {_ALIASED}.")
-        try:
-            uncertainty = self.inference.uncertainty
-            se = uncertainty.delta(values[:, 1:])
-            if (np.isnan(se) & ~np.isnan(estimate)).any():
-                notes.append("Where there is no error, the independent units do not show one.")
-            if not uncertainty.df:
-                notes.append("There are no intervals: the design has no degrees of freedom left.")
-        except Unsupported as reason:
-            uncertainty, se = Uncertainty(np.zeros((0, 0))), np.nan * estimate
-            notes.append(str(reason).splitlines()[0])
-        columns = uncertainty.about(estimate, se, level, link)
-        if baseline is None:
-            for end in ("lower", "upper"):
-                columns[end] = columns[end].clip(*self.inference.model.family.bounds)
-        else:
-            with np.errstate(all="ignore"):
-                centre = link.of(estimate)
-                columns["p_value"] = uncertainty.p_value(centre * link.slope(centre, estimate) / se)
-        title = f"{title}, with {100 * level:g}% intervals"
-        table = Averages.of(pd.DataFrame(columns, self._index()), title, notes)
-        table.baseline = baseline
-        return table
-
-    def _index(self) -> "pd.Index[Any]":
-        axes = dict(self.grid)
-        if outcomes := self.inference.model.family.outcomes:
-            axes[fresh_name("outcome", [*axes, *self.groups])] = list(outcomes)
-        places = np.indices([len(self.groups), *map(len, axes.values())]).reshape(1 + len(axes), -1)
-        labels = [
-            pd.Index(column.take(places[0]), name=f"{name} (observed)" if name in axes else name)
-            for name, column in self.groups.items()
-        ]
-        for (name, values), place in zip(axes.items(), places[1:], strict=True):
-            labels.append(pd.Index(values, name=name).take(place))
-        labels = labels or [pd.Index(["all"], name="rows")]
-        return pd.MultiIndex.from_arrays(labels) if labels[1:] else labels[0]
-
-
 def margins(
     inference: Inference, variable: str | None, by: Any, at: Any, level: float, over: Any = None
 ) -> Averages:
-    if over is not None:
-        raise Unsupported("over= is not available.")
+    """The table of `Fit.margins`."""
     grid = _grid(inference, variable, at)
     if variable is not None:
         grid[variable] = grid.pop(variable, []) or _levels(inference, variable)[0]
@@ -127,80 +58,228 @@ def margins(
                 f"{quote(variable)} is a number, so it has no levels to average at.\n"
                 f"Hint: choose its values, as in at={{{quote(variable)}: [1, 2, 3]}}."
             )
-    found = _Found.of(inference, grid, by)
-    return found.table(f"Average {_predicted(inference)}", level, inference.model.link)
+    estimates = _Estimates.of(inference, grid, by, over)
+    return estimates.table(f"Average {_predicted(inference)}", level)
 
 
 def effect(
     inference: Inference,
     variable: str,
-    scale: str,
+    scale: Literal["difference", "ratio"],
     by: Any,
     at: Any,
     between: Any,
     level: float,
     over: Any = None,
 ) -> Averages:
-    if over is not None:
-        raise Unsupported("over= is not available.")
+    """The table of `Fit.effect`."""
     if scale not in ("difference", "ratio"):
-        raise InvalidModel(f'scale= must be "difference" or "ratio", not {cell(scale)}.')
+        raise InvalidOption(f'scale= must be "difference" or "ratio", not {cell(scale)}.')
     _require_variable(inference, variable)
     grid, (levels, reference) = _grid(inference, variable, at), _levels(inference, variable)
     if between is not None:
         if variable in grid:
-            raise InvalidModel(
+            raise InvalidOption(
                 f"Give the values of {quote(variable)} in between= or at=, not both."
             )
         levels = _values(variable, between)
     elif levels:
-        levels = grid.pop(variable, []) or sorted(levels, key=lambda each: each != reference)
-    elif scale == "difference" and _is_smooth(inference, variable):
-        found = _Found.of(inference, grid, by, variable)
-        if not (grid or len(found.groups.columns)):
-            found = replace(found, grid={"slope in": [variable]})
-        title = f"Average slope of the {_predicted(inference)} in {quote(variable)}"
-        return found.table(title, level, LINKS["identity"], 0.0)
+        reference_first = sorted(levels, key=lambda each: each != reference)
+        levels = grid.pop(variable, []) or reference_first
     else:
-        why = "a slope is no ratio" if _is_smooth(inference, variable) else "it moves in steps"
-        raise InvalidModel(
-            f"{quote(variable)} is a number, and {why}.\n"
-            "Hint: name the values to compare, as in between=[1, 2]."
-        )
+        _require_slope(inference, variable, scale)
+        slopes = _Estimates.of(inference, grid, by, over, slope=variable)
+        if not (grid or slopes.averages.scenarios.by):
+            slopes = replace(slopes, grid={"slope in": [variable]})
+        title = f"Average slope of the {_predicted(inference)} in {quote(variable)}"
+        return slopes.table(title, level, baseline=0.0)
     if len(levels) < 2:
         raise InvalidModel(f"An effect needs two values of {quote(variable)}, but there is one.")
-    found = _Found.of(inference, grid | {variable: levels}, by)
-    first, others = found.values[..., :1, :, :], found.values[..., 1:, :, :]
-    values = others - first if scale == "difference" else _ratios(others, first)
-    found = replace(found, grid=grid | {variable: levels[1:]}, values=values)
-    title = (
-        f"{scale.capitalize()} {'in' if scale == 'difference' else 'of'} the average "
-        f"{_predicted(inference)}, against {quote(variable)} = {cell(levels[0])}"
+    estimates = _Estimates.of(inference, grid | {variable: levels}, by, over)
+    compared = estimates.against_first(variable, scale)
+    subject = f"the average {_predicted(inference)}, against {quote(variable)} = {cell(levels[0])}"
+    if scale == "difference":
+        return compared.table(f"Difference in {subject}", level, baseline=0.0)
+    return compared.table(f"Ratio of {subject}", level, baseline=1.0)
+
+
+@dataclass(frozen=True)
+class _Estimates:
+    """The rows of a table: one for each group, combination of the `grid`, and outcome.
+
+    Attributes:
+        is_sample: Whether the population is a survey's sample, and so has a sampling error.
+    """
+
+    inference: Inference
+    population: Batches[Population]
+    is_sample: bool
+    averages: AveragePredictions
+    comparison: Comparison
+    grid: Grid
+
+    @classmethod
+    def of(
+        cls, inference: Inference, grid: Grid, by: Any, over: Any, slope: str | None = None
+    ) -> Self:
+        _require_averages(inference)
+        model, predictor = inference.model, inference.answer.predictor
+        by = _listed([] if by is None else by)
+        for name in by:
+            is_reserved = over is None and isinstance(name, str) and name in model.layout.barred
+            if not isinstance(name, str) or is_reserved or by.count(name) > 1:
+                raise InvalidOption(f"by= must name covariates, each once, not {cell(name)}.")
+        require_few(prod(map(len, grid.values())))
+        settings = [dict(zip(grid, each, strict=True)) for each in product(*grid.values())]
+        coef = np.zeros(0) if predictor else inference.point.working_coef
+        scenarios = Scenarios(model, predictor, coef, settings, by, slope)
+        population = population_of(inference, scenarios, over)
+        averages = AveragePredictions.of(scenarios, population)
+        positions = np.arange(len(averages.values))
+        comparison = Comparison("average", positions, positions)
+        is_sample = inference.spec.sampled and over is None
+        return cls(inference, population, is_sample, averages, comparison, grid)
+
+    def against_first(self, variable: str, scale: Literal["difference", "ratio"]) -> Self:
+        """Compare each value of the grid's last column, `variable`, with its first value."""
+        if scale == "ratio" and (self.averages.values <= 0).any():
+            raise Unsupported('A ratio needs averages above 0.\nHint: use scale="difference".')
+        levels, outcomes = self.grid[variable], self.averages.scenarios.outcomes
+        positions = self.comparison.positions.reshape(-1, len(levels), outcomes)
+        others = positions[:, 1:]
+        first = np.broadcast_to(positions[:, :1], others.shape)
+        comparison = Comparison(scale, others.ravel(), first.ravel())
+        return replace(self, comparison=comparison, grid=self.grid | {variable: levels[1:]})
+
+    def table(self, title: str, level: float, baseline: float | None = None) -> Averages:
+        """The estimates with their intervals. An effect is also tested against its `baseline`."""
+        estimate, notes = self.comparison.of(self.averages.values), []
+        if np.isnan(estimate).all():
+            raise NotEstimable(f"There is no estimate: {_ALIASED}.")
+        if np.isnan(estimate).any():
+            notes.append(f"Where there is no estimate, {_ALIASED}.")
+        tail = tail_probability(level)
+        try:
+            uncertainty = self._uncertainty()
+        except Unsupported as reason:
+            notes.append(str(reason).splitlines()[0])
+            blank = ["se", "lower", "upper"] + ([] if baseline is None else ["p_value"])
+            columns = {"estimate": estimate} | dict.fromkeys(blank, np.full(len(estimate), np.nan))
+        else:
+            if uncertainty.draws is None:
+                columns = self._wald_columns(estimate, uncertainty, level, baseline)
+            else:
+                columns = self._quantile_columns(estimate, uncertainty.draws, tail)
+            if (np.isnan(columns["se"]) & ~np.isnan(estimate)).any():
+                notes.append("A blank standard error cannot be estimated from these data.")
+            if not uncertainty.df:
+                notes.append("There are no intervals: the design has no degrees of freedom.")
+        title = f"{title}, with {100 * level:g}% intervals"
+        table = Averages.of(pd.DataFrame(columns, self._index()), title, notes)
+        table.baseline = baseline
+        return table
+
+    def _uncertainty(self) -> Uncertainty:
+        inference = self.inference
+        if inference.answer.predictor:
+            raise Unsupported(
+                f"The fitter {quote(inference.spec.fitter)} makes its own predictions, so there "
+                "are no standard errors."
+            )
+        if inference.robust and inference.robust.design_df is not None:
+            return replace(inference.uncertainty, df=inference.robust.design_df)
+        return inference.uncertainty
+
+    def _wald_columns(
+        self, estimate: Array, uncertainty: Uncertainty, level: float, baseline: float | None
+    ) -> dict[str, Array]:
+        model, averages = self.inference.model, self.averages
+        gradients = (self.comparison.jacobian(averages.values) @ averages.gradients).tocsr()
+        se = np.where(np.isnan(estimate), np.nan, for_dense_rows(uncertainty.delta, gradients))
+        if self.is_sample:
+            with_covariates = survey_errors(self.inference, averages, self.comparison)
+            se = np.where(np.isnan(se), np.nan, with_covariates)
+        uncertainty = uncertainty.for_contrasts(gradients)
+        if baseline is None:
+            columns = uncertainty.about(estimate, se, level, model.link)
+            for end in ("lower", "upper"):
+                columns[end] = columns[end].clip(*model.family.bounds)
+            return columns
+        link = LINKS["log" if self.comparison.scale == "ratio" else "identity"]
+        with np.errstate(all="ignore"):
+            centre = link.of(estimate)
+            p_value = uncertainty.p_value(centre * link.slope(centre, estimate) / se)
+        return uncertainty.about(estimate, se, level, link) | {"p_value": p_value}
+
+    def _quantile_columns(self, estimate: Array, draws: Array, tail: float) -> dict[str, Array]:
+        of_draws = self.comparison.of(self.averages.at_coefficients(self.population, draws))
+        of_draws[np.isnan(estimate)] = np.nan
+        lower, upper = np.quantile(of_draws, [tail, 1 - tail], axis=1)
+        se = of_draws.std(axis=1, ddof=1)
+        return {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
+
+    def _index(self) -> "pd.Index[Any]":
+        axes, groups = dict(self.grid), self.averages.groups.keys
+        if outcomes := self.inference.model.family.outcomes:
+            axes[fresh_name("outcome", [*axes, *groups])] = list(outcomes)
+        shape = [len(groups)] + [len(values) for values in axes.values()]
+        places = np.indices(shape).reshape(len(shape), -1)
+        labels = [
+            pd.Index(column.take(places[0]), name=f"{name} (observed)" if name in axes else name)
+            for name, column in groups.items()
+        ]
+        for (name, values), place in zip(axes.items(), places[1:], strict=True):
+            labels.append(pd.Index(values, name=name).take(place))
+        if not labels:
+            return pd.Index(["all"], name="rows")
+        return pd.MultiIndex.from_arrays(labels) if len(labels) > 1 else labels[0]
+
+
+def _require_averages(inference: Inference) -> None:
+    """A conditional prediction is also the average one only under the identity link."""
+    if inference.answer.require_predictions() != "conditional":
+        return
+    link, groups = inference.model.link.name, inference.spec.groups
+    if link != "identity" or inference.answer.predictor:
+        subject = f"a value of {quote(groups)}" if groups else "a group"
+        cause = "with the fitter's own model" if link == "identity" else f"under the {link} link"
+        raise Unsupported(
+            f"This fit predicts for {subject} whose own effect is 0, and {cause} that is not the "
+            "average over them.\nHint: for averages, fit with cluster= in place of groups=."
+        )
+
+
+def _require_slope(inference: Inference, variable: str, scale: str) -> None:
+    if not _is_smooth(inference, variable):
+        obstacle = "it moves in steps"
+    elif scale == "ratio":
+        obstacle = "a slope is no ratio"
+    elif inference.answer.predictor:
+        obstacle = f"the predictions of the fitter {quote(inference.spec.fitter)} have no slope"
+    else:
+        return
+    raise InvalidModel(
+        f"{quote(variable)} is a number, and {obstacle}.\n"
+        "Hint: name the values to compare, as in between=[1, 2]."
     )
-    link, baseline = ("identity", 0.0) if scale == "difference" else ("log", 1.0)
-    return found.table(title, level, LINKS[link], baseline)
-
-
-def _ratios(above: Array, below: Array) -> Array:
-    if (above[..., 0] <= 0).any() or (below[..., 0] <= 0).any():
-        raise Unsupported('A ratio needs averages above 0.\nHint: use scale="difference".')
-    ratio = above[..., :1] / below[..., :1]
-    return np.concatenate([ratio, (above - ratio * below)[..., 1:] / below[..., :1]], axis=-1)
 
 
 def _predicted(inference: Inference) -> str:
     model = inference.model
     what = "each outcome" if model.family.outcomes else quote(model.layout.response)
+    predicts = inference.answer.require_predictions()
+    if predicts not in ("mean", "conditional"):
+        return f"predicted {predicts} of {what}"
     return f"{'value' if model.units[0] == 'mean' else model.units[0]} of {what}"
 
 
-def _grid(inference: Inference, variable: str | None, at: Any) -> dict[str, list[Any]]:
+def _grid(inference: Inference, variable: str | None, at: Any) -> Grid:
     """The values of each column in `at`. Bare values are those of the variable."""
     if variable is not None:
         _require_variable(inference, variable)
     if not (at is None or isinstance(at, Mapping)):
         if variable is None:
-            raise InvalidModel('at= must map columns to values, as in at={"age": [40, 60]}.')
+            raise InvalidOption('at= must map columns to values, as in at={"age": [40, 60]}.')
         at = {variable: at}
     for name in at or {}:
         _require_variable(inference, name)
@@ -253,9 +332,3 @@ def _is_indicator(variable: str, batch: Batch) -> bool:
 
 def _distinct(variable: str, batch: Batch) -> KeyedSums:
     return KeyedSums.of(batch.rows.patterns, [variable], [None])
-
-
-def _ranks(column: "pd.Series[Any]") -> Array:
-    """Each value's place in the order of levels. A missing one comes last."""
-    places = {level: place for place, level in enumerate(level_order(column))}
-    return np.array([places.get(value, len(places)) for value in column.tolist()])

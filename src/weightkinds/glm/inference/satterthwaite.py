@@ -15,6 +15,7 @@ Statistics 36.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.inference.cluster_leverage import ClusterLeverage
-from weightkinds.glm.inference.degrees_of_freedom import ContrastDf
+from weightkinds.glm.inference.degrees_of_freedom import ContrastDf, for_dense_rows
 
 _ENTRIES_AT_ONCE = 1 << 20  # 8 MB for each array of clusters × columns × contrasts.
 # Limits that keep the work to seconds. Beyond each, a lower estimate of the df takes over.
@@ -63,13 +64,13 @@ class Satterthwaite(ContrastDf):
     """The degrees of freedom of CR2 standard errors. They are found when first asked for.
 
     Args:
-        change: Turns working coefficients into those that users see.
+        basis: Turns working coefficients into those that users see.
         leverage: The clusters' leverage, with the power of CR2.
         has_error: Marks the coefficients that have a standard error.
     """
 
-    def __init__(self, change: Basis, leverage: ClusterLeverage, has_error: Array) -> None:
-        super().__init__(change, np.zeros(0), hotelling=True)
+    def __init__(self, basis: Basis, leverage: ClusterLeverage, has_error: Array) -> None:
+        super().__init__(basis, np.zeros(0), hotelling=True)
         self._leverage, self._has_error = leverage, has_error
         self._entries = (leverage.count + len(leverage.cells.level)) * max(leverage.width, 1)
 
@@ -87,15 +88,15 @@ class Satterthwaite(ContrastDf):
             places = wanted[first : first + step]
             selected = np.zeros((rank, len(places)))
             selected[places, np.arange(len(places))] = 1
-            df[places] = self._of_each(self.change.score_to_working(selected).T)
+            df[places] = self._of_each(self.basis.score_to_working(selected).T)
         if approximate_levels:
             df[whitening.levels] = np.fmin(self._of_level_means(), np.fmin.reduce(df))
         return np.where(self._has_error, df, np.nan)
 
-    def of_contrasts(self, gradients: Array) -> Array:
+    def of_contrasts(self, gradients: Any) -> Array:
         """The degrees of freedom of each row of gradients by the working coefficients."""
-        if self._affordable(len(gradients)):
-            return self._of_each(gradients)
+        if self._affordable(gradients.shape[0]):
+            return for_dense_rows(self._of_each, gradients)
         return super().of_contrasts(gradients)
 
     def of_joint_test(self, gradients: Array) -> float:

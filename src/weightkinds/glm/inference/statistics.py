@@ -20,8 +20,9 @@ from weightkinds.display import counted, listing, quote
 from weightkinds.engines.batches import Batches, Total, Totals, add, greatest
 from weightkinds.errors import NotEstimable, Unsupported
 from weightkinds.glm.design.basis import Basis
+from weightkinds.glm.fitting.answer import Answer
 from weightkinds.glm.fitting.newton import maximise
-from weightkinds.glm.fitting.solving import Answer, require_maximum
+from weightkinds.glm.fitting.solving import require_maximum
 from weightkinds.glm.inference.covariance import Covariance, fitter_uncertainty
 from weightkinds.glm.inference.dispersion import maximise_dispersion
 from weightkinds.glm.inference.equal_variances import WithinRowVariances

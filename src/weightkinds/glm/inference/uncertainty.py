@@ -55,7 +55,7 @@ class Uncertainty:
             return self
         return replace(self, df=self.contrast_df.coefficients)
 
-    def for_contrasts(self, gradients: Array) -> Self:
+    def for_contrasts(self, gradients: Any) -> Self:
         """With the degrees of freedom of each row of gradients by the working coefficients."""
         if self.contrast_df is None:
             return self
