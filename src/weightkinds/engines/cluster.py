@@ -50,6 +50,8 @@ class DaskEngine(Engine):
     def __init__(self, frame: Any, has_new_data: bool = True) -> None:
         self.frame, self.has_new_data = frame, has_new_data
         self._persisted: list[Any] = []
+        # If the rows come from a conversion, the plan that would change nothing in them.
+        self._plan_as_converted: Plan | None = None
 
     def map(self, plan: Plan, work: Callable[[Block], Result]) -> Iterator[Result]:
         """The partitions come to this machine one at a time."""
@@ -104,7 +106,7 @@ class DaskEngine(Engine):
         report = self.for_user(Report.merge([outcome.report for outcome in sizes]))
         self.n_dropped = report.n_dropped
         if not report.ok:
-            return DaskEngine(_lazy_frame([_dask.delayed(report.require)()], meta))
+            return _converted([_dask.delayed(report.require)()], meta, converting.target)
         converting.require_room(sum(outcome.result.rows for outcome in sizes))
         conversions = self._outcomes(plan, Pass(plan.apply, [converting.prepare]))
         parts, first_id = [], 0
@@ -112,7 +114,12 @@ class DaskEngine(Engine):
             for rows in outcome.result.parts:
                 parts.append(_dask.delayed(_converted_rows)(conversion, rows, first_id))
             first_id += outcome.result.ids
-        return DaskEngine(_lazy_frame(parts, meta), has_new_data=False)
+        return _converted(parts, meta, converting.target)
+
+    def to_dask(self, plan: Plan) -> Any:
+        if plan == self._plan_as_converted:
+            return self.frame
+        return self.converted(plan, Converting(plan.result_layout)).frame
 
     def max_cells(self, all_rows: bool) -> int:
         return MAX_CELLS_GATHERED if all_rows else MAX_CELLS_SENT
@@ -166,10 +173,16 @@ def on_cluster(address: str, source: Source) -> Iterator[Engine]:
     with client, _dask.config.set({"dataframe.convert-string": False, "scheduler": client}):
         try:
             frame = _lazy_frame([_dask.delayed(read)() for read in source.parts()], source.empty())
-            yield DaskEngine(frame, has_new_data=not getattr(source, "has_stored_layout", False))
+            yield DaskEngine(frame, has_new_data=not source.has_stored_layout)
         except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
             reason = printable(error)
             raise ClusterFailure(f"The cluster did not finish the job: {reason}") from error
+
+
+def _converted(parts: Sequence[Any], meta: pd.DataFrame, layout: Layout) -> DaskEngine:
+    engine = DaskEngine(_lazy_frame(parts, meta), has_new_data=False)
+    engine._plan_as_converted = Plan(layout)
+    return engine
 
 
 def _persisted_if_room(partitions: list[Any]) -> list[Any]:

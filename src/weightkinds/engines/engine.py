@@ -6,7 +6,7 @@ A subclass supplies the blocks. It may also override a verb that it can run in a
 import pickle
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -24,15 +24,15 @@ from weightkinds.engines.converting import Converting
 from weightkinds.engines.passes import Outcome, Pass, Streamed
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.pooling import Pooling, pooling_pass, stack
-from weightkinds.errors import InvalidData, InvalidOption
-from weightkinds.io.folders import PathLike
-from weightkinds.io.outputs import together
+from weightkinds.errors import InvalidData, InvalidOption, Unsupported
+from weightkinds.io.folders import PathLike, Paths
+from weightkinds.io.outputs import require_apart, together
 from weightkinds.io.source import Block, decoded, stacked
 from weightkinds.io.writing import write_parts, writer
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.checking import check_block
-from weightkinds.validation.dataset import trusted, unpack
+from weightkinds.validation.dataset import trusted
 from weightkinds.validation.subsets import without_rows
 
 # Work that takes several passes, such as a fit. It gets the batches, a dataset with their columns
@@ -53,12 +53,14 @@ class Engine(ABC):
             report cites no positions, and a job of several passes works on a copy.
         has_new_data: False for rows that we stored or converted. The rules on how replicate
             weights are declared do not apply to those.
+        files: The files that are read, which no output may replace.
         max_pooled_rows: The default limit on the result of `aggregate` and `compress`.
         n_dropped: How many rows `missing="drop"` set aside in the latest pass.
     """
 
     has_positions = True
     has_new_data = True
+    files: Sequence[Paths] = ()
     max_pooled_rows: int | None = None
     n_dropped = 0
 
@@ -144,18 +146,22 @@ class Engine(ABC):
 
     def collect(self, plan: Plan) -> Dataset[Layout]:
         data = stack(self.run(lambda: list(self.datasets(plan))))
-        return trusted(unpack(data)[0], data.layout, self.n_dropped)
+        return trusted(data.frame, data.layout, self.n_dropped)
 
     def pool(self, plan: Plan, pooling: Pooling) -> Dataset[Layout]:
         pooled = self.result_of(plan, pooling_pass(pooling, plan.apply_encoded))
-        return trusted(decoded(unpack(pooled)[0]), pooled.layout)
+        return trusted(decoded(pooled.frame), pooled.layout)
 
     def write(self, plan: Plan, path: PathLike) -> tuple[Layout, int]:
+        require_apart([path], self.files)
         return self.run(lambda: write_parts(self.datasets(plan), path))
 
     def converted(self, plan: Plan, converting: Converting) -> "Engine":
         """An engine whose rows are the plan's rows in another layout."""
         return _Converted(self, plan, converting)
+
+    def to_dask(self, plan: Plan) -> Any:
+        raise Unsupported("Only a scan of a Dask frame can give a Dask frame.")
 
     def rejects(self, plan: Plan, name: str) -> Any:
         """The bad rows as a pandas frame, whose index holds their positions."""
@@ -183,6 +189,7 @@ class Engine(ABC):
         self, plan: Plan, rejects: PathLike | None, valid: PathLike | None, reasons: str | None
     ) -> Report:
         """Check every row, and write the bad ones, the good ones, or both, in one pass."""
+        require_apart([rejects, valid], self.files)
         layout = plan.layout
 
         def examine(block: Block) -> tuple[Block, Report]:
@@ -252,9 +259,10 @@ class _Converted(Engine):
     def __init__(self, source: Engine, plan: Plan, converting: Converting) -> None:
         self._source, self._source_plan, self._converting = source, plan, converting
         self.has_positions, self.has_new_data = source.has_positions, False
+        self.files = source.files
 
     def map(self, plan: Plan, work: Callable[[Block], Result]) -> Iterator[Result]:
-        return (work(Block(unpack(part)[0])) for part in self._parts())
+        return (work(Block(part.frame)) for part in self._parts())
 
     def run(self, job: Callable[[], Result]) -> Result:
         return self._source.run(job)

@@ -120,7 +120,7 @@ class Plan:
             try:
                 data = filter_block(data, condition)
             except InvalidData as undecided:
-                positions = unpack(data)[0].index.to_numpy()
+                positions = data.frame.index.to_numpy()
                 return report.with_faults(undecided.report, positions), None
         data = self._chosen_columns(data)
         if self.chooses_rows and not unpack(data)[1].informative().any():
@@ -143,7 +143,7 @@ class Plan:
     def _chosen_columns(self, data: Dataset[Layout]) -> Dataset[Layout]:
         if self.response is None and self.covariates is None:
             return data
-        frame, layout = unpack(data)[0], self.result_layout
+        frame, layout = data.frame, self.result_layout
         other_responses = [name for name in self.layout.columns if name not in layout.columns]
         frame = frame.drop(columns=other_responses)
         if self.covariates is not None:

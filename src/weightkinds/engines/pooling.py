@@ -16,7 +16,7 @@ from weightkinds.engines.passes import Examine, Pass
 from weightkinds.errors import TooLarge
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
-from weightkinds.validation.dataset import trusted, unpack
+from weightkinds.validation.dataset import trusted
 
 # The default limit on the rows that a cluster or a database sends back as one dataset.
 MAX_POOLED_ROWS = 5_000_000
@@ -46,7 +46,7 @@ class Pooling:
         """Refuse a result past the limit, and name the columns that are likely to blame."""
         if self.max_rows is None or len(pooled) <= self.max_rows:
             return
-        frame, layout, keys = unpack(pooled)[0], pooled.layout, pooled.covariates
+        frame, layout, keys = pooled.frame, pooled.layout, pooled.covariates
         if self.verb == "compress":
             keys += tuple(name for name in layout.columns if name != layout.frequency)
         distinct = sorted(((len(group(frame, [name])), quote(name)) for name in keys), reverse=True)
@@ -64,4 +64,4 @@ def pooling_pass(pooling: Pooling, examine: Examine) -> Pass[Dataset[Layout]]:
 
 def stack(parts: Sequence[Dataset[Layout]]) -> Dataset[Layout]:
     """The rows of several blocks of one table, as one dataset."""
-    return trusted(concatenate([unpack(part)[0] for part in parts]), parts[0].layout)
+    return trusted(concatenate([part.frame for part in parts]), parts[0].layout)

@@ -1,12 +1,12 @@
 """`scan` and `Scan`: a lazy table, whose verbs run where the data live."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from os import PathLike as OsPathLike
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, Unpack, cast, overload
 
 from weightkinds.conversion.converting import expanded_layout
 from weightkinds.conversion.lazy import Names
@@ -14,26 +14,47 @@ from weightkinds.display import cell, kind_of, quote, suggestion
 from weightkinds.engines.batches import Result
 from weightkinds.engines.converting import Converting
 from weightkinds.engines.engine import Engine, Job, Opener
-from weightkinds.engines.files import FileEngine, open_files
+from weightkinds.engines.files import FileEngine, layout_of_files, open_files
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.pooling import Pooling
 from weightkinds.errors import InvalidLayout, InvalidOption, Unsupported
 from weightkinds.expressions.conditions import condition_columns
 from weightkinds.io.folders import PathLike
 from weightkinds.io.options import ReadOptions, check_options
-from weightkinds.io.reading import layout_of, opened
-from weightkinds.io.source import Source, Wanted
+from weightkinds.io.reading import layout_of
+from weightkinds.io.source import Source
 from weightkinds.layouts import Layout, Rows
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.checking import Missing
 from weightkinds.validation.columns import as_names
+from weightkinds.validation.dataset import L, L_co
 from weightkinds.validation.models import LayoutModel, layout_and_columns, require_layout
 
 if TYPE_CHECKING:
+    import dask.dataframe
+
     from weightkinds.validation.user_schema import Columns
 
 
+@overload
+def scan(
+    source: Any,
+    layout: L,
+    *,
+    columns: "Columns | None" = None,
+    missing: Missing = "raise",
+    **options: Unpack[ReadOptions],
+) -> "Scan[L]": ...
+@overload
+def scan(
+    source: Any,
+    layout: "LayoutModel | None" = None,
+    *,
+    columns: "Columns | None" = None,
+    missing: Missing = "raise",
+    **options: Unpack[ReadOptions],
+) -> "Scan[Layout]": ...
 def scan(
     source: Any,
     layout: "Layout | LayoutModel | None" = None,
@@ -41,7 +62,7 @@ def scan(
     columns: "Columns | None" = None,
     missing: Missing = "raise",
     **options: Unpack[ReadOptions],
-) -> "Scan":
+) -> "Scan[Layout]":
     """Declare the layout of a table that stays where it is. No rows are read.
 
     Args:
@@ -71,23 +92,22 @@ def scan(
     if missing not in ("raise", "drop"):
         raise InvalidOption(f'missing= must be "raise" or "drop", not {cell(missing)}.')
     check_options(options)
-    if isinstance(source, str | OsPathLike | list | tuple):
+    if layout is not None:
+        layout, columns = layout_and_columns(layout, columns)
+    if isinstance(source, str | os.PathLike | list | tuple):
         opener: Opener = partial(open_files, source, options)
-        if layout is None:
-            with opened(source, Wanted(), options) as files:
-                layout = layout_of(files)
+        layout = layout_of_files(source, options, layout)
+    elif options:
+        raise InvalidOption(f"The option {next(iter(options))}= applies only to files.")
     else:
-        if options:
-            raise InvalidOption(f"The option {next(iter(options))}= applies only to files.")
         opener = partial(_ready, _engine_maker(source))
-        if layout is None and isinstance(source, Source):
-            layout = layout_of(source)
+    if layout is None and isinstance(source, Source):
+        layout = layout_of(source)
     if layout is None:
         raise InvalidLayout(
             "The table does not say what its columns mean.\nHint: give a layout, such as "
             'wk.Binomial("killed", trials="n") (--successes killed --trials n).'
         )
-    layout, columns = layout_and_columns(layout, columns)
     return Scan(opener, Plan(layout, columns, missing))
 
 
@@ -99,7 +119,7 @@ class _LatestRun:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Scan:
+class Scan(Generic[L_co]):
     """A lazy table with a layout. `scan` makes one.
 
     Each verb reads the source again, and validates every row that it reads. `wk.aggregate`,
@@ -117,9 +137,9 @@ class Scan:
     _latest_run: _LatestRun = field(default_factory=_LatestRun)
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> L_co:
         """What the columns mean."""
-        return self._plan.result_layout
+        return cast(L_co, self._plan.result_layout)
 
     @property
     def n_dropped(self) -> int:
@@ -131,7 +151,7 @@ class Scan:
 
     # Lazy steps
 
-    def set_aside(self) -> "Scan":
+    def set_aside(self) -> Self:
         """Leave out the rows that break a rule. In a survey they stay, with a weight of 0.
 
         Returns:
@@ -143,7 +163,7 @@ class Scan:
         """
         return self._with(sets_aside=True)
 
-    def filter(self, condition: str) -> "Scan":
+    def filter(self, condition: str) -> Self:
         """Keep the rows that meet a condition. In a survey the others stay, with a weight of 0.
 
         Every row of the source is still validated. To skip rows unchecked, filter the source.
@@ -167,7 +187,7 @@ class Scan:
         self._require_visible(condition_columns(condition))
         return self._with(conditions=(*self._plan.conditions, condition))
 
-    def select(self, *covariates: Any) -> "Scan":
+    def select(self, *covariates: Any) -> Self:
         """Keep only some covariates, followed by every role column.
 
         Args:
@@ -188,7 +208,7 @@ class Scan:
         self._require_visible(names)
         return self._with(covariates=tuple(names))
 
-    def response(self, response: str | Layout) -> "Scan":
+    def response(self, response: str | Layout) -> "Scan[Layout]":
         """Keep one response of a `Rows` layout, as `Dataset.response` does.
 
         Args:
@@ -215,7 +235,7 @@ class Scan:
             rows = replace(rows, responses={**rows.responses, name: response})
         return self._with(layout=rows, response=chosen)
 
-    def expand(self, *, id: str | None = None) -> "Scan":
+    def expand(self, *, id: str | None = None) -> "Scan[Layout]":
         """Write out each trial or copy as a row. `wk.expand(scan)` calls this.
 
         Args:
@@ -235,7 +255,7 @@ class Scan:
 
     def convert(
         self, layout: Layout | Callable[[Dataset[Layout]], Layout], *, id: str | None = None
-    ) -> "Scan":
+    ) -> "Scan[Layout]":
         """Give the same data another layout. `wk.convert(scan, layout)` calls this.
 
         Args:
@@ -284,7 +304,7 @@ class Scan:
         >>> import polars as pl
         >>> wk.scan(pl.LazyFrame({"k": [3, -1, 0]}), wk.Count("k")).check()
         1 of 3 rows breaks the rule "non-negative": "k" cannot be negative.
-          k = -1
+          a row: k = -1
         """
         plan = self._plan.wanting([])
         with self._open(plan) as engine:
@@ -313,7 +333,7 @@ class Scan:
         with self._open(self._plan) as engine:
             return engine.rejects(self._plan, name)
 
-    def collect(self) -> Dataset[Layout]:
+    def collect(self) -> Dataset[L_co]:
         """Read the rows into memory.
 
         Returns:
@@ -327,7 +347,7 @@ class Scan:
         3
         """
         with self._running(self._plan) as engine:
-            return engine.collect(self._plan)
+            return cast(Dataset[L_co], engine.collect(self._plan))
 
     def aggregate(self, by: Names = None, *, max_rows: int | None = None) -> Dataset[Layout]:
         """Pool the rows that have equal covariates. `wk.aggregate(scan, by)` calls this.
@@ -375,6 +395,27 @@ class Scan:
         1  1          2
         """
         return self._pool("compress", by, max_rows)
+
+    def to_dask(self) -> "dask.dataframe.DataFrame":
+        """Give the rows of a scan of a Dask frame as a lazy Dask frame.
+
+        The call reads the source once, to bound the size of each new partition. Invalid data raise
+        `InvalidData` when the result is computed.
+
+        Returns:
+            A Dask frame. Each partition has its own index.
+
+        Raises:
+            Unsupported: The source is not a Dask frame.
+
+        >>> import dask.dataframe as dd
+        >>> frame = dd.from_pandas(pd.DataFrame({"k": [3, -1, 0]}), npartitions=2)
+        >>> len(wk.scan(frame, wk.Count("k")).set_aside().to_dask())
+        2
+        """
+        with self._running(self._plan) as engine:
+            frame: dask.dataframe.DataFrame = engine.to_dask(self._plan)
+        return frame
 
     def write_to(self, path: PathLike) -> tuple[Layout, int]:
         """Stream the rows to a file. `wk.write(scan, path)` calls this.
@@ -455,7 +496,7 @@ class Scan:
         with self._running(plan) as engine, engine.in_passes(plan, job, all_rows) as result:
             yield result
 
-    def _with(self, **changes: Any) -> "Scan":
+    def _with(self, **changes: Any) -> Self:
         return replace(self, _plan=replace(self._plan, **changes))
 
     @contextmanager

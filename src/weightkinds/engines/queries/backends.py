@@ -36,18 +36,21 @@ class Backend(ABC):
         has_nan: Whether a number can be NaN.
         has_strict_types: Whether every value has the type of its column.
         has_exact_text: Whether `numbered` can make text compare byte by byte.
+        max_subqueries: How deeply the subqueries of the rules may be nested.
     """
 
     has_nan = True
     has_strict_types = True
     has_exact_text = True
+    max_subqueries = 50
 
     def __init__(self, table: Any) -> None:
         self.table = table
 
     @property
     def names(self) -> list[str]:
-        return list(self.table.columns)
+        with self.running():
+            return list(self.table.columns)
 
     @abstractmethod
     def numbered(self, compared: Collection[int]) -> Query:
@@ -64,7 +67,7 @@ class Backend(ABC):
     def batches(self, query: Query) -> Iterator[pd.DataFrame]:
         """Run a query, and give its rows in batches. There is at least one."""
         is_empty = True
-        with self._running():
+        with self.running():
             for frame in self._batches(query):
                 is_empty = False
                 yield frame
@@ -73,7 +76,7 @@ class Backend(ABC):
 
     def fetch(self, query: Query) -> pd.DataFrame:
         """Run a query whose result is small."""
-        with self._running():
+        with self.running():
             return self._fetch(query)
 
     @abstractmethod
@@ -91,8 +94,8 @@ class Backend(ABC):
         return concatenate(list(self.batches(query)))
 
     @contextmanager
-    def _running(self) -> Iterator[None]:
-        """Each library, and each database driver, has errors of its own."""
+    def running(self) -> Iterator[None]:
+        """Turn the errors of the library, or of its database driver, into ours."""
         try:
             yield
         except (WeightKindsError, MemoryError):
@@ -108,7 +111,8 @@ class Backend(ABC):
 class _Polars(Backend):
     @property
     def names(self) -> list[str]:
-        return list(self.table.collect_schema())
+        with self.running():
+            return list(self.table.collect_schema())
 
     def numbered(self, compared: Collection[int]) -> Query:
         return _query(self.renamed(_query(self.table), _numbers(self.names)))
@@ -295,6 +299,7 @@ class _IbisPostgres(_Ibis):
 class _IbisSQLite(_Ibis):
     has_nan = False
     has_strict_types = False
+    max_subqueries = 5  # Its parser has a stack of 100 entries.
     has_exact_text = True
 
     def exact_text(self, column: Any) -> Any:

@@ -17,6 +17,7 @@ from weightkinds.engines.queries.symbolic import (
     Symbol,
     Trace,
     Untranslatable,
+    any_of,
     as_float,
 )
 from weightkinds.layouts import Layout
@@ -40,9 +41,11 @@ class QueryColumns:
     def __init__(self, backend: Backend, compared: Collection[Any]) -> None:
         self.backend = backend
         self._positions = {name: at for at, name in enumerate(backend.names)}
-        query = backend.numbered({at for name, at in self._positions.items() if name in compared})
-        self._types = query.collect_schema()
-        self.trace = Trace(query)
+        positions = {at for name, at in self._positions.items() if name in compared}
+        with backend.running():
+            query = backend.numbered(positions)
+            self._types = query.collect_schema()
+        self.trace = Trace(query, backend.max_subqueries)
 
     def __contains__(self, name: Any) -> bool:
         return name in self._positions
@@ -108,7 +111,8 @@ class QueryColumns:
             number = nw.when(~number.is_nan()).then(number)
         if not self.backend.has_strict_types:
             number = nw.when(~self.stray_text(name).expression).then(number)
-        values = Symbol(self.trace, number, np.dtype(np.float32) if is_short else FLOAT).stored()
+        values = Symbol(self.trace, number, np.dtype(np.float32) if is_short else FLOAT)
+        values = values.stored(layer=0)
         return self._not_rounded_into_validity(name, values) if kind == "decimal" else values
 
     def read(self, layout: Layout, name: str) -> SymbolicNumbers:
@@ -141,16 +145,17 @@ class QueryColumns:
         kind = self.kind(name)
         cells = self.numbers(name) if kind in ("integer", "float", "decimal") else None
         column = self.text(name) if kind == "text" else self.column(name)
-        values, known = nw.lit(None, nw.Int64), np.False_
+        choices, matches = [], []
         for candidate in candidates:
             number = layout.read(pd.Series([candidate], name=name)).values[0]
             if not np.isnan(number):
                 equal: Any = (
                     self.marks(column == candidate) if cells is None else cells == candidate
                 )
-                values = nw.when(equal.expression).then(int(number)).otherwise(values)
-                known = known | equal
-        foreign = ~self.is_missing(name) & ~known
+                choices.append(nw.when(equal.expression).then(int(number)))
+                matches.append(equal)
+        values = nw.coalesce(*choices, nw.lit(None, nw.Int64))
+        foreign = ~self.is_missing(name) & ~any_of(matches)
         return SymbolicNumbers(Symbol(self.trace, values, INTEGER), foreign)
 
     def _not_rounded_into_validity(self, name: str, values: Symbol) -> Symbol:
@@ -162,4 +167,4 @@ class QueryColumns:
                 (np.floor(values) == values) & self.marks(column != column.floor())
             )
         moved = nw.when(rounded.expression).then(number + number.abs() * as_float(EPSILON))
-        return Symbol(self.trace, moved.otherwise(number), FLOAT).stored()
+        return Symbol(self.trace, moved.otherwise(number), FLOAT).stored(layer=1)

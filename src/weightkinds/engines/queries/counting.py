@@ -15,8 +15,8 @@ from weightkinds.engines.batches import SOURCE_ROWS
 from weightkinds.engines.engine import valid_report
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.queries.backends import Query
-from weightkinds.engines.queries.symbolic import Symbol, is_true
-from weightkinds.engines.queries.translation import TranslatedPlan, any_of, earlier_rules
+from weightkinds.engines.queries.symbolic import Symbol, any_of, is_true
+from weightkinds.engines.queries.translation import TranslatedPlan, earlier_rules
 from weightkinds.layouts import Violation
 from weightkinds.rules.evaluation import RuleEvaluator, sampled_violation
 from weightkinds.rules.rule import MISSING, Rule

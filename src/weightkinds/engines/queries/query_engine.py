@@ -33,7 +33,7 @@ from weightkinds.engines.queries.counting import (
     report_on_distinct_rows,
 )
 from weightkinds.engines.queries.sums import aggregate_in_query
-from weightkinds.engines.queries.symbolic import Symbol, Untranslatable, is_true
+from weightkinds.engines.queries.symbolic import Symbol, Untranslatable, as_condition
 from weightkinds.engines.queries.translation import TranslatedPlan
 from weightkinds.errors import InvalidData
 from weightkinds.io.source import Block
@@ -103,16 +103,15 @@ class QueryEngine(Engine):
         translated = self._translated(replace(plan, conditions=(), response=None))
         if translated is None:
             return self._backend.from_pandas(super().rejects(plan, name))
-        reason = nw.lit(None, nw.String)
-        for position, mask in reversed(translated.marks.items()):
-            rule = translated.rules[position]
-            if rule.subject != "table":
-                marks = mask.expression if isinstance(mask, Symbol) else is_true(mask)
-                reason = nw.when(marks).then(nw.lit(rule.code)).otherwise(reason)
+        masks = [(MISSING, translated.lacking)]
+        for position, mask in translated.marks.items():
+            if translated.rules[position].subject != "table":
+                masks.append((translated.rules[position].code, mask))
+        reason = nw.coalesce(nw.when(as_condition(m)).then(nw.lit(code)) for code, m in masks)
         broken = np.False_ if plan.sets_aside else translated.broken
-        query = translated.columns.trace.query.with_columns(reason=reason, broken=is_true(broken))
+        query = translated.columns.trace.query.with_columns(reason=reason, bad=as_condition(broken))
         names = plan.columns_shown(self._backend.names)
-        query = query.filter(nw.col("broken")).select(*translated.columns.aliases(names), "reason")
+        query = query.filter(nw.col("bad")).select(*translated.columns.aliases(names), "reason")
         return self._backend.renamed(query, [*names, name])
 
     @contextmanager
@@ -159,7 +158,7 @@ class QueryEngine(Engine):
             return None
         pooled, self.n_dropped = result
         # The query keeps NaN apart from NULL, and memory does not.
-        has_gaps = any(unpack(pooled)[0][name].hasnans for name in keys)
+        has_gaps = any(pooled.frame[name].hasnans for name in keys)
         return pooling.pool(pooled) if has_gaps else pooled
 
     def _pooled_from_distinct_rows(self, plan: Plan, pooling: Pooling) -> Dataset[Layout]:
@@ -251,14 +250,14 @@ def _weighted(plan: Plan, distinct: pd.DataFrame) -> tuple[Report, Dataset[Layou
 
 def _rows_can_repeat(layout: Layout, head: Dataset[Layout]) -> bool:
     """Merging pays if the response is discrete. A survey's rows must stand alone."""
-    frame = unpack(head)[0]
+    frame = head.frame
     responses = [name for name in head.layout.response_columns if frame[name].dtype.kind == "f"]
     return not layout.survey and not responses
 
 
 def _sorted(data: Dataset[Layout]) -> Dataset[Layout]:
     """Put the groups in order, so that the result does not change from run to run."""
-    frame = unpack(data)[0]
+    frame = data.frame
     keys = [*data.covariates, *data.layout.columns]
     with suppress(TypeError, NotImplementedError):  # Lists and mixed values have no order.
         frame = frame.sort_values(keys, ignore_index=True)

@@ -23,7 +23,13 @@ from weightkinds.conversion.assembly import assemble
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.pooling import Pooling
 from weightkinds.engines.queries.backends import Query
-from weightkinds.engines.queries.symbolic import Symbol, Untranslatable, as_float, is_true
+from weightkinds.engines.queries.symbolic import (
+    Symbol,
+    Untranslatable,
+    as_condition,
+    as_float,
+    is_true,
+)
 from weightkinds.engines.queries.translation import TranslatedPlan
 from weightkinds.layouts import Layout
 from weightkinds.records import Records
@@ -182,8 +188,7 @@ def _grouped(
         totals.append(nw.col(f"value{number}").min().alias(f"least{number}"))
         totals.append(nw.col(f"value{number}").max().alias(f"greatest{number}"))
 
-    doubtful = translated.doubtful
-    terms["doubtful"] = doubtful.expression if isinstance(doubtful, Symbol) else is_true(doubtful)
+    terms["doubtful"] = as_condition(translated.doubtful)
     totals += [nw.col("doubtful").any(), nw.len().alias("n")]
     query = query.with_columns(**terms)
     return query.group_by(*keys).agg(totals) if keys else query.select(totals)

@@ -13,8 +13,8 @@ Two conventions make SQL agree with NumPy:
 
 import operator
 import sys
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
 from math import isfinite
 from typing import Any, NoReturn
 
@@ -43,19 +43,33 @@ class Trace:
             which cannot overflow, and the caller checks that each total is below 2⁵³.
     """
 
-    def __init__(self, query: Query) -> None:
-        self._query, self._n_columns = query, 0
+    def __init__(self, query: Query, max_layers: int) -> None:
+        self._source, self._max_layers = query, max_layers
+        # Each layer is one subquery, whose new columns read only the layers before it.
+        self._layers: list[dict[str, nw.Expr]] = [{}, {}]
+        self._n_columns = 0
         self.for_sums = False
 
     @property
     def query(self) -> Query:
-        return self._query
+        query = self._source
+        for layer in filter(None, self._layers):
+            query = query.with_columns(**layer)
+        return query
 
-    def store(self, expression: nw.Expr) -> nw.Expr:
-        """Give an expression a column, so that using it twice does not double the query."""
+    def store(self, expression: nw.Expr, layer: int | None = None) -> nw.Expr:
+        """Give an expression a column, so that using it twice does not double the query.
+
+        It goes into a new layer, unless the caller names one of the first two.
+        """
+        if layer is None:
+            layer = len(self._layers)
+            if layer >= self._max_layers:
+                raise Untranslatable
+            self._layers.append({})
         name = f"v{self._n_columns}"
         self._n_columns += 1
-        self._query = self._query.with_columns(expression.alias(name))
+        self._layers[layer][name] = expression
         return nw.col(name)
 
 
@@ -66,6 +80,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __init__(self, trace: Trace, expression: nw.Expr, dtype: np.dtype[Any]) -> None:
         self.trace, self.expression, self.dtype = trace, expression, dtype
+        self._is_stored = False
 
     def __len__(self) -> int:
         """In a rule, `np.zeros(len(x))` then acts as a constant. Sums skip their checks at 0."""
@@ -104,7 +119,7 @@ class Symbol(NDArrayOperatorsMixin):
         result = _where(self.trace, marks, _operand(value), self)
         if not isinstance(result, Symbol) or result.dtype != self.dtype:
             raise Untranslatable
-        self.expression = result.expression
+        self.expression, self._is_stored = result.expression, False
 
     def astype(self, dtype: Any, copy: bool = True) -> "Symbol":
         result: Symbol = _cast(self, np.dtype(dtype))
@@ -120,14 +135,33 @@ class Symbol(NDArrayOperatorsMixin):
             raise Untranslatable
         return np.rint(self * 10.0**decimals) / 10.0**decimals
 
-    def stored(self) -> "Symbol":
-        return Symbol(self.trace, self.trace.store(self.expression), self.dtype)
+    def stored(self, layer: int | None = None) -> "Symbol":
+        """The same values as a column of the query. See `Trace.store`."""
+        if self._is_stored:
+            return self
+        stored = Symbol(self.trace, self.trace.store(self.expression, layer), self.dtype)
+        stored._is_stored = True
+        return stored
+
+
+def as_condition(marks: Any) -> nw.Expr:
+    """A boolean symbol or constant as an expression, for a place where NULL acts as false."""
+    return marks.expression if isinstance(marks, Symbol) else nw.lit(bool(marks))
 
 
 def is_true(marks: Any) -> nw.Expr:
     """A boolean symbol or constant as an expression that is never NULL."""
     marks = _truth(_operand(marks))
     return marks.expression.fill_null(False) if isinstance(marks, Symbol) else nw.lit(marks)
+
+
+def any_of(masks: Iterable[Any]) -> Any:
+    """The union of masks. It is a balanced tree, so many columns do not nest a query deeply."""
+    masks = list(masks)
+    if len(masks) <= 2:
+        return reduce(operator.or_, masks, np.False_)
+    middle = len(masks) // 2
+    return any_of(masks[:middle]) | any_of(masks[middle:])
 
 
 def as_mask(result: Any) -> "Symbol | np.bool_":
@@ -264,7 +298,7 @@ def _floor(trace: Trace, value: Symbol) -> Symbol:
     """Some engines return an integer from floor, so they get only values that fit in one."""
     if value.dtype.kind != "f":
         return value
-    number = trace.store(as_float(value))
+    number = as_float(value.stored())
     is_small = number.abs() < as_float(_ALL_WHOLE)
     floor = nw.when(is_small).then(number).floor().cast(nw.Float64)
     return Symbol(trace, nw.coalesce(floor, number), value.dtype)

@@ -1,8 +1,6 @@
 """A plan as expressions: the rows that break each rule, and the rows that its steps keep."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import reduce
-from operator import or_
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ from weightkinds.engines.plan import Plan
 from weightkinds.engines.queries.backends import Backend
 from weightkinds.engines.queries.columns import QueryColumns
 from weightkinds.engines.queries.conditions import translate_condition
-from weightkinds.engines.queries.symbolic import Untranslatable, as_mask
+from weightkinds.engines.queries.symbolic import Untranslatable, any_of, as_mask
 from weightkinds.expressions.conditions import condition_columns
 from weightkinds.rules.rule import HAS_RECORDS, MISSING, Rule
 
@@ -92,12 +90,3 @@ def earlier_rules(rules: Sequence[Rule], position: int, among: Iterable[int]) ->
     """The rules that come before this one and read one of its columns."""
     columns = set(rules[position].columns)
     return [p for p in among if p < position and columns.intersection(rules[p].columns)]
-
-
-def any_of(masks: Iterable[Any]) -> Any:
-    """The union of masks. It is a balanced tree, so many columns do not nest a query deeply."""
-    masks = list(masks)
-    if len(masks) <= 2:
-        return reduce(or_, masks, np.False_)
-    middle = len(masks) // 2
-    return any_of(masks[:middle]) | any_of(masks[middle:])
