@@ -30,7 +30,7 @@ ONE_WORKER = {"n_workers": 1, "processes": False, "dashboard_address": "127.0.0.
 COUNTS, GROUPS = wk.Count("k", exposure="t", frequency="f"), wk.Binomial("s", trials="m")
 GRADES = wk.Categorical("grade", levels=["poor", "fair", "good", "top"])
 SITES = wk.Survey("pw", strata="stratum", cluster="site", population="sites")
-REPLICATES = wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], method="brr")
+REPLICATES = wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], scale=1 / 12)
 TWO_REPLICATES = replace(REPLICATES, replicates=["w1", "w2"])
 MODELS = [
     (COUNTS, "g * scale(x) + poly(m, 2)", {}),

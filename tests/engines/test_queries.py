@@ -1,0 +1,252 @@
+"""What differs between query engines is exact, or refused."""
+
+import datetime
+import sqlite3
+from dataclasses import dataclass
+from decimal import Decimal
+
+import duckdb
+import ibis
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import weightkinds as wk
+from weightkinds.engines.queries.backends import Backend
+
+GROUPS = wk.Binomial("y", trials="n")
+RANDOM = np.random.default_rng(0)
+OFFERS = pd.DataFrame({"g": RANDOM.choice(["a", "b"], 300), "x": RANDOM.integers(4, size=300)})
+OFFERS = OFFERS.assign(n=3, y=RANDOM.integers(4, size=300), z=RANDOM.normal(size=300))
+
+
+def counts(report):
+    return {each.rule: each.count for each in report.violations}
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """The number of rows that each query brings to this machine."""
+    sizes, fetch, batches = [], Backend.fetch, Backend.batches
+
+    def counting_batches(backend, query):
+        frames = list(batches(backend, query))
+        sizes.append(sum(map(len, frames)))
+        return iter(frames)
+
+    def counting_fetch(backend, query):
+        before = len(sizes)
+        frame = fetch(backend, query)
+        sizes[before:] = [len(frame)]
+        return frame
+
+    monkeypatch.setattr(Backend, "batches", counting_batches)
+    monkeypatch.setattr(Backend, "fetch", counting_fetch)
+    return sizes
+
+
+def test_valid_rows_take_one_query_and_stay_in_the_engine(hold_in_query, fetched):
+    table = hold_in_query(OFFERS)
+    scan = wk.scan(table, GROUPS)
+    fetched.clear()
+    for job, rows in [
+        (scan.check, 1),
+        (lambda: wk.aggregate(scan, by="g"), 2),
+        (lambda: wk.aggregate(scan.set_aside().filter("z > -1 & g in ['a']"), by=[]), 1),
+        (lambda: wk.aggregate(wk.scan(table, wk.Measurement("z")), by="g"), 2),
+        (lambda: wk.aggregate(wk.scan(table, wk.Rows({"r": GROUPS})), by="g"), 2),
+        (lambda: wk.compress(scan, by="g"), 8),
+        (lambda: wk.fit(scan, "g"), 8),
+    ]:
+        job()
+        assert [size for size in fetched if size] == [rows]
+        fetched.clear()
+    scan.rejects()
+    assert not any(fetched)
+
+
+def test_bad_rows_are_counted_in_the_engine_and_sampled(hold_in_query, fetched):
+    frame = OFFERS.assign(y=np.abs(OFFERS.z) / 10)
+    report, wanted = wk.scan(hold_in_query(frame), GROUPS).check(), wk.check(frame, GROUPS)
+    (found,) = report.violations
+    assert (found.count, found.rows, len(found.evidence)) == (300, (), 10)
+    assert found.hint == wanted.violations[0].hint
+    with pytest.raises(wk.Unsupported):
+        _ = report.broken
+
+
+def test_sums_do_not_wrap_around(hold_in_query):
+    def pooled(**columns):
+        layout = wk.Count("k", frequency="f")
+        return wk.aggregate(wk.scan(hold_in_query(pd.DataFrame(columns)), layout)).frame
+
+    assert pooled(k=[2**31 - 1] * 3, f=2**20).k.tolist() == [3 * (2**31 - 1) * 2**20]
+    assert pooled(k=[2**53 - 1, 1], f=1).k.tolist() == [2**53]
+    for columns in ({"k": [2**53, 1], "f": 1}, {"k": [2**32], "f": 2**32}):
+        with pytest.raises(wk.TooLarge):
+            pooled(**columns)
+    past_the_limit = hold_in_query(pd.DataFrame({"k": [2**53 + 1, 2**53]}))
+    assert counts(wk.scan(past_the_limit, wk.Count("k")).check()) == {"count-limit": 1}
+
+
+def test_nan_and_null_are_both_missing(hold_in_query):
+    table = hold_in_query(pa.table({"x": [np.nan, None, 1.0, -0.0, 0.0], "k": [1, 2, 3, 4, 5]}))
+    assert counts(wk.scan(table, wk.Amount("x")).check()) == {"not-missing": 2}
+    scan = wk.scan(table, wk.Count("k"))
+    assert wk.aggregate(scan, by="x").frame.k.tolist() == [9, 3, 3]
+    assert wk.aggregate(scan.filter("is_missing(x) | x > 0"), by=[]).frame.k.tolist() == [6]
+    with pytest.raises(wk.InvalidData) as undecided:
+        wk.aggregate(scan.filter("x > 0"), by=[])
+    assert counts(undecided.value.report) == {"decided-condition": 2}
+
+
+@pytest.mark.parametrize("frequency", [None, "f"])
+def test_a_variance_far_from_zero_keeps_its_digits(hold_in_query, frequency):
+    frame = OFFERS.assign(v=OFFERS.z + np.where(OFFERS.g == "a", 1e12, 0), f=OFFERS.x * 10**6)
+    layout = wk.Measurement("v", frequency=frequency)
+    found = wk.aggregate(wk.scan(hold_in_query(frame), layout), by="g").frame
+    wanted = wk.aggregate(wk.validate(frame, layout), by="g").frame
+    pd.testing.assert_frame_equal(found, wanted.sort_values("g", ignore_index=True), rtol=1e-12)
+
+
+def test_decimals_are_not_rounded_into_validity(hold_in_query):
+    if hold_in_query.name == "sqlite":
+        pytest.skip("SQLite has no decimals")
+    texts = ["3", "3.00000000000000000001", "2.5", "9007199254740993", "9007199254740992"]
+    table = pa.table({"k": pa.array(map(Decimal, texts), pa.decimal128(38, 20))})
+    scan = wk.scan(hold_in_query(table), wk.Count("k"))
+    assert counts(scan.check()) == counts(wk.check(table, wk.Count("k")))
+    assert counts(scan.check()) == {"whole": 2, "count-limit": 1}
+    assert sorted(scan.set_aside().collect().frame.k) == [3, 2**53]
+
+
+@pytest.mark.parametrize("name", ["a.b", 'x"; drop table t; --', "^.*$", "*", "c1", "a`b", "5%s"])
+def test_a_column_name_is_only_a_name(hold_in_query, name):
+    frame = pd.DataFrame({name: [1, 2, 9], "n": 3, f"{name} 2": ["p", "q", "q"]})
+    scan = wk.scan(hold_in_query(frame), wk.Binomial(name, trials="n"))
+    rejects = hold_in_query.to_pandas(scan.rejects())
+    assert rejects.to_dict("list") == frame[2:].to_dict("list") | {"rule": [rejects.rule[0]]}
+    assert wk.aggregate(scan.set_aside()).frame.equals(frame[:2])
+
+
+def test_a_condition_chooses_the_rows_that_memory_does(hold_in_query):
+    days = [datetime.date(2024, 1, day) for day in (1, 2, 3, 4)]
+    table = pa.table({"k": [1, 2, 4, 8], "day": days, "on": [True, False, True, False]})
+    table = table.append_column("x", pa.array([0.1, 0.1 + 0.2, 0.3, 5.0]))
+    scan, data = wk.scan(hold_in_query(table), wk.Count("k")), wk.validate(table, wk.Count("k"))
+    for text in ["day >= '2024-01-03'", "on", "~on | 0.30000000000000004 == x", "log(x) > -1.5"]:
+        wanted = data.filter(text).frame.k.sum()
+        assert wk.aggregate(scan.filter(text), by=[]).frame.k.tolist() == [wanted], text
+
+
+def collated(engine, request):
+    rows = "insert into cased values ('a', 'yes'), ('A', 'yes'), ('a', 'YES'), ('A', 'no')"
+    if engine == "spark":
+        frame = request.getfixturevalue("spark").sql(rows.replace("insert into cased ", ""))
+        return frame.selectExpr("collate(col1, 'UTF8_LCASE') g", "collate(col2, 'UTF8_LCASE') y")
+    if engine == "postgres":
+        backend = request.getfixturevalue("postgres")
+        rule = "provider = icu, locale = 'und-u-ks-level2', deterministic = false"
+        backend.con.execute(f"create collation nocase ({rule})")
+    else:
+        backend = ibis.sqlite.connect() if engine == "sqlite" else ibis.duckdb.connect()
+    backend.con.execute("create table cased (g text collate nocase, y text collate nocase)")
+    backend.con.execute(rows)
+    return backend.con.table("cased") if engine == "duckdb" else backend.table("cased")
+
+
+def test_a_collation_merges_no_labels(hold_in_query, request):
+    if hold_in_query.name == "polars":
+        pytest.skip("Polars has no collations")
+    table = collated(hold_in_query.name, request)
+    scan = wk.scan(table, wk.Bernoulli("y", event="yes", nonevent="no"))
+    assert counts(scan.check()) == {"outcome-labels": 1}
+    assert wk.aggregate(scan.set_aside()).frame.to_numpy().tolist() == [["A", 1, 2], ["a", 1, 1]]
+    assert len(wk.compress(wk.scan(table, wk.Rows()))) == 4
+    assert len(scan.set_aside().filter("g == 'a'").collect()) == 1
+
+
+def test_sqlite_values_are_judged_whatever_their_column_declares():
+    connection = sqlite3.connect(":memory:")
+    connection.execute("create table t (k integer, x integer)")
+    rows = [(1, 2.7), (2.5, 1), ("many", 1), (None, 1), (3, 2)]
+    connection.executemany("insert into t values (?, ?)", rows)
+    scan = wk.scan(ibis.sqlite.from_connection(connection).table("t"), wk.Count("k"))
+    assert counts(scan.check()) == {"numeric": 1, "not-missing": 1, "whole": 1}
+    assert wk.aggregate(scan.set_aside()).frame.x.tolist() == [2, 2.7]
+
+
+def test_postgres_numerics_can_be_nan_or_long(postgres):
+    postgres.con.execute("create table long as select 1 / 3.0 x, 2 k union all select 'NaN', 3")
+    table = postgres.table("long")
+    assert counts(wk.scan(table, wk.Amount("x")).check()) == {"not-missing": 1}
+    pooled = wk.aggregate(wk.scan(table, wk.Count("k"))).frame
+    assert pooled.x[0] == Decimal("0.33333333333333333333")
+
+
+@dataclass(frozen=True, repr=False)
+class EvenCount(wk.Count):
+    """Its rule needs a real array."""
+
+    def row_rules(self):
+        is_odd = lambda counts: np.isin(np.asarray(counts) % 2, [1])  # noqa: E731
+        return [wk.Rule("even", (self.count,), "it must be even", is_odd)]
+
+
+def test_a_rule_that_only_numpy_can_run_gets_the_distinct_values(hold_in_query, fetched):
+    scan, odd = wk.scan(hold_in_query(OFFERS), EvenCount("y")), OFFERS.y % 2 == 1
+    assert counts(scan.check()) == {"even": odd.sum()}
+    assert max(fetched) == 4
+    assert len(hold_in_query.to_pandas(scan.rejects())) == odd.sum()
+    assert wk.aggregate(scan.set_aside(), by=[]).frame.y.tolist() == [OFFERS.y[~odd].sum()]
+
+
+@pytest.mark.parametrize(
+    "layout", [GROUPS, wk.Proportion("p", trials="n", decimals=1), wk.Bernoulli("y")], ids=repr
+)
+def test_the_rejects_of_a_described_table_are_sql(layout):
+    frame = pd.DataFrame({"y": [1, 9, 0.5, None], "n": 3, "p": [0.3, 0.5, 1, 0.25]})
+    scan = wk.scan(ibis.table({"y": "float64", "n": "int64", "p": "float64"}, name="frame"), layout)
+    found = duckdb.sql(str(ibis.to_sql(scan.rejects(), dialect="duckdb"))).df()
+    assert found.rule.tolist() == wk.check(frame, layout).rejects(frame).rule.tolist()
+    with pytest.raises(wk.Unsupported, match="only described"):
+        scan.check()
+
+
+@pytest.mark.parametrize("layout", [GROUPS, wk.Measurement("z")], ids=repr)
+def test_a_fit_reads_a_query_once(layout, monkeypatch):
+    monkeypatch.setattr("weightkinds.engines.engine.MAX_CELLS_HELD", 0)
+    frame, runs = OFFERS.assign(x=OFFERS.x.where(OFFERS.index > 40)), []
+
+    def shuffled(rows):
+        runs.append(len(rows))
+        return rows.sample(fraction=1, shuffle=True)
+
+    scan = wk.scan(pl.from_pandas(frame).lazy().map_batches(shuffled), layout)
+    options = {"terms": "g + scale(x)", "missing": "drop", "cov": "HC1"}
+    found, wanted = wk.fit(scan, **options), wk.fit(wk.validate(frame, layout), **options)
+    assert runs == [300]
+    assert str(found) == str(wanted)
+    np.testing.assert_allclose([found.coef, found.se], [wanted.coef, wanted.se], rtol=1e-8)
+    with pytest.raises(wk.InvalidData, match="41 of 300 rows"):
+        wk.fit(scan, "x")
+
+
+def test_a_pooled_result_has_a_limit(hold_in_query):
+    scan = wk.scan(hold_in_query(OFFERS), GROUPS)
+    for verb in (scan.aggregate, scan.compress):
+        with pytest.raises(wk.TooLarge, match='far are "z"'):
+            verb(max_rows=50)
+
+
+def test_a_failed_query_leaves_an_old_file_alone(tmp_path):
+    connection = duckdb.connect()
+    connection.execute("create table t as select 1 k")
+    scan = wk.scan(connection.table("t"), wk.Count("k"))
+    wk.write(scan, tmp_path / "k.parquet")
+    connection.close()
+    with pytest.raises(wk.Unsupported, match="query failed"):
+        wk.write(scan, tmp_path / "k.parquet")
+    assert len(wk.read(tmp_path / "k.parquet")) == 1
