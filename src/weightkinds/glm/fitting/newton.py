@@ -24,7 +24,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.errors import NotEstimable
-from weightkinds.glm.model.evaluation import FORESEEN, Evaluation
+from weightkinds.glm.model.evaluation import NEGLIGIBLE_MOVEMENT, Evaluation
 from weightkinds.glm.model.likelihood import Likelihood
 
 _MAX_STEPS = 200  # From the default start. Most fits need fewer than ten.
@@ -174,7 +174,7 @@ def newton_steps(
     """
     family = likelihood.model.family
     concave = family.concave(likelihood.model.link)
-    last_movement = _LAST_MOVEMENT if likelihood.sample is None else FORESEEN
+    last_movement = _LAST_MOVEMENT if likelihood.sample is None else NEGLIGIBLE_MOVEMENT
     use_newton = observed
     previous_movement = previous_decrement = float("inf")
     steps_near = 0

@@ -1,1 +1,1 @@
-"""The rows of a model, and their likelihood."""
+"""From validated rows to a likelihood: the rows that a model uses, its columns, and its sums."""

@@ -1,4 +1,8 @@
-"""A batch: some rows as a likelihood sees them."""
+"""Rows as a likelihood sees them: a design, a response and an offset.
+
+Rows that have the same covariates form one *covariate pattern*. Where the family allows it, they
+are pooled into one row of the design.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -12,10 +16,17 @@ from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.model.rows import ModelRows, has_negative_weights
 
+# A subsample is worth having if it gives a good start at a small share of the cost of a pass.
+_SAMPLE_SHARE = 1 / 32
+_SAMPLE_SHARE_OF_SEVERAL = 1 / 16  # Several predictors have more coefficients, and need more rows.
+_MIN_SAMPLE_ROWS = 1 << 13
+_MIN_ROWS_PER_COLUMN = 200
+_MAX_SAMPLE_SHARE = 1 / 8
+
 
 @dataclass(frozen=True)
 class Patterns:
-    """A design, with the response and the offset of each of its rows."""
+    """A design, the response and the offset of each of its rows, and its working basis."""
 
     design: DesignMatrix
     response: Response
@@ -24,39 +35,42 @@ class Patterns:
 
     @cached_property
     def working(self) -> DesignMatrix:
-        """The design in the basis that is safe to compute with."""
+        """The design in the working basis, which is well conditioned."""
         return self.basis.apply(self.design)
 
     def squares(self) -> Array:
-        """Each column's sum of squares, which says on what scale it is."""
+        """Each column's sum of squares, which gives its scale."""
         return np.asarray(self.design.gram(np.ones(self.design.rows)).diagonal())
 
     def with_columns(self, columns: Array, basis: Basis) -> Self:
+        """The same rows with only these columns, in this basis."""
         return replace(self, design=self.design.select(columns), basis=basis)
 
     def take(self, rows: Array) -> "Patterns":
+        """The patterns at these positions."""
         offset = None if self.offset is None else self.offset[rows]
         return Patterns(self.design.take(rows), self.response[rows], offset, self.basis)
 
     def thinned(self, size: int) -> "Patterns":
-        """About so many rows, one from each stretch: sorted data are covered evenly."""
-        stretch = self.design.rows // size
-        if stretch < 2:
+        """A stratified sample of about so many rows: one from each run of consecutive rows."""
+        stride = self.design.rows // size
+        if stride < 2:
             return self
-        starts = np.arange(0, self.design.rows - stretch + 1, stretch)
-        # A random row of each, so that no period in the data can match the step.
-        return self.take(starts + np.random.default_rng(0).integers(stretch, size=len(starts)))
+        starts = np.arange(0, self.design.rows - stride + 1, stride)
+        # The row is random within its run, so that no period in the data can match the stride.
+        return self.take(starts + np.random.default_rng(0).integers(stride, size=len(starts)))
 
     def sample(self, predictors: int) -> "Patterns | None":
-        """Enough rows for a good start; None if that would save too little."""
-        share = 32 if predictors == 1 else 16  # More coefficients start further from the top.
-        size = max(self.design.rows // share, 200 * self.design.columns, 1 << 13)
-        return None if size > self.design.rows // 8 else self.thinned(size)
+        """A subsample that is large enough for a good start. None if it would save too little."""
+        rows, columns = self.design.rows, self.design.columns
+        share = _SAMPLE_SHARE if predictors == 1 else _SAMPLE_SHARE_OF_SEVERAL
+        size = max(int(share * rows), _MIN_ROWS_PER_COLUMN * columns, _MIN_SAMPLE_ROWS)
+        return None if size > _MAX_SAMPLE_SHARE * rows else self.thinned(size)
 
 
 @dataclass(frozen=True)
 class Batch(Patterns):
-    """Patterns with the `rows` behind them, in which copies and weight are still apart."""
+    """Patterns, together with the `rows` that were pooled into them."""
 
     rows: ModelRows
 

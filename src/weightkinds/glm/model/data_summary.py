@@ -1,4 +1,4 @@
-"""What a first look at the rows finds, before there is a design."""
+"""Counts and totals of the rows that a model uses. They need no design."""
 
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
@@ -16,7 +16,13 @@ from weightkinds.validation.dataset import unpack
 
 
 class DataSummary:
-    """Counts over all the batches. `others` are more totals to find in the same pass."""
+    """Totals over all the batches. On a stream, one pass finds them all.
+
+    Args:
+        rows: The rows that the model uses.
+        spec: The model's specification.
+        others: More totals to find in the same pass. They are in `totals`, by name.
+    """
 
     def __init__(
         self, rows: Batches[ModelRows], spec: Specification, others: Mapping[str, Total]
@@ -32,23 +38,28 @@ class DataSummary:
         }
         if spec.sampled:
             totals |= {"sampling": (_sampling, add), "drawn": (_drawn, KeyedSums.merge)}
-        self.rows, self._sampled = rows, spec.sampled
+        self.rows = rows
+        self._is_survey = spec.sampled
         self.totals = Totals(rows, totals | dict(others))
 
     @property
     def n_rows(self) -> int:
+        """The number of rows that are used."""
         return int(self.totals["rows"])
 
     @property
     def n_dropped(self) -> int:
+        """The number of rows that were left out, for a missing covariate or for separation."""
         return int(self.totals["dropped"]) + self.n_separated
 
     @property
     def n_separated(self) -> int:
+        """The number of rows that were left out for separation."""
         return int(self.totals["separated"])
 
     @property
     def n_obs(self) -> int:
+        """The number of records. Raises `TooLarge` if it cannot be counted exactly."""
         return exact_total(1, np.array([self.totals["records"]], float), what="records")
 
     @property
@@ -64,17 +75,22 @@ class DataSummary:
 
     @property
     def sign(self) -> int:
-        """The sign that every pattern's response has, or 0."""
+        """+1 if every pattern's response is positive, −1 if every one is negative, or else 0."""
         not_positive, not_negative = self.totals["signs"]
-        return int(not not_positive) - int(not not_negative)
+        if not_positive == 0:
+            return 1
+        if not_negative == 0:
+            return -1
+        return 0
 
     @property
     def mean_sampling_weight(self) -> float:
-        return float(self.totals["sampling"] / self.n_rows) if self._sampled else 1.0
+        """The mean sampling weight of the rows, or 1 outside a survey."""
+        return float(self.totals["sampling"] / self.n_rows) if self._is_survey else 1.0
 
     @property
     def drawn(self) -> KeyedSums:
-        """A survey's rows, and its used ones, by stratum, cluster and population."""
+        """The number of a survey's rows, and of its used rows, by stratum, cluster and size."""
         drawn: KeyedSums = self.totals["drawn"]
         return drawn
 
@@ -90,6 +106,7 @@ def _single_trials(rows: ModelRows) -> bool:
 
 
 def _response(rows: ModelRows) -> Sequence[Any]:
+    """The weighted total of the response, and the total weight."""
     if not len(rows):
         return 0.0, 0.0
     weight = rows.response.total_weight
@@ -97,6 +114,7 @@ def _response(rows: ModelRows) -> Sequence[Any]:
 
 
 def _signs(rows: ModelRows) -> Sequence[Any]:
+    """How many responses are not positive, and how many are not negative."""
     y = rows.response.y if len(rows) else np.zeros(0)
     return np.count_nonzero(y <= 0), np.count_nonzero(y >= 0)
 
@@ -107,7 +125,7 @@ def _sampling(rows: ModelRows) -> float:
 
 
 def _drawn(rows: ModelRows) -> KeyedSums:
-    """A cluster with no usable row was still drawn."""
+    """It counts the rows of the source, because a cluster with no usable row was still drawn."""
     spec, frame = rows.spec, unpack(rows.source)[0]
     assert spec.layout.survey is not None
     keys = distinct(spec.strata, spec.cluster, spec.layout.survey.population)

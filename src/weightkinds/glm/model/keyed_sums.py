@@ -15,20 +15,26 @@ from weightkinds.conversion.grouping.groups import group
 
 @dataclass(frozen=True)
 class KeyedSums:
-    """`sums` is a matrix, dense or sparse, with a row for each of the distinct `keys`."""
+    """The result of a GROUP BY.
+
+    Attributes:
+        keys: The distinct keys, one per row.
+        sums: A dense or sparse matrix, with a row for each key.
+    """
 
     keys: pd.DataFrame
     sums: Any
 
     @classmethod
     def of(cls, frame: pd.DataFrame, keys: list[str], columns: Sequence[Array | None]) -> Self:
-        """The sums of these columns, where None counts the rows."""
+        """Sum these columns by the frame's `keys`. A column of None counts the rows."""
         groups = group(frame, keys)
         sums = np.column_stack([groups.sum(each) for each in columns])
         return cls(frame[keys].take(groups.first), sums)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
+        """Combine the sums of several batches."""
         sums = [part.sums for part in parts]
         stacked = sparse.vstack(sums) if sparse.issparse(sums[0]) else np.vstack(sums)
         keys = concatenate([part.keys for part in parts])
@@ -38,14 +44,14 @@ class KeyedSums:
         return len(self.keys)
 
     def by(self, keys: list[str]) -> Self:
-        """The sums by some of the keys."""
+        """Add up the sums by only some of the key columns."""
         groups = group(self.keys, keys)
         entries = (np.ones(len(self)), (groups.codes, np.arange(len(self))))
-        adding = sparse.csr_array(entries, (len(groups), len(self)))
-        return type(self)(self.keys[keys].take(groups.first), adding @ self.sums)
+        summing = sparse.csr_array(entries, (len(groups), len(self)))
+        return type(self)(self.keys[keys].take(groups.first), summing @ self.sums)
 
     def find(self, frame: pd.DataFrame) -> Array:
-        """The place among the keys of each row of a frame, which has no other keys."""
+        """The position of each of a frame's rows among the keys, which must include them all."""
         names = list(self.keys.columns)
         groups = group(frame, names)
         both = concatenate([self.keys, frame[names].take(groups.first)])

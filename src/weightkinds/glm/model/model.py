@@ -1,4 +1,9 @@
-"""A model without its rows: all that turns a frame and coefficients into means."""
+"""A model without its rows: everything that turns a frame and coefficients into means.
+
+A generalised linear model has the linear predictor η = Xβ + offset and the mean μ = g⁻¹(η), where g
+is the link (Nelder and Wedderburn 1972). In this module η always has two axes. The first is for the
+family's predictors and constants, of which most families have one, and the second is for the rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,14 +30,19 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class Model:
-    """Here η always has two axes: the family's predictors and constants, and the rows.
+    """A family, a link, and the columns of a design.
 
     Attributes:
-        offset: The offset's column.
+        layout: The layout of the data that it is fitted to.
+        encoding: Turns a frame into the design's columns, the aliased ones included.
+        offset: The name of the offset's column, if there is one.
+        family: The distribution of one record.
+        link: The link function.
         kept: The columns of the encoding that are not aliased.
-        null: The combinations of all its columns that were 0 in every row.
-        basis: The basis of the kept columns in which sums are taken.
-        sign: The sign that η must keep, or 0. A step across a link's pole finds nonsense.
+        null: Combinations of all the columns that were 0 in every row. A new row can be predicted
+            only if they are 0 there too.
+        basis: The working basis of the kept columns.
+        sign: The sign that η must keep, or 0 if it is free. An inverse link has a pole at η = 0.
         separated: The coefficients that have no estimate because separated rows were left out.
     """
 
@@ -54,18 +64,18 @@ class Model:
 
     @property
     def units(self) -> tuple[str, ...]:
-        """What a prediction is called; and, if it has a name, its product with the weight."""
+        """The name of a prediction; and, if it has one, that of a prediction times the weight."""
         return self.layout.record_type.predicted
 
     @property
     def intercept(self) -> int | None:
-        """The intercept's place among the kept columns."""
+        """The intercept's position among the kept columns."""
         kept = self.kept.tolist()
         return kept.index(self.encoding.intercept) if self.encoding.intercept in kept else None
 
     @cached_property
     def coefficients(self) -> Coefficients:
-        """Those that are estimated."""
+        """The coefficients that are estimated."""
         names = self.encoding.names
         return self.family.coefficients([names[column] for column in self.kept], self.intercept)
 
@@ -76,27 +86,33 @@ class Model:
 
     @cached_property
     def estimated(self) -> Array:
-        """Marks the coefficients that are not aliased."""
+        """Marks the `names` that are not aliased."""
         names = set(self.coefficients.names)
         return np.array([name in names for name in self.names])
 
     @property
     def rank(self) -> int:
+        """The number of coefficients that are estimated."""
         return len(self.coefficients.names)
 
     @cached_property
     def coef_basis(self) -> Basis:
-        """Turns the working coefficients of every predictor into those that users see."""
-        if (matrix := self.coefficients.matrix) is None:
-            return self._repeated
-        return Basis.of(self._repeated.score_to_working(matrix.T).T)
+        """The change from the working coefficients to those that users see.
 
-    def unmixed(self, working: Array) -> Array:
-        """Each predictor's coefficients for the design's own columns, and the constants."""
-        return self._repeated.to_original(working)
+        It combines `basis` with the family's own change, such as that to an ordinal model's
+        thresholds.
+        """
+        matrix = self.coefficients.matrix
+        if matrix is None:
+            return self._stacked_basis
+        return Basis.of(self._stacked_basis.score_to_working(matrix.T).T)
+
+    def design_coef(self, working_coef: Array) -> Array:
+        """Each predictor's coefficients for the design's original columns, and the constants."""
+        return self._stacked_basis.to_original(working_coef)
 
     @cached_property
-    def _repeated(self) -> Basis:
+    def _stacked_basis(self) -> Basis:
         return self.basis.repeated(self.family.predictors, self.family.constants)
 
     @cached_property
@@ -105,70 +121,72 @@ class Model:
         return self.family.predictors == 1 and self.family.coefficients(["1"], 0).matrix is None
 
     def working(self, design: DesignMatrix) -> DesignMatrix:
-        """A design without its aliased columns, in the basis in which sums are taken."""
+        """A design of all the encoding's columns, reduced to the working basis."""
         return self.basis.apply(design.select(self.kept))
 
     def stack(self, design: DesignMatrix) -> StackedDesign:
+        """The design, repeated for each of the family's predictors."""
         return StackedDesign(design, self.family.predictors, self.family.constants, self.eliminates)
 
-    def eta(self, design: DesignMatrix, offset: Array | None, working: Array) -> Array:
+    def eta(self, design: DesignMatrix, offset: Array | None, working_coef: Array) -> Array:
         """η for a design in the working basis."""
-        return self._offset(self.stack(design).times(working), offset)
+        return self._add_offset(self.stack(design).times(working_coef), offset)
 
     def apply(self, method: Callable[..., Result], eta: Array, *rest: object) -> Result:
-        """Call a method of the family, which takes a single predictor without its first axis."""
+        """Call a method of the family. A family with one predictor takes an η with one axis."""
         return method(self.link, eta[0] if len(eta) == 1 else eta, *rest)
 
     def mean(self, eta: Array) -> Array:
-        """A row of means for each outcome. Most families have one."""
+        """The means, as outcomes by rows. Most families have one outcome."""
         return np.atleast_2d(self.apply(self.family.mean, eta).T)
 
     def slopes(self, eta: Array) -> Array:
-        """The derivative of each outcome's mean by each predictor, in each row."""
+        """∂μ/∂η, as outcomes by entries of η by rows."""
         outcomes = len(self.family.outcomes) or 1
         return self.apply(self.family.slopes, eta).reshape(outcomes, *eta.shape)
 
     def linked(self, mean: Array) -> Array:
+        """η at these means, which are shaped as a response is."""
         return np.atleast_2d(self.family.linked(self.link, mean))
 
     def local(self, eta: Array, response: Response, observed: bool = False) -> Local:
-        """For one record of each row."""
+        """The log-likelihood and its derivatives by η, for one record of each row."""
         if self.sign:
             eta = np.where(eta * self.sign > 0, eta, np.nan)
         kernel, score, information = self.apply(self.family.local, eta, response, observed)
         return Local(kernel, score.reshape(eta.shape), information.reshape(len(eta), *eta.shape))
 
     def sums(
-        self, patterns: Patterns, working: Array, observed: bool = False
+        self, patterns: Patterns, working_coef: Array, observed: bool = False
     ) -> tuple[float, Array, Any]:
-        """The kernel, score and information of some patterns, in the working basis."""
+        """The log-likelihood, the score and the information, in the working basis."""
         stack = self.stack(patterns.working)
-        predictors = stack.predictors(working)
+        predictors = stack.predictors(working_coef)
 
-        def local(block: DesignBlock) -> tuple[float, Array, Array]:
+        def of_block(block: DesignBlock) -> tuple[float, Array, Array]:
             offset = None if patterns.offset is None else patterns.offset[block.rows]
             response = patterns.response[block.rows]
-            found = self.local(self._offset(predictors(block), offset), response, observed)
-            kernel, score, information = map(response.counted, found)
-            return float(kernel.sum()), score, information
+            local = self.local(self._add_offset(predictors(block), offset), response, observed)
+            kernel = float(response.counted(local.kernel).sum())
+            return kernel, response.counted(local.score), response.counted(local.information)
 
-        return stack.accumulate(local)
+        return stack.accumulate(of_block)
 
     def initial_eta(self, response: Response) -> Array:
-        """An η near each row's response."""
+        """An η near each row's response, from which to start."""
         with np.errstate(all="ignore"):
             return self.linked(self.family.initial_mean(self.link, response))
 
     def weights(self, eta: Array, response: Response) -> Array:
-        """Each row's weight in the information about its first predictor."""
+        """The IRLS weights: each row's information about its first linear predictor."""
 
-        def work(rows: slice) -> Array:
-            some = response[rows]
-            return some.counted(self.local(eta[:, rows], some).information[0, 0])
+        def of_block(rows: slice) -> Array:
+            block = response[rows]
+            return block.counted(self.local(eta[:, rows], block).information[0, 0])
 
-        return fill(work, len(response), float, SUMMED_ROWS)
+        return fill(of_block, len(response), float, SUMMED_ROWS)
 
-    def _offset(self, eta: Array, offset: Array | None) -> Array:
+    def _add_offset(self, eta: Array, offset: Array | None) -> Array:
         if offset is not None:
             eta[: self.family.predictors] += offset
         return eta
@@ -178,4 +196,5 @@ class Model:
 
 
 def offset_of(name: str | None, frame: pd.DataFrame) -> Array | None:
+    """The values of the offset's column, if there is one."""
     return None if name is None else numbers_of(frame, name)

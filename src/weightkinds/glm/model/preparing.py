@@ -1,9 +1,13 @@
-"""From validated rows to batches, and the model that they teach."""
+"""From validated rows to a likelihood.
+
+`summarise_rows` makes the first pass: it selects the usable rows and counts them. `prepare` then
+learns the encoding of the formula, builds the design, and drops its aliased columns.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -37,109 +41,136 @@ class ModelData:
     likelihood: Likelihood
 
     def with_columns(self, columns: Array, basis: Basis) -> Self:
-        """With only these of the kept columns, in this basis."""
-        narrow: Any = partial(Patterns.with_columns, columns=columns, basis=basis)
+        """The same rows, with only these of the kept columns, in this basis."""
+        select: Any = partial(Patterns.with_columns, columns=columns, basis=basis)
         model, sample = self.likelihood.model, self.likelihood.sample_patterns
-        model, batches = (
-            replace(model, kept=model.kept[columns], basis=basis),
-            self.batches.map(narrow),
-        )
-        likelihood = Likelihood(model, batches, sample and narrow(sample))
+        model = replace(model, kept=model.kept[columns], basis=basis)
+        batches = self.batches.map(select)
+        likelihood = Likelihood(model, batches, None if sample is None else select(sample))
         return replace(self, batches=batches, likelihood=likelihood)
 
     def with_model(self, model: Model) -> Self:
-        """With another model of the same columns."""
-        return replace(
-            self, likelihood=Likelihood(model, self.batches, self.likelihood.sample_patterns)
-        )
+        """The same rows, under another model that has the same columns."""
+        likelihood = Likelihood(model, self.batches, self.likelihood.sample_patterns)
+        return replace(self, likelihood=likelihood)
 
     census = property(lambda self: self.data_summary)  # ALIAS
     narrowed = with_columns  # ALIAS
     under = with_model  # ALIAS
 
 
+class _Encoded(NamedTuple):
+    """The encoding, the encoded rows, and a subsample of them if they are many."""
+
+    encoding: Encoding
+    batches: Batches[Batch]
+    sample: Patterns | None
+
+
 def summarise_rows(
     datasets: Batches[Dataset[Layout]], spec: Specification, most_cells: int = 0
 ) -> DataSummary:
-    """The first pass. Of streamed rows it also keeps some, and starts to learn the encoding."""
+    """Make the first pass, and refuse data that cannot be fitted.
+
+    On a stream, the same pass starts to learn the encoding, and keeps some rows: all of them if
+    they compress to `most_cells`, and otherwise a sample.
+    """
     others: dict[str, Total] = {}
     if not datasets.held:
-        keeping = Keeping(most_cells)
-        others["kept"] = (keeping.of_batch, keeping.merge)
-        # A term that batches cannot teach is refused later, unless the rows prove to be few.
+        sampler = Keeping(most_cells)
+        others["sample"] = (sampler.of_batch, sampler.merge)
+        # A term that cannot be learnt in batches is refused later, unless the rows prove to be few.
         with suppress(Unsupported):
             others["notes"] = (partial(_observe, EncodingFitter(spec.formula)), merge_notes)
-    census = DataSummary(datasets.map(partial(ModelRows.select, spec)), spec, others)
-    if not census.n_rows:
-        _refuse_all(datasets, spec)
-    check_response(spec, census)
-    return census
+    summary = DataSummary(datasets.map(partial(ModelRows.select, spec)), spec, others)
+    if not summary.n_rows:
+        _refuse_no_rows(datasets, spec)
+    check_response(spec, summary)
+    return summary
 
 
-def rows_in_memory(census: DataSummary, spec: Specification) -> Batches[ModelRows] | None:
-    """Streamed rows in memory, if the first pass could keep them all."""
-    if census.rows.held or (kept := census.totals["kept"]).share < 1:
+def check_response(spec: Specification, summary: DataSummary) -> None:
+    """Refuse a response that, taken as a whole, cannot be fitted."""
+    _ = summary.n_obs  # This raises if the records are too many to count exactly.
+    if spec.dispersion == "pearson" and summary.single_trials:
+        raise Unsupported(
+            "Every record is one trial, and single trials cannot show overdispersion.\n"
+            "Hint: fit the groups themselves; or keep them with expand(id=...), and pass that "
+            "column as cluster=."
+        )
+    spec.family.require(summary)
+
+
+def rows_in_memory(summary: DataSummary, spec: Specification) -> Batches[ModelRows] | None:
+    """The rows of a stream, if the first pass could keep them all."""
+    if summary.rows.held:
         return None
-    return Held(ModelRows.select(spec, kept.data))
+    sample = summary.totals["sample"]
+    return Held(ModelRows.select(spec, sample.data)) if sample.share == 1 else None
 
 
-def prepare(rows: Batches[ModelRows], spec: Specification, census: DataSummary) -> ModelData:
-    encoding, batches, sample = (
-        _in_memory(rows.whole()) if rows.held else _in_passes(rows.nonempty(), spec, census)
-    )
+def prepare(rows: Batches[ModelRows], spec: Specification, summary: DataSummary) -> ModelData:
+    """Encode the rows, and reduce the design to full rank unless the fitter wants every column."""
+    if rows.held:
+        encoding, batches, sample = _encode_in_memory(rows.whole())
+    else:
+        encoding, batches, sample = _encode_stream(rows.nonempty(), spec, summary)
     columns = len(encoding.names)
     model = Model(
-        *(spec.layout, encoding, spec.offset, spec.family.provisional(), spec.link),
+        layout=spec.layout,
+        encoding=encoding,
+        offset=spec.offset,
+        family=spec.family.provisional(),
+        link=spec.link,
         kept=np.arange(columns),
         null=np.zeros((columns, 0)),
-        sign=census.sign if spec.link.has_pole else 0,
+        sign=summary.sign if spec.link.has_pole else 0,
     )
     if not model.eliminates:
         require_dense(columns * model.family.predictors)
-    prepared = ModelData(spec, census, batches, Likelihood(model, batches, sample))
+    data = ModelData(spec, summary, batches, Likelihood(model, batches, sample))
     if spec.keeps_aliased:
-        return prepared
-    # A design whose sample has safely independent columns needs no look at the other rows.
-    if sample and not Cholesky(DesignMatrix.gram(*_weighted(model, sample))).ill_conditioned.any():
-        return prepared
-    kept, null, basis = full_rank(batches.map(partial(_weighted, model)), columns)
+        return data
+    # Columns that are clearly independent in a subsample are independent in all the rows.
+    if sample is not None and _is_well_conditioned(model, sample):
+        return data
+    kept, null, basis = full_rank(batches.map(partial(_weighted_design, model)), columns)
     if not len(kept):
         raise InvalidModel("Every column of the design is 0, so there is nothing to estimate.")
     if len(kept) == columns and not basis:
-        return prepared
-    return prepared.with_model(replace(model, null=null)).with_columns(kept, basis)
+        return data
+    return data.with_model(replace(model, null=null)).with_columns(kept, basis)
 
 
-def _in_memory(rows: ModelRows) -> tuple[Encoding, Batches[Batch], Patterns | None]:
+def _encode_in_memory(rows: ModelRows) -> _Encoded:
     with rows.reporting_rows():
         encoding, design = encode(rows.spec.formula, rows.patterns, rows.counts)
     batch = _batch(rows, design)
-    return encoding, Held(batch), batch.sample(rows.spec.family.predictors)
+    return _Encoded(encoding, Held(batch), batch.sample(rows.spec.family.predictors))
 
 
-def _in_passes(
-    rows: Batches[ModelRows], spec: Specification, census: DataSummary
-) -> tuple[Encoding, Batches[Batch], Patterns | None]:
-    lesson = EncodingFitter(spec.formula).after(census.totals["notes"])
-    while not lesson.done:
-        lesson = lesson.after(rows.fold(partial(_observe, lesson), merge_notes))
-    encoded = partial(_encoded, lesson.encoding)
+def _encode_stream(rows: Batches[ModelRows], spec: Specification, summary: DataSummary) -> _Encoded:
+    learner = EncodingFitter(spec.formula).after(summary.totals["notes"])
+    while not learner.done:
+        learner = learner.after(rows.fold(partial(_observe, learner), merge_notes))
+    encode_batch = partial(_encode_batch, learner.encoding)
+    batches = rows.map(encode_batch)
     try:
-        sample = encoded(ModelRows.select(spec, census.totals["kept"].data))
+        sample = encode_batch(ModelRows.select(spec, summary.totals["sample"].data))
     except InvalidData:
-        rows.map(encoded).fold(bool, any)  # The same error, with the source's own row numbers.
+        batches.fold(bool, any)  # This raises the same error, with the source's row numbers.
         raise
-    return lesson.encoding, rows.map(encoded), sample
+    return _Encoded(learner.encoding, batches, sample)
 
 
-def _observe(lesson: EncodingFitter, rows: ModelRows) -> Notes:
+def _observe(learner: EncodingFitter, rows: ModelRows) -> Notes:
     if not len(rows):
         return Notes()
     with rows.reporting_rows():
-        return lesson.observe(rows.patterns, rows.counts)
+        return learner.observe(rows.patterns, rows.counts)
 
 
-def _encoded(encoding: Encoding, rows: ModelRows) -> Batch:
+def _encode_batch(encoding: Encoding, rows: ModelRows) -> Batch:
     with rows.reporting_rows():
         design = encoding.design(rows.patterns)
     return _batch(rows, design)
@@ -151,27 +182,22 @@ def _batch(rows: ModelRows, design: DesignMatrix) -> Batch:
     return Batch(design, rows.response, offset, Basis(), rows)
 
 
-def _weighted(model: Model, patterns: Patterns) -> tuple[DesignMatrix, Array]:
+def _is_well_conditioned(model: Model, patterns: Patterns) -> bool:
+    design, weights = _weighted_design(model, patterns)
+    return not Cholesky(design.gram(weights)).ill_conditioned.any()
+
+
+def _weighted_design(model: Model, patterns: Patterns) -> tuple[DesignMatrix, Array]:
+    """The design, with the IRLS weights of the first iteration."""
     return patterns.design, model.weights(model.initial_eta(patterns.response), patterns.response)
 
 
-def _refuse_all(datasets: Batches[Dataset[Layout]], spec: Specification) -> NoReturn:
-    """Name the missing values that left no row."""
+def _refuse_no_rows(datasets: Batches[Dataset[Layout]], spec: Specification) -> NoReturn:
+    """If missing values are why no row is left, selecting the rows strictly names them."""
     strict = replace(spec, drop_missing=False)
     select = partial(ModelRows.select, strict, hint="no row would be left without these.")
     datasets.map(select).fold(len, add)
     raise Unsupported("No row carries any information, so there is nothing to fit.")
-
-
-def check_response(spec: Specification, census: DataSummary) -> None:
-    _ = census.n_obs
-    if spec.dispersion == "pearson" and census.single_trials:
-        raise Unsupported(
-            "Every record is one trial, and single trials cannot show overdispersion.\n"
-            "Hint: fit the groups themselves; or keep them with expand(id=...), and pass that "
-            "column as cluster=."
-        )
-    spec.family.require(census)
 
 
 Prepared = ModelData  # ALIAS

@@ -1,4 +1,9 @@
-"""Which rows of a dataset a model uses, and how they pool into patterns."""
+"""Which rows of a dataset a model uses, and how they pool into covariate patterns.
+
+Three kinds of row occur here. The *source* is the user's dataset. The *used* rows are those that
+carry information and have every covariate. A *pattern* is one row of the design, and stands for all
+the used rows that have its covariates. Errors always give positions in the source.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -31,6 +36,7 @@ Item = TypeVar("Item")
 def missing_values(
     frame: pd.DataFrame, columns: Sequence[Any], among: Array | bool = True, hint: str = ""
 ) -> list[BadRows]:
+    """A fault for each of these columns that is missing in a row that `among` marks."""
     faults = []
     for name in columns:
         column = frame[name]
@@ -40,7 +46,10 @@ def missing_values(
             marks = np.isnan(column.to_numpy(float, na_value=np.nan, copy=False))
         else:
             marks = np.asarray(column.array.isna())
-        if marks.any() and (marks := marks & among).any():
+        if not marks.any():
+            continue
+        marks = marks & among
+        if marks.any():
             demand = f"{quote(name)} is in the model, and cannot be missing"
             faults.append(BadRows("covariate-not-missing", [name], demand, marks, hint))
     return faults
@@ -48,12 +57,15 @@ def missing_values(
 
 @dataclass(frozen=True)
 class ModelRows:
-    """The rows of `source` that carry information and are complete.
+    """The rows that a model uses.
 
     Attributes:
-        data: Those rows.
-        positions: Where they stand in `source`; None if they are all of it.
+        spec: The model's specification.
+        source: All the rows.
+        data: The used rows.
+        positions: Their positions in `source`, or None if they are all of it.
         dropped: How many rows were left out for a missing covariate.
+        separated: How many rows were left out because separation fits them perfectly.
     """
 
     spec: Specification
@@ -70,6 +82,7 @@ class ModelRows:
         source: Dataset[Layout],
         hint: str = 'to leave such rows out, pass missing="drop" (--missing drop).',
     ) -> "ModelRows":
+        """Find the used rows. Raises `InvalidData` if a row breaks a demand of the model."""
         frame, records = unpack(source)
         used = records.informative()
         informative = int(np.count_nonzero(used))
@@ -108,7 +121,7 @@ class ModelRows:
 
     @cached_property
     def groups(self) -> Groups | None:
-        """The rows' patterns; None if each row is left as its own."""
+        """The rows grouped by pattern, or None if they are not pooled."""
         if self.spec.pooled:
             return _sorted_groups(self.frame, distinct(*self.spec.predictors, self.spec.groups))
         if has_negative_weights(self.records):
@@ -127,7 +140,7 @@ class ModelRows:
 
     @property
     def counts(self) -> Array:
-        """How many rows each pattern would be, written out in full. Transforms learn from that."""
+        """How many rows each pattern would be if expanded. Transforms are weighted by that."""
         if self.spec.pooled and self.groups is not None and "exposure" in self.spec.layout.roles:
             # Aggregating changes the number of such records, and a pooled fit must not change.
             return np.ones(len(self.groups))
@@ -138,7 +151,7 @@ class ModelRows:
 
     @cached_property
     def record_response(self) -> Response:
-        """One record of each row."""
+        """The response of one record of each used row."""
         return Response.of_records(self.records)
 
     @cached_property
@@ -152,12 +165,13 @@ class ModelRows:
         return response
 
     def response_of(self, records: Records) -> Response:
+        """The response of each pattern, from these records of the used rows."""
         if self.spec.family.pools and not has_negative_weights(records):
             return Response.pooled(records, self.groups)
         return Response.of_records(records)
 
     def pool(self, values: Array) -> Array:
-        """Sum each pattern's rows, which are along the last axis."""
+        """Sum the values of each pattern's rows, along the last axis."""
         return values if self.groups is None else _along_rows(self.groups.sum, values)
 
     def spread(self, values: Array) -> Array:
@@ -165,7 +179,7 @@ class ModelRows:
         return values if self.groups is None else _along_rows(self.groups.spread, values)
 
     def in_source(self, marks: Array) -> Array:
-        """Carry marks on the used rows over to the rows of `source`."""
+        """Turn marks on the used rows into marks on the rows of `source`."""
         if self.positions is None:
             return marks
         result = np.zeros(len(self.source), bool)
@@ -173,14 +187,14 @@ class ModelRows:
         return result
 
     def invalid(self, *faults: BadRows) -> InvalidData:
-        """The error for faults in the used rows, with positions that the user knows."""
+        """The error for faults in the used rows, with their positions in `source`."""
         for fault in faults:
             fault.marks = self.in_source(fault.marks)
         return invalid_rows(unpack(self.source)[0], self.source.layout, faults)
 
     @contextmanager
     def reporting_rows(self) -> Iterator[None]:
-        """Turn a fault in some patterns into the error for their rows."""
+        """Turn a `BadRows` that marks patterns into an `InvalidData` that names their rows."""
         try:
             yield
         except BadRows as fault:
@@ -215,6 +229,7 @@ def _sorted_groups(frame: pd.DataFrame, columns: list[str]) -> Groups:
 
 
 def _along_rows(function: Callable[[Array], Array], values: Array) -> Array:
+    """Apply a function of one-dimensional arrays along the last axis."""
     results = [function(each) for each in values.reshape(-1, values.shape[-1])]
     stacked = results[0] if len(results) == 1 else np.array(results)
     return stacked.reshape(*values.shape[:-1], -1)
@@ -223,7 +238,11 @@ def _along_rows(function: Callable[[Array], Array], values: Array) -> Array:
 def report_rows(
     batches: Batches[Item], marked: Callable[[Item], tuple[ModelRows, Array]]
 ) -> Report | None:
-    """The rows that are marked in each batch, as a report that numbers them as the source does."""
+    """A report of the rows that `marked` marks in each batch, or None if it marks none.
+
+    Each batch raises `InvalidData`, because the engines merge those errors across batches and
+    number their rows as the source does.
+    """
     try:
         batches.fold(partial(_refuse, marked), add)
     except InvalidData as error:
