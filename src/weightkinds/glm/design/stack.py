@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from weightkinds.blocks import Array, over_blocks, serial_blas
+from weightkinds.blocks import Array
 from weightkinds.glm.design.matrix import DesignBlock, DesignBounds, DesignMatrix
 from weightkinds.glm.design.structured import (
     ArrowheadMatrix,
@@ -27,9 +27,6 @@ from weightkinds.glm.design.structured import (
     selection_matrix,
     to_dense,
 )
-
-_MAX_RUN = 256  # Rows in one matrix product. Longer runs are no faster, and pad more.
-_CACHED_CELLS = 1 << 18  # 2 MB of floats.
 
 
 @dataclass(frozen=True)
@@ -173,43 +170,6 @@ class StackedDesign:
             pieces.append(np.bincount(groups, values, n_groups)[:, None])
         return pieces[0] if self.dimension == 1 else sparse.hstack(pieces, format="csr")
 
-    def group_grams(self, weight: Array, groups: Array, n_groups: int, rows: Array) -> Array:
-        """Σ J′WJ for each group, as a dense array of shape (groups, size, size).
-
-        Each group is cut into runs of equal length, and its last run is padded with weights of 0.
-        One batched matrix product then handles many runs, with no loop over the groups.
-
-        Args:
-            weight: The matrix W of each entry, with the entries on the last axis.
-            groups: Each entry's group, as a code from 0.
-            n_groups: The number of groups.
-            rows: Each entry's row of the design.
-        """
-        result = np.zeros((n_groups, self.size, self.size))
-        if not len(groups):
-            return result
-        length = int(np.clip(len(groups) // (2 * n_groups), 1, _MAX_RUN))
-        run_groups, entries = _runs(groups, length)
-
-        def of_runs(runs: slice) -> tuple[Array, Array]:
-            chosen = entries[runs]
-            X = self.design.take(rows[chosen.ravel()]).matrix().reshape(len(chosen), length, -1)
-            columns = [X] * self.count + [np.ones_like(X[..., :1])] * self.constants
-            weights = np.where(chosen >= 0, weight[..., chosen], 0)
-            grams = np.empty((len(chosen), self.size, self.size))
-            for k, m in combinations_with_replacement(range(self.dimension), 2):
-                piece = columns[k].mT @ (weights[k, m, ..., None] * columns[m])
-                grams[:, self._span(k), self._span(m)] = piece
-                grams[:, self._span(m), self._span(k)] = piece.mT
-            present, firsts = np.unique(run_groups[runs], return_index=True)
-            return present, np.add.reduceat(grams, firsts)
-
-        runs_per_block = max(_CACHED_CELLS // (self.size * max(length, self.size)), 1)
-        with serial_blas(len(groups) * self.size):
-            for present, grams in over_blocks(of_runs, len(entries), runs_per_block):
-                result[present] += grams
-        return result
-
     def _piece(self, matrix: Array | SparsePlusLowRank, k: int, m: int) -> Any:
         """The block of a covariance for the coefficients of two entries of η."""
         if not isinstance(matrix, SparsePlusLowRank):
@@ -233,19 +193,6 @@ class StackedDesign:
     quadratic = quadratic_forms  # ALIAS
     totals = group_sums  # ALIAS
     height = property(lambda self: self.dimension)  # ALIAS
-
-
-def _runs(groups: Array, length: int) -> tuple[Array, Array]:
-    """Cut each group into runs of this length: each run's group, and its entries padded with −1."""
-    sizes = np.bincount(groups)
-    run_counts = (sizes + length - 1) // length
-    padding = run_counts * length - sizes
-    padding_before = np.cumsum(padding) - padding
-    # NumPy sorts 16-bit integers by radix, which is several times as fast.
-    order = np.argsort(groups.astype(np.min_scalar_type(len(sizes))), kind="stable")
-    entries = np.full(run_counts.sum() * length, -1)
-    entries[np.arange(len(groups)) + np.repeat(padding_before, sizes)] = order
-    return np.repeat(np.arange(len(sizes)), run_counts), entries.reshape(-1, length)
 
 
 def eta_bounds(bounds: DesignBounds, coef: Array, constants: int) -> tuple[float, float]:
