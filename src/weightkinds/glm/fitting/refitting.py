@@ -31,7 +31,7 @@ from weightkinds.glm.model.data_summary import DataSummary
 from weightkinds.glm.model.likelihood import Likelihood
 from weightkinds.glm.model.model import Model, offset_of
 from weightkinds.glm.model.preparing import ModelData, check_response
-from weightkinds.glm.model.rows import ModelRows
+from weightkinds.glm.model.rows import ModelRows, count_rows
 from weightkinds.glm.model.specification import Specification
 
 # Chooses some of a batch's rows.
@@ -201,8 +201,9 @@ def _rows_with_weight(spec: Specification, weights: str, rows: ModelRows) -> Mod
 def _unseparated(model: Model, is_perfect: Callable[[Batch], Array], rows: ModelRows) -> ModelRows:
     if not len(rows):
         return rows
-    remaining = rows.subset(~is_perfect(_encode(model, rows)), rows.spec)
-    return replace(remaining, separated=rows.separated + len(rows) - len(remaining))
+    perfect = is_perfect(_encode(model, rows))
+    remaining = rows.subset(~perfect, rows.spec)
+    return replace(remaining, separated=rows.separated + count_rows(rows.frame, perfect))
 
 
 def _encode(model: Model, rows: ModelRows) -> Batch:

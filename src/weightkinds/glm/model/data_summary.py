@@ -9,7 +9,7 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.engines.batches import Batches, Total, Totals, add
 from weightkinds.glm.model.keyed_sums import KeyedSums
-from weightkinds.glm.model.rows import ModelRows
+from weightkinds.glm.model.rows import ModelRows, count_rows
 from weightkinds.glm.model.specification import Specification, distinct
 from weightkinds.records.base import exact_total
 from weightkinds.validation.dataset import unpack
@@ -28,7 +28,7 @@ class DataSummary:
         self, rows: Batches[ModelRows], spec: Specification, others: Mapping[str, Total]
     ) -> None:
         totals: dict[str, Total] = {
-            "rows": (len, add),
+            "rows": (_rows, add),
             "dropped": (attrgetter("dropped"), add),
             "separated": (attrgetter("separated"), add),
             "records": (_records, add),
@@ -93,6 +93,10 @@ class DataSummary:
         """The number of a survey's rows, and of its used rows, by stratum, cluster and size."""
         drawn: KeyedSums = self.totals["drawn"]
         return drawn
+
+
+def _rows(rows: ModelRows) -> int:
+    return count_rows(rows.frame)
 
 
 def _records(rows: ModelRows) -> int:

@@ -18,7 +18,7 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.conversion.grouping.groups import Groups, group, worth_pooling
 from weightkinds.display import quote
-from weightkinds.engines.batches import Batches, add
+from weightkinds.engines.batches import SOURCE_ROWS, Batches, add
 from weightkinds.errors import InvalidData, TooLarge
 from weightkinds.expressions.level_order import level_order
 from weightkinds.families import Response
@@ -55,6 +55,14 @@ def missing_values(
     return faults
 
 
+def count_rows(frame: pd.DataFrame, marks: Array | None = None) -> int:
+    """The number of rows, or of marked rows. A row that an engine pooled counts for its sources."""
+    if SOURCE_ROWS not in frame:
+        return len(frame) if marks is None else int(np.count_nonzero(marks))
+    counts = frame[SOURCE_ROWS].to_numpy()
+    return int(counts.sum() if marks is None else counts[marks].sum())
+
+
 @dataclass(frozen=True)
 class ModelRows:
     """The rows that a model uses.
@@ -85,16 +93,15 @@ class ModelRows:
         """Find the used rows. Raises `InvalidData` if a row breaks a demand of the model."""
         frame, records = unpack(source)
         used = records.informative()
-        informative = int(np.count_nonzero(used))
+        informative = count_rows(frame, used)
         faults = missing_values(frame, spec.columns, used, hint)
         if faults and not spec.drop_missing:
             raise invalid_rows(frame, source.layout, faults)
         for fault in faults:
             used = used & ~fault.marks
-        count = int(np.count_nonzero(used))
-        positions = None if count == len(frame) else np.flatnonzero(used)
+        positions = None if used.all() else np.flatnonzero(used)
         data = source if positions is None else take(source, positions)
-        rows = cls(spec, source, data, positions, informative - count)
+        rows = cls(spec, source, data, positions, informative - count_rows(frame, used))
         if spec.family.positive and (low := rows.records.amount <= 0).any():
             name = source.layout.response
             demand = f"{quote(name)} must be above 0 in the {spec.family.name} family"
