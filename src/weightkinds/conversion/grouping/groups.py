@@ -123,7 +123,7 @@ class Groups:
 
     def _slot_sums(self, terms: Terms) -> Array:
         def sum_block(block: slice) -> Array:
-            return _bincount(self._slots[block], terms(block), self._size)
+            return _bincount(self._slots[block], np.asarray(terms(block)), self._size)
 
         return reduce(iadd, over_blocks(sum_block, len(self._slots), self._block_rows))
 
@@ -134,8 +134,8 @@ class Groups:
         unseen = np.ones(self._size, bool)
         found, groups, start = [np.zeros(0, np.intp)], 0, 0
         while start < rows and groups < self._size:
-            # Some slots may have no rows. Counting those takes a pass, so try a short while first.
-            if start >= CACHED_ROWS and groups == np.count_nonzero(self._slot_counts):
+            # Some slots may have no rows. Finding out takes a whole pass, so it is put off.
+            if start > rows // 16 and groups == np.count_nonzero(self._slot_counts):
                 break
             stop = min(rows, start + max(start, _SMALL_TABLE))
             candidates = start + _positions_in(unseen, self._slots[start:stop])
