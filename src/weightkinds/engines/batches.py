@@ -1,7 +1,8 @@
 """Rows that come in batches, and sums over them.
 
-A table in memory is one batch. A streamed file and a Dask frame are many, and each fold over them
-is a pass. Work that goes to a cluster is pickled, so it is never a lambda.
+A table in memory is one batch. A scan has many, and each `fold` over them reads the source once.
+So the code of a fit is the same for both. Work that goes to a cluster is pickled, so it is never a
+lambda.
 """
 
 from abc import ABC, abstractmethod
@@ -25,15 +26,20 @@ Total: TypeAlias = tuple[Callable[[Any], Any], Callable[[Sequence[Any]], Any]]
 
 
 class Batches(ABC, Generic[Item]):
+    """A table as a sequence of batches, which can be reduced to one result again and again."""
+
     @abstractmethod
     def fold(
         self, work: Callable[[Item], Result], merge: Callable[[Sequence[Result]], Result]
     ) -> Result:
-        """Apply `work` to each batch. `merge` takes results in order, and may be given its own."""
+        """Apply `work` to each batch, and reduce the results to one.
+
+        `merge` gets the results of consecutive batches, in order. Some may be its own results.
+        """
 
     @abstractmethod
     def map(self, change: Callable[[Item], Other]) -> "Batches[Other]":
-        """The batches, each changed."""
+        """The batches with `change` applied to each. It may be applied again in every fold."""
 
     def nonempty(self) -> "Batches[Item]":
         """The batches whose length is not 0."""
@@ -41,7 +47,7 @@ class Batches(ABC, Generic[Item]):
 
     @property
     def held(self) -> bool:
-        """Whether they are in memory, so that a fold costs no reading."""
+        """Whether the batches are in memory, so that a fold costs no reading."""
         return False
 
     def whole(self) -> Item:
@@ -54,6 +60,8 @@ class Batches(ABC, Generic[Item]):
 
 @dataclass(frozen=True)
 class Held(Batches[Item]):
+    """A single batch in memory."""
+
     item: Item
 
     def fold(
@@ -73,20 +81,25 @@ class Held(Batches[Item]):
 
 
 def add(results: Sequence[Any]) -> Any:
-    """The sum of numbers or arrays, or of tuples and lists of them, place by place."""
+    """The sum of numbers or arrays, or of tuples and lists of them, element by element."""
     first = results[0]
     if isinstance(first, tuple | list):
         return [add(each) for each in zip(*results, strict=True)]
-    return None if first is None else sum(results[1:], first)
+    if first is None:
+        return None
+    return sum(results[1:], first)
 
 
 def greatest(results: Sequence[Any]) -> Any:
-    """The greatest of numbers, or of sequences of them, place by place."""
+    """The greatest of numbers, or of sequences of them, element by element."""
     return np.max(results, axis=0)
 
 
 class Totals:
-    """Totals by name. In memory each waits until it is asked for; otherwise they share one pass."""
+    """Named totals over some batches.
+
+    In memory, each is computed when it is first asked for. Otherwise they all share one pass.
+    """
 
     def __init__(self, batches: Batches[Any], totals: Mapping[str, Total]) -> None:
         self._batches, self._totals = batches, totals
@@ -94,13 +107,14 @@ class Totals:
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._found:
-            together = _Together({name: self._totals[name]} if self._batches.held else self._totals)
+            wanted = {name: self._totals[name]} if self._batches.held else self._totals
+            together = _SeveralTotals(wanted)
             self._found |= self._batches.fold(together.work, together.merge)
         return self._found[name]
 
 
 @dataclass(frozen=True)
-class _Together:
+class _SeveralTotals:
     totals: Mapping[str, Total]
 
     def work(self, batch: Any) -> dict[str, Any]:
