@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from weightkinds.display import cell
-from weightkinds.errors import Unsupported
+from weightkinds.errors import InvalidOption
 from weightkinds.extras import require
 from weightkinds.rules.checks import HasRules, RuleCheck, rules_of
 from weightkinds.rules.layout_schema import shallow_copy, with_rules
@@ -20,7 +20,7 @@ def schema_for(layout: HasRules, backend: str | None, user_schema: Any = None) -
     A rule on one column is a check of that column. Any other rule is a check of the frame.
     """
     if backend not in _BACKENDS:
-        raise Unsupported(f'A schema is for "pandas" or "polars", not {cell(backend)}.')
+        raise InvalidOption(f'A schema is for "pandas" or "polars", not {cell(backend)}.')
     if backend == "polars":
         require("polars", "polars", "A Polars schema")
     schema_class = import_module(f"weightkinds.rules.{backend}_schema").DataFrameSchema
