@@ -251,9 +251,10 @@ def forms(layout, rows):
     [
         wk.Binomial("y", trials="n", frequency="f"),
         wk.Count("y", exposure="t", frequency="f"),
+        wk.Count("y", frequency="f"),
         wk.Measurement("v", frequency="f"),
     ],
-    ids=lambda layout: layout.kind,
+    ids=str,
 )
 def test_every_form_reaches_a_pooling_fitter_as_the_same_arrays(layout, rows):
     first, *others = [

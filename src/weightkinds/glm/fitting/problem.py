@@ -106,7 +106,10 @@ class Problem(Likelihood):
 
     @cached_property
     def y(self) -> Array:
-        """The response on the mean's scale: a proportion, a rate or a value."""
+        """The response on the mean's scale: a proportion, a rate or a value.
+
+        For several outcomes it has their shares, with one column per outcome.
+        """
         y = self._batch.response.y
         if not self._has_rounded_sums:
             return _frozen(y)
