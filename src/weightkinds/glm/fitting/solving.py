@@ -17,7 +17,7 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidOption, NotEstimable, WeightKindsError
-from weightkinds.glm.design.basis import safe_basis
+from weightkinds.glm.design.aliasing import safe_basis
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.fitting.answer import Answer, ask, fitter_error
 from weightkinds.glm.fitting.boundary import has_boundary, interior_start, refuse_near_boundary
