@@ -138,7 +138,7 @@ def _formula(data: Dataset[Layout], terms: str, columns: Mapping[str, str | None
         )
     for name in distinct(*formula.columns, *columns.values()):
         # A response cannot explain itself, and a frequency only says how the rows were stored.
-        if name in layout.barred or (name == columns["offset"] and name in layout.columns):
+        if name in layout.reserved_columns or (name == columns["offset"] and name in layout.columns):
             raise InvalidModel(
                 f"The model cannot use {quote(name)}: {layout!r} already gives it its meaning."
             )

@@ -140,10 +140,6 @@ class Request:
         sizes = self.model.layout.size_columns if self.unit in self.model.units[1:] else ()
         return [*self.model.columns, *sizes]
 
-    @classmethod
-    def of(cls, model: Any, unit: Any, level: Any, errors: Any, invalid: str) -> Any:  # ALIAS
-        return errors.__closure__[0].cell_contents.request(unit=unit, level=level, invalid=invalid)
-
     def of_frame(self, frame: pd.DataFrame) -> dict[str, Array]:
         """Predict new rows."""
         if self.lenient:
@@ -167,9 +163,6 @@ class Request:
             else:
                 columns = self._wald_intervals(rows, estimate, uncertainty)
         return self._in_unit(columns, rows.frame)
-
-    def where_possible(self, *arguments: Any) -> tuple[dict[str, Array], Report]:  # ALIAS
-        return self.of_usable_rows(*arguments[-2:])
 
     def of_usable_rows(
         self, frame: pd.DataFrame, report: Report
