@@ -68,7 +68,7 @@ def test_the_deviance_test_says_when_counts_are_small(beetles):
 
 
 def test_clusters_of_trials_equal_robust_groups(beetles):
-    clustered = wk.fit(wk.expand(beetles, id="batch"), "dose", cluster="batch")
+    clustered = wk.fit(wk.expand(beetles, id="batch"), "dose", cluster="batch", cov="HC0")
     np.testing.assert_allclose(clustered.se, wk.fit(beetles, "dose", cov="HC0").se * (8 / 7) ** 0.5)
 
 
