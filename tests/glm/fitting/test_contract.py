@@ -267,6 +267,12 @@ def test_every_form_reaches_a_pooling_fitter_as_the_same_arrays(layout, rows):
             np.testing.assert_array_equal(getattr(problem, name), getattr(first, name), name)
 
 
+def test_a_pooling_fitter_gets_a_fixed_tweedie_power():
+    data = table(wk.Amount("y", exposure="t"), y=[0, 9.5, 3], t=[1, 2, 2])
+    problem = problem_of(data, "1", pooled=True, any_family=True)
+    assert (problem.parameters, problem.y.tolist()) == ({"power": 1.5}, [2.5])
+
+
 def test_pooling_keeps_groups_apart_and_the_digits_of_values():
     data = table(wk.Measurement("y"), y=1e9 + np.array([3e-4, 1e-4, 5e-4]), g=list("bab"))
     problem = problem_of(data, "1", groups="g", pooled=True)

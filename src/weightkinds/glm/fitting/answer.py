@@ -188,10 +188,8 @@ def _with_uncertainty(answer: Answer, name: str, solution: Solution) -> Answer:
     if solution.coef is None:
         raise fitter_error(name, "gave a covariance or draws, but no coefficients")
     if solution.draws is not None:
-        if solution.covariance is not None or solution.df is not None:
-            raise fitter_error(
-                name, "gave draws, which decide the intervals, and a covariance or df too"
-            )
+        if solution.df is not None:
+            raise fitter_error(name, "gave df, but with draws there are no t tests")
         draws = _array(name, "draws", solution.draws, (-1, columns))
         if len(draws) < 2:
             raise fitter_error(name, "gave fewer than 2 draws")

@@ -125,7 +125,7 @@ class Solution:
         covariance: The covariance of the coefficients.
         df: The degrees of freedom of t tests: one number, or one for each coefficient.
         draws: Posterior or bootstrap draws of the coefficients, one draw per row. Intervals are
-            then their quantiles, and there are no p-values.
+            then their quantiles, there are no p-values, and `covariance` is not read.
         state: What the fitter's own method `predict(state, X, offset)` needs. The model can be
             saved if the state is JSON data. Any other object predicts, but cannot be saved.
         parameters: The other estimates of the fitter's own model, by name. With any, the fit has

@@ -66,7 +66,9 @@ def specify(
         "groups": groups is not None,
     }
     _check_against_sampling(layout, given)
-    _check_against_fitter(fitter, chosen, given)
+    _check_against_fitter(fitter, given)
+    if fitter.supports.pooled:
+        chosen = _family_that_pools(fitter, chosen)
     return Specification(
         layout=layout,
         terms=terms,
@@ -138,7 +140,9 @@ def _formula(data: Dataset[Layout], terms: str, columns: Mapping[str, str | None
         )
     for name in distinct(*formula.columns, *columns.values()):
         # A response cannot explain itself, and a frequency only says how the rows were stored.
-        if name in layout.reserved_columns or (name == columns["offset"] and name in layout.columns):
+        if name in layout.reserved_columns or (
+            name == columns["offset"] and name in layout.columns
+        ):
             raise InvalidModel(
                 f"The model cannot use {quote(name)}: {layout!r} already gives it its meaning."
             )
@@ -183,13 +187,21 @@ def _check_against_sampling(layout: Layout, given: Mapping[str, bool]) -> None:
         )
 
 
-def _check_against_fitter(fitter: Fitter, family: Family, given: Mapping[str, bool]) -> None:
+def _family_that_pools(fitter: Fitter, family: Family) -> Family:
+    """Pooled rows cannot estimate a Tweedie power, so it is fixed. Any power estimates the mean."""
+    if family.pools:
+        return family
+    if fitter.supports.estimator != "ml" and family.provisional().pools:
+        return family.provisional()
+    raise Unsupported(
+        f"The fitter {quote(fitter.name)} needs pooled rows, and pooling would change the "
+        f"likelihood of the {family.name} family.\n"
+        "Hint: choose another family or another fitter."
+    )
+
+
+def _check_against_fitter(fitter: Fitter, given: Mapping[str, bool]) -> None:
     supports = fitter.supports
-    if supports.pooled and not family.pools:
-        raise Unsupported(
-            f"The fitter {quote(fitter.name)} needs pooled rows, and pooling would change the "
-            f"likelihood of the {family.name} family."
-        )
     if supports.estimator == "ml":
         return
     for option in ("cov", "cluster", "strata", "dispersion", "separated"):

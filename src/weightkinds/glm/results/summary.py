@@ -108,7 +108,7 @@ def _parameter(fit: "Estimate", name: str, value: float) -> str:
     if name in fit.statistics.method.estimated:
         text += ", estimated"
     elif of_family:
-        text += ", as given"
+        text += ", as given" if fit.statistics.method.estimator == "ml" else ", fixed"
     if of_family and value == of_family.limit:
         text += f": on its boundary, so this is the {of_family.simpler} model"
     return text
