@@ -133,7 +133,7 @@ def _fitted_means(runner: Runner, result: Fit, table: Table) -> Array:
     if predicted is not None:
         return _last_column(predicted)
     coef = result.coef.to_numpy()
-    return runner.link.mean(coef[0] + coef[1] * table.data.frame["x"].to_numpy())
+    return np.asarray(runner.link.mean(coef[0] + coef[1] * table.data.frame["x"].to_numpy()))
 
 
 def _last_column(predicted: Any) -> Array:
