@@ -1,5 +1,5 @@
 site_name: weightkinds
-site_description: Declare what a regression weight means; validate, convert and fit accordingly.
+site_description: Weighted data and weighted regression in Python. Declare what your weight column means.
 theme:
   name: material
   font: false
@@ -35,31 +35,37 @@ plugins:
             filters: ["!^_"]
             extensions: [docs/prompts.py]
 nav:
-  - index.md
+  - Home: index.md
   - tutorial.md
   - which-weight.md
+  - glossary.md
   - other-tools.md
   - How to:
       - how-to/pipeline.md
-      - how-to/convert.md
-      - how-to/pricing.md
-      - how-to/experiment.md
-      - how-to/survey.md
-      - how-to/cross-validation.md
-      - how-to/plugin.md
+      - how-to/database.md
       - how-to/scale.md
+      - how-to/convert.md
+      - how-to/plugin.md
+      - how-to/survey.md
+      - how-to/experiment.md
+      - how-to/pricing.md
+      - how-to/cross-validation.md
   - Reference:
       - reference/rules.md
       - reference/tables.md
       - reference/conversions.md
+      - reference/scan.md
       - reference/statistics.md
       - reference/effects.md
       - reference/description.md
       - reference/formulas.md
+      - reference/fitters.md
       - reference/command-line.md
       - reference/files.md
       - reference/limits.md
       - reference/api.md
+  - About:
+      - how-a-fit-works.md
       - reference/benchmarks.md
       - reference/changelog.md
       - reference/architecture.md

@@ -53,7 +53,9 @@ def test_command_line_examples(page, cli):
 def test_the_readmes_first_command(cli, monkeypatch):
     line = blocks(ROOT / "README.md", "sh")[0].partition("bin/weightkinds ")[2]
     monkeypatch.chdir(ROOT)
-    assert cli(line).stdout in (ROOT / "README.md").read_text()
+    printed = cli(line).stdout
+    assert "killed ~ dose" in printed
+    assert printed in (ROOT / "docs" / "tutorial.md").read_text()
 
 
 def test_the_plugin_of_the_how_to_installs_passes_and_serves_the_command_line(tmp_path):
