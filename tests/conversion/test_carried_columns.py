@@ -113,3 +113,9 @@ def test_a_day_is_its_midnight():
     times = dataset(pa.array([86_400, 172_800], pa.timestamp("s")))
     assert wk.equivalent(days, times)
     assert wk.aggregate(wk.concat([days, times])).frame.n.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("layout", [wk.Measurement("y"), wk.Proportion("y", trials="n")], ids=repr)
+def test_one_response_in_two_float_types_is_one_value(layout):
+    parts = [table(layout, y=np.array([0.1], dtype), n=10) for dtype in ("float32", "float64")]
+    assert wk.concat(parts).frame.y.tolist() == [0.1, 0.1]

@@ -11,6 +11,7 @@ from weightkinds.conversion.common_type import kind_held as kind_held  # ALIAS
 from weightkinds.conversion.converting import convert
 from weightkinds.display import kind_of, listing
 from weightkinds.errors import InvalidLayout, WeightKindsError
+from weightkinds.expressions.same_value import with_common_floats
 from weightkinds.layouts import Layout
 from weightkinds.layouts.outcome_matching import require_same_outcomes
 from weightkinds.layouts.rows import paired_responses
@@ -87,7 +88,7 @@ def _in_layout(data: Dataset[Layout], layout: Layout) -> Dataset[Layout]:
 
 def _appended(pieces: Sequence[Column], is_carried: bool) -> Any:
     try:
-        return pd.concat(in_common_type(pieces) if is_carried else pieces).array
+        return pd.concat(in_common_type(pieces) if is_carried else with_common_floats(pieces)).array
     except WeightKindsError:
         raise
     except ValueError as error:
