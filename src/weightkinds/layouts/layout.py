@@ -171,7 +171,8 @@ class Layout(Declaration, ABC):
             A `DataFrameSchema` for that library.
 
         Raises:
-            Unsupported: The backend is unknown, or is not installed.
+            InvalidOption: The backend is neither "pandas" nor "polars".
+            Unsupported: Polars is not installed.
 
         >>> list(wk.Binomial("killed", trials="n").schema().columns)
         ['killed', 'n']
