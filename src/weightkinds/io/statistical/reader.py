@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from weightkinds.conversion.concatenation import kind_held
+from weightkinds.conversion.common_type import kind_held
 from weightkinds.display import quote
 from weightkinds.errors import UnreadableFile
 from weightkinds.extras import require
