@@ -143,7 +143,6 @@ def test_labels(cli, labels):
 def test_streams_give_what_whole_tables_give(cli, monkeypatch, suffix):
     monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 2000)
     monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 1000)
-    monkeypatch.setattr("weightkinds.engines.partials._ROWS_BETWEEN_MERGES", 20)
     random = np.random.default_rng(0)
     frame = pd.DataFrame(
         {"y": random.integers(3, size=3000), "n": 2, "f": random.integers(3, size=3000)}
@@ -327,7 +326,7 @@ def test_where_and_missing_choose_the_rows(cli, long_file):
 def test_a_condition_that_no_record_meets_is_named(cli, long_file, command):
     line = f"{command} --count x --where"
     refused = cli(f"{line} 'id > 999'")
-    assert (refused.exit_code, 'meets --where "id > 999"' in refused.stderr) == (1, True)
+    assert (refused.exit_code, 'meets "id > 999"' in refused.stderr) == (1, True)
     assert cli(f"{line} 'id > 390'").exit_code == 0
 
 

@@ -1,17 +1,19 @@
-"""The command line. Modules here import the library only inside functions, to start quickly."""
+"""The command line: flags and printing. To start quickly, commands import the library late."""
 
 import gc
 import os
 import signal
 import sys
 
-from weightkinds.cli import commands, describing, fitting, predicting  # Each adds its commands.
+# Each module adds its command to `app`.
+from weightkinds.cli import check, convert, describing, diagnose, fit, fitters, predicting  # noqa: F401
 from weightkinds.cli.root import app
 
-__all__ = ["app", "commands", "describing", "fitting", "main", "predicting"]
+__all__ = ["app", "main"]
 
 
 def main() -> None:
+    """Run the command in `sys.argv`."""
     # Importing pandas and the rest makes many lasting objects. Sweeping them for garbage, as they
     # are made and again at exit, only slows the command.
     gc.set_threshold(100_000, 50, 50)

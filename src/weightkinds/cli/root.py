@@ -1,6 +1,6 @@
 """The program itself, and the parameters that several commands declare."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer import Argument, Option
@@ -17,12 +17,37 @@ app = typer.Typer(
 )
 
 
+class Flag(NamedTuple):
+    """A flag that several commands share. Its value arrives in `context.meta[group]`."""
+
+    type: Any
+    metavar: str | None
+    help: str
+    group: str = "file"
+
+
+def as_flag(name: str) -> str:
+    """The flag for an argument's name, as --skip-lines is for skip_lines."""
+    return f"--{name.replace('_', '-')}"
+
+
 def text_flag(metavar: str, help: str) -> Any:
+    """A command's own flag that takes a value."""
     return Option(metavar=metavar, help=help)
 
 
 Input = Annotated[
     str, Argument(metavar="FILE", help="A table, a Parquet folder, a pattern, or - for a pipe.")
+]
+TableInput = Annotated[
+    str,
+    Argument(
+        metavar="FILE",
+        help="A table, a Parquet folder, a pattern, - for a pipe, or a database's URL.",
+    ),
+]
+Output = Annotated[
+    str, Argument(metavar="OUTPUT", help="A .parquet, .csv, .tsv or .xlsx file, or -.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Scheduler = Annotated[str | None, text_flag("ADDRESS", "Work on this Dask cluster.")]
@@ -48,6 +73,6 @@ def root(
     Example:
       weightkinds fit beetles.csv --successes killed --trials n --terms dose
 
-    Exit status: 0 fine; 1 invalid data, a refusal or no estimate; 2 wrong usage or an unreadable
-    file.
+    Exit status: 0 fine; 1 invalid data, a refusal or no estimate; 2 wrong usage or a file or
+    database that cannot be read.
     """

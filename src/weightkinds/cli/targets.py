@@ -1,10 +1,10 @@
-"""What `convert --to` can name."""
+"""The layouts that `convert --to` can name. Each is chosen to suit the data's own columns."""
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
 
-from weightkinds.cli.flags import layout_in
+from weightkinds.cli.inputs import require_one_response
+from weightkinds.cli.layout_flags import layout_in
 from weightkinds.conversion.converting import expanded_layout
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidOption
@@ -12,10 +12,7 @@ from weightkinds.layouts import Bernoulli, Binomial, Categorical, Layout, Multin
 from weightkinds.layouts.layout import fresh_name
 from weightkinds.validation import Dataset
 
-POOLED: dict[str, Literal["aggregate", "compress"]] = {
-    "aggregated": "aggregate",
-    "compressed": "compress",
-}
+POOLED_FORMS = ("aggregated", "compressed")
 
 
 def _name(data: Dataset[Layout], *roles: str, otherwise: str) -> str:
@@ -60,7 +57,6 @@ def _weighted_categorical(data: Dataset[Layout]) -> Layout:
 
 
 _TARGETS: dict[str, Callable[[Dataset[Layout]], Layout]] = {
-    "expanded": expanded_layout,
     "binomial": _binomial,
     "proportion": _proportion,
     "weighted-bernoulli": _weighted_bernoulli,
@@ -69,12 +65,23 @@ _TARGETS: dict[str, Callable[[Dataset[Layout]], Layout]] = {
 }
 
 
-def chooser(to: str) -> Callable[[Dataset[Layout]], Layout]:
+def is_layout_file(to: str) -> bool:
+    return to.lower().endswith(".toml")
+
+
+def target_chooser(to: str) -> Callable[[Dataset[Layout]], Layout]:
     """The function that gives the target layout for some data."""
-    if to in _TARGETS:
-        return _TARGETS[to]
-    if not to.lower().endswith(".toml"):
-        known = listing([*_TARGETS, *POOLED])
+    if is_layout_file(to):
+        layout = layout_in(to)
+        return lambda data: layout
+    if to == "expanded":
+        return expanded_layout
+    if to not in _TARGETS:
+        known = listing(["expanded", *_TARGETS, *POOLED_FORMS])
         raise InvalidOption(f"--to must be one of {known} or a .toml file, not {quote(to)}.")
-    layout = layout_in(to)
-    return lambda data: layout
+
+    def choose(data: Dataset[Layout]) -> Layout:
+        require_one_response(data.layout, f"--to {to}")
+        return _TARGETS[to](data)
+
+    return choose

@@ -9,7 +9,8 @@ from typing import Any
 
 import typer
 
-from weightkinds.display import printable_lines
+from weightkinds.cli.database import database_file, is_url, without_passwords
+from weightkinds.display import printable_lines, quote
 from weightkinds.errors import (
     InvalidData,
     InvalidLayout,
@@ -20,7 +21,7 @@ from weightkinds.errors import (
     WeightKindsError,
 )
 
-REFUSED, MISUSED = 1, 2
+REFUSED, MISUSED = 1, 2  # Exit statuses.
 
 
 def say(text: object, *, error: bool = False) -> None:
@@ -40,8 +41,9 @@ def say(text: object, *, error: bool = False) -> None:
         raise typer.Exit(MISUSED) from None
 
 
-def show(as_json: bool, values: Callable[[], Any], text: object) -> None:
-    say(json.dumps(values(), default=str) if as_json else text)
+def show(as_json: bool, document: Callable[[], Any], text: object) -> None:
+    """Print a command's result, as JSON or as text."""
+    say(json.dumps(document(), default=str) if as_json else text)
 
 
 @contextmanager
@@ -60,11 +62,13 @@ def exit_statuses(as_json: bool) -> Iterator[None]:
         except MemoryError as error:
             raise TooLarge("The job ran out of memory.") from error
     except WeightKindsError as error:
-        name = type(error).__name__
-        say(f"{name}: {error}", error=True)
+        name, message = type(error).__name__, str(error)
+        if not isinstance(error, InvalidData):  # A URL in the wrong place is quoted as a path.
+            message = without_passwords(message)
+        say(f"{name}: {message}", error=True)
         if as_json:
             report = error.report.to_dict() if isinstance(error, InvalidData) else {}
-            say(json.dumps({"error": name, "message": str(error), **report}, default=str))
+            say(json.dumps({"error": name, "message": message, **report}, default=str))
         misused = isinstance(error, InvalidLayout | InvalidModel | InvalidOption | UnreadableFile)
         raise typer.Exit(MISUSED if misused else REFUSED) from None
 
@@ -105,7 +109,10 @@ def require_apart(
     """Refuse outputs that clash with each other, the source, or the other files that are read."""
     from weightkinds.io import outputs as files
 
+    for path in (*outputs, *reads):
+        if path and is_url(path):
+            raise InvalidOption(f"{quote(without_passwords(path))} must be a file, not a URL.")
     uses_of_stdout = outputs.count("-")
     if uses_of_stdout > 1 or (uses_of_stdout == 1 and as_json):
         raise InvalidOption("Standard output can hold one table or the JSON, and no more.")
-    files.require_apart(outputs, [source, *reads])
+    files.require_apart(outputs, [database_file(source) or source, *reads])
