@@ -136,5 +136,5 @@ def test_a_level_never_takes_a_covariates_name():
 
 def test_a_multinomial_has_a_title_and_no_count_among_its_terms():
     layout = wk.Multinomial(GRADES, trials="n")
-    assert (layout.response, layout.barred) == ("low + mid + high", set(GRADES))
+    assert (layout.response, layout.reserved_columns) == ("low + mid + high", set(GRADES))
     assert (layout.size_columns, WIDE.size_columns) == (("n",), tuple(GRADES))
