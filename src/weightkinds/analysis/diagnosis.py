@@ -248,7 +248,7 @@ def _with_fit(reading: Reading, result: Fit) -> Reading:
     reading = replace(
         reading,
         n_obs=result.n_obs,
-        mean=float(result.inference.census.average),
+        mean=float(result.inference.data_summary.average),
         coef=_known(result.coef),
         link=result.link,
         df_resid=result.df_resid,

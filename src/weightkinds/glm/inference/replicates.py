@@ -19,11 +19,11 @@ from weightkinds.display import quote
 from weightkinds.engines.batches import add
 from weightkinds.errors import NotEstimable, TooLarge
 from weightkinds.glm.design.structured import to_dense
+from weightkinds.glm.fitting.answer import Answer
 from weightkinds.glm.fitting.boundary import has_boundary
 from weightkinds.glm.fitting.newton import is_accepted
 from weightkinds.glm.fitting.refitting import refit
-from weightkinds.glm.fitting.solving import Answer
-from weightkinds.glm.inference.sandwich import Spread
+from weightkinds.glm.inference.sandwich import RobustVariance
 from weightkinds.glm.inference.surveys import ReplicateDesign
 from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.model import Model
@@ -43,7 +43,7 @@ _UNDETERMINED_VARIANCE = 1e6
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplicateSpread(Spread):
+class ReplicateSpread(RobustVariance):
     """`shifts` has a row for each replicate: its working coefficients minus the full sample's."""
 
     shifts: Array

@@ -28,7 +28,13 @@ from weightkinds.display import cell, quote
 from weightkinds.engines.batches import Batches, add
 from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.glm.inference.residuals import Residuals
-from weightkinds.glm.inference.sandwich import ONE_CLUSTER, Recipe, Spread, score_totals, squared
+from weightkinds.glm.inference.sandwich import (
+    ONE_CLUSTER,
+    MeatEstimator,
+    RobustVariance,
+    score_totals,
+    squared,
+)
 from weightkinds.glm.model.batch import Batch
 from weightkinds.glm.model.keyed_sums import KeyedSums
 from weightkinds.glm.model.preparing import ModelData
@@ -369,7 +375,7 @@ def _dense(matrix: Any) -> Array:
     return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
-class WithinStrata(Recipe):
+class WithinStrata(MeatEstimator):
     """The meat of a survey's sandwich covariance: the design's variance of the total score."""
 
     def __init__(self, spec: Specification, drawn: KeyedSums) -> None:
@@ -388,11 +394,11 @@ class WithinStrata(Recipe):
     def merge(self, results: Sequence[DesignTotals]) -> DesignTotals:
         return self._design.merge(results)
 
-    def finish(self, total: DesignTotals, batches: Batches[Residuals]) -> Spread:
+    def finish(self, total: DesignTotals, batches: Batches[Residuals]) -> RobustVariance:
         design = self._design
         sampled = batches.fold(self._sampled_information, add) if design.has_census else None
         meat = design.variance(total, square=squared)
-        return Spread(meat, design.description, design_df=design.df, sampled=sampled)
+        return RobustVariance(meat, design.description, design_df=design.df, sampled=sampled)
 
     def _sampled_information(self, residuals: Residuals) -> Any:
         """The information in the strata that were not sampled completely."""
