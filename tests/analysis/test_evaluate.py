@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -214,3 +215,19 @@ def test_a_misspelt_option_is_not_a_model():
         with pytest.raises(wk.InvalidOption, match="did you mean"):
             wk.evaluate(data, m=2, **typo)
     assert len(wk.evaluate(data, baseline=5, binary=0.5, bin=[1, 2])) == 3
+
+
+def test_a_fitters_own_predictions_are_scored_if_they_are_means(beetles):
+    def fitted(predicts):
+        fitter = SimpleNamespace(
+            name="steps",
+            supports=wk.Support([("binomial", "logit")], estimator="trees", predicts=predicts),
+            solve=lambda problem: wk.Solution(state=1.8),
+            predict=lambda state, design, offset: np.where(design[:, -1] > state, 0.9, 0.3),
+        )
+        return wk.fit(beetles, "dose", fitter=fitter)
+
+    by_hand = np.where(beetles.frame.dose > 1.8, 0.9, 0.3)
+    same(wk.evaluate(beetles, m=fitted("mean")), wk.evaluate(beetles, m=by_hand))
+    with pytest.raises(wk.Unsupported, match="predicts the median"):
+        wk.evaluate(beetles, m=fitted("median"))

@@ -9,8 +9,8 @@ import pandas as pd
 
 from weightkinds.analysis.units import UsedRows
 from weightkinds.blocks import Array
-from weightkinds.display import listing, quote
-from weightkinds.errors import InvalidLayout, InvalidModel
+from weightkinds.display import listing, printable, quote
+from weightkinds.errors import InvalidLayout, InvalidModel, Unsupported
 from weightkinds.expressions.values import as_numbers
 from weightkinds.families import Family
 from weightkinds.glm.results import Estimate
@@ -50,6 +50,11 @@ def predicted(used: UsedRows, name: str, model: Any, family: Family) -> Array:
 
 def _of_model(used: UsedRows, name: str, model: Estimate) -> Any:
     _require_same_response(name, model, used.layout)
+    if model.predicts not in ("mean", "conditional"):
+        raise Unsupported(
+            f"The model {quote(name)} predicts the {printable(model.predicts)}, but the deviance "
+            "and the other scores judge predictions of the mean."
+        )
     if used.marks.all():
         return model.predict(used.frame)
     found = model.predict(used.frame, invalid="missing")
