@@ -135,6 +135,7 @@ def test_each_coefficients_degrees_of_freedom_reach_the_table_and_the_file(tmp_p
 def test_separated_coefficients_stay_blank_in_a_saved_model(tmp_path):
     frame = pd.DataFrame({"g": list("aabbcc"), "x": [0, 1] * 3, "y": [0, 0, 1, 4, 2, 3]})
     fit = wk.fit(wk.validate(frame, wk.Count("y")), "g + x", separated="drop")
+    assert fit.conf_int(method="profile")["lower"].notna().tolist() == [False] * 3 + [True]
     fit.save(tmp_path / "model.json")
     for model in (fit, wk.load(tmp_path / "model.json")):
         assert (model.separated, model.aliased) == (("Intercept", "g[T.b]", "g[T.c]"), ())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
+import numpy as np
 import pandas as pd
 
 from weightkinds.display import cell, listing, quote
@@ -289,7 +290,9 @@ class Fit(Estimate[L_co]):
         return plotting.plot(self.inference, x)
 
     def _profile(self, level: float) -> pd.DataFrame:
-        return profiles.profile_intervals(self.inference, level)
+        intervals = profiles.profile_intervals(self.inference, level)
+        intervals.loc[self._is_separated, ["lower", "upper"]] = np.nan
+        return intervals
 
     def _predict_data(self, request: Request) -> "pd.Series[float] | pd.DataFrame":
         rows = self.inference.prepared.batches.whole().rows
