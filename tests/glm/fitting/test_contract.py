@@ -78,7 +78,7 @@ def test_own_predictions_serve_every_verb(beetles):
 @pytest.mark.parametrize(
     "call",
     [
-        *("coef", "se", "df", "covariance", "deviance", "aic", "score", "information", "trace"),
+        *("coef", "se", "df", "covariance", "deviance", "aic", "df_resid", "score", "trace"),
         *("table()", "conf_int(method='profile')", "test('dose')", "anova()", "residuals()"),
         *("influence()", "effective_dose()", "plot()", "goodness_of_fit()", "predict(level=0.9)"),
     ],
@@ -187,6 +187,18 @@ def test_draws_of_several_outcomes_in_pooled_rows():
         eta = np.column_stack([np.zeros(200), draws[:, ::2] + x * draws[:, 1::2]])
         wanted = np.quantile(softmax(eta, axis=1), 0.25, axis=0)
         np.testing.assert_allclose(predicted["lower"].iloc[row], wanted)
+
+
+def test_draws_of_an_ordinal_model_move_its_thresholds():
+    data = table(wk.Categorical("y", levels=list("abc"), ordered=True), y=list("abcc"), x=range(4))
+    draws = wk.fit(data, "1").coef.tolist() + np.random.default_rng(0).uniform(-0.2, 0.2, (5, 2))
+
+    def fitted(coef, **more):
+        return wk.fit(data, fitter=stub(lambda p: wk.Solution(coef, **more), any_family=True))
+
+    each = [fitted(coef).predict() for coef in draws]
+    upper = fitted(draws.mean(0), draws=draws).predict(level=0.5)["upper"]
+    np.testing.assert_allclose(upper, np.quantile(each, 0.75, axis=0))
 
 
 @pytest.mark.parametrize("df", [4, [3, 7.5]], ids=str)

@@ -72,7 +72,9 @@ def compare(*fits: Fit) -> Table:
     for place, fit in enumerate(fits):
         for earlier in range(place):
             _require_same_records(inferences, earlier, place)
-        row: dict[str, Any] = {"terms": fit.terms, "rank": fit.model.rank, "note": ""}
+        row: dict[str, Any] = {"terms": fit.terms, "note": ""}
+        if fit.inference.answer.evaluation is not None:
+            row["rank"] = fit.model.rank
         for name in _STATISTICS:
             with suppress(Unsupported):
                 row[name] = getattr(fit, name)

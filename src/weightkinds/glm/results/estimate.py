@@ -167,6 +167,7 @@ class Estimate(Readable, Generic[L_co]):
     @property
     def df_resid(self) -> int:
         """Records minus rank. For a survey, the design's degrees of freedom + 1 − rank."""
+        _ = self.statistics.coef  # A model without coefficients has no rank.
         return int(self.statistics.df_resid)
 
     @property
