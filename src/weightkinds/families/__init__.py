@@ -1,4 +1,4 @@
-"""The families, and all that is needed to write one.
+"""The families (response distributions) and links, and the classes needed to write a family.
 
 >>> wk.families.Poisson().links
 ('log',)
@@ -7,14 +7,12 @@
 from weightkinds.families.base import Family, Local, Parameter
 from weightkinds.families.beta_binomial import BetaBinomial
 from weightkinds.families.binomial import Binomial
-from weightkinds.families.gamma import Gamma
-from weightkinds.families.gaussian import Gaussian
-from weightkinds.families.inverse_gaussian import InverseGaussian
 from weightkinds.families.links import Link
 from weightkinds.families.multinomial import Multinomial
 from weightkinds.families.negative_binomial import NegativeBinomial
 from weightkinds.families.ordinal import Ordinal
 from weightkinds.families.poisson import Poisson
+from weightkinds.families.power import Gamma, Gaussian, InverseGaussian
 from weightkinds.families.response import Response
 from weightkinds.families.tweedie import Tweedie
 

@@ -1,4 +1,13 @@
-"""What a family is: all that a likelihood makes of one record. Nothing else tests its name."""
+"""The base class of the families. A family is the distribution of one record.
+
+The fitting code asks a family for everything that depends on it, and never tests its name. Most
+families are exponential dispersion models (Jørgensen 1987). For a response y with the mean μ, the
+weight w and the dispersion φ, their log density is
+
+    log f(y; μ, φ) = log f(y; y, φ) − w d(y, μ) / 2φ,
+
+where d is the unit deviance. `saturated` gives the first term, and `deviance` gives w d(y, μ).
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,7 +19,7 @@ import numpy as np
 
 from weightkinds.blocks import Array
 from weightkinds.display import cell
-from weightkinds.errors import InvalidModel, Unsupported
+from weightkinds.errors import InvalidOption, Unsupported
 from weightkinds.families.links import LINKS, Link
 from weightkinds.families.response import Response
 from weightkinds.records import Records
@@ -19,12 +28,17 @@ FIRTH = 'fitter="firth" (from the plugin weightkinds-firth)'
 
 
 class Local(NamedTuple):
-    """Each record's likelihood near its linear predictor η, at a dispersion of 1.
+    """Each record's log-likelihood and its derivatives by η, for a dispersion of 1.
 
-    Attributes:
-        kernel: The log density, less any terms that do not depend on η.
+    Args:
+        kernel: The log density, without any terms that do not depend on η.
         score: Its derivative by η.
-        information: The information about η.
+        information: The information about η, which is the record's IRLS weight.
+
+    >>> family = wk.families.Poisson()
+    >>> response = wk.families.Response(y=np.array([3.0]), weight=np.ones(1))
+    >>> family.local(family.link("log"), np.zeros(1), response)
+    Local(kernel=array([-1.]), score=array([2.]), information=array([1.]))
     """
 
     kernel: Array
@@ -33,18 +47,27 @@ class Local(NamedTuple):
 
 
 class Recession(NamedTuple):
-    """A combination of a row's predictors, and the way that it can run without lowering the fit.
+    """A direction of recession: a way for η to go to infinity without lowering the likelihood.
 
-    `side` is +1 or −1 where the likelihood keeps rising that way, 0 where it falls both ways, and
-    NaN where the combination does not matter.
+    Attributes:
+        combination: A combination of the entries of η.
+        sign: For each row, +1 if the likelihood keeps rising as the combination rises, and −1 if it
+            does as the combination falls. It is 0 if the likelihood falls both ways, and NaN if the
+            combination does not matter.
     """
 
     combination: Sequence[float]
-    side: Array
+    sign: Array
 
 
 class Coefficients(NamedTuple):
-    """Their names, the design's column for each (or −1), and them in terms of the predictors'."""
+    """The coefficients that users see.
+
+    Attributes:
+        names: Their names.
+        columns: The design's column for each, or −1 for one that has none, such as a threshold.
+        matrix: Gives them from the coefficients of η. None if they are those same coefficients.
+    """
 
     names: list[str]
     columns: list[int]
@@ -52,25 +75,30 @@ class Coefficients(NamedTuple):
 
 
 class ResponseSummary(Protocol):
-    """A whole table's mean response, and whether each of its records is one trial."""
+    """What a family may ask about the response of a whole table."""
 
     @property
-    def average(self) -> Array: ...
+    def average(self) -> Array:
+        """The mean response."""
 
     @property
-    def single_trials(self) -> bool: ...
+    def single_trials(self) -> bool:
+        """Whether every record is one trial."""
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """An extra parameter of a family, which is estimated unless it is given.
+    """An extra parameter of a family. It is estimated unless the user gives its value.
 
-    Attributes:
-        lower: It lies above this.
-        upper: It lies below this.
-        starts: Values from which to seek the maximum.
-        limit: The bound at which the family becomes a simpler one, if it can be computed there.
-        simpler: What that one is called.
+    Args:
+        lower: The parameter lies above this.
+        upper: The parameter lies below this.
+        starts: Starting values for the search for the maximum. The first is the main one.
+        limit: A bound at which the family becomes a simpler one, if it can be computed there.
+        simpler: The name of that simpler family, for the summary.
+
+    >>> wk.families.Tweedie.extra["power"]
+    Parameter(lower=1, upper=2, starts=[1.5], limit=2.0, simpler='gamma')
     """
 
     lower: float
@@ -84,17 +112,25 @@ class Parameter:
 class Family(ABC):
     """A distribution for one record. Subclass it as a frozen dataclass.
 
-    Its methods take the `link`, the linear predictor `eta` and the `response` of some rows, and
-    give a value for one record of each. The core counts the copies.
+    Its methods work on many rows at once, and give a value for one record of each. The core
+    multiplies by the number of copies.
 
     Attributes:
         name: What users pass as `family=`.
         records: The kinds of record that it takes.
-        links: The names of its links, the default first.
+        links: The names of its links, with the default first.
         extra: Its extra parameters. Each is also a field, whose default of None means "estimate".
         bounds: The mean lies between these.
         discrete: Whether it is a distribution of counts, and so has no dispersion.
         positive: Whether every response must be above 0.
+
+    Raises:
+        InvalidOption: If an extra parameter lies outside its bounds.
+
+    >>> family = wk.families.Poisson()
+    >>> response = wk.families.Response(y=np.array([2.0, 1.0]), weight=np.ones(2))
+    >>> family.deviance(family.link("log"), np.zeros(2), response).round(3).tolist()
+    [0.773, 0.0]
     """
 
     name: ClassVar[str]
@@ -105,71 +141,137 @@ class Family(ABC):
     discrete: ClassVar[bool] = False
     positive: ClassVar[bool] = False
 
-    # Words for messages: why an estimate can be infinite, the option that keeps it finite, and
-    # the option that allows for more variance.
-    infinite_because: ClassVar[str] = "separation"
-    finite_by: ClassVar[str] = ""
-    if_overdispersed: ClassVar[str] = ""
+    # Words for messages.
+    infinite_because: ClassVar[str] = "separation"  # Why an estimate can be infinite.
+    finite_by: ClassVar[str] = ""  # The option that keeps the estimates finite.
+    if_overdispersed: ClassVar[str] = ""  # The option that allows for more variance.
 
     def __post_init__(self) -> None:
         for name, parameter in self.extra.items():
-            if (value := getattr(self, name)) is None:
+            value = getattr(self, name)
+            if value is None:
                 continue
             number = float(value) if isinstance(value, Real) else np.nan
             if not (parameter.lower < number < parameter.upper or number == parameter.limit):
                 upper = f" and below {parameter.upper:g}" if parameter.upper < np.inf else ""
-                raise InvalidModel(
+                raise InvalidOption(
                     f"{name}= must be above {parameter.lower:g}{upper}, not {cell(value)}."
                 )
             object.__setattr__(self, name, number)
 
     @abstractmethod
     def local(self, link: Any, eta: Array, response: Response, observed: bool = False) -> Local:
-        """The information is the expected one, unless `observed`. An impossible mean gives NaN."""
+        """Compute the log-likelihood and its derivatives by η, for a dispersion of 1.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictor.
+            response: One record of each row.
+            observed: Whether to give the observed information, and not the expected.
+
+        Returns:
+            The kernel, score and information of each row. An impossible mean gives NaN.
+        """
 
     @abstractmethod
     def deviance(self, link: Any, eta: Array, response: Response) -> Array:
-        """Twice the kernel's shortfall from its greatest value."""
+        """Compute the deviance, for a dispersion of 1.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictor.
+            response: One record of each row.
+
+        Returns:
+            For each row, twice the difference between the greatest kernel and that at `eta`.
+        """
 
     def saturated(self, response: Response, dispersion: float) -> Array:
-        """The log density at the mean that makes it greatest."""
+        """Compute the log density of the saturated model.
+
+        Args:
+            response: One record of each row.
+            dispersion: The dispersion φ.
+
+        Returns:
+            Each row's log density, at the mean that makes it greatest.
+
+        Raises:
+            NotImplementedError: If the family defines neither this nor `log_density`.
+        """
         raise NotImplementedError(f"The {self.name} family needs saturated or log_density.")
 
     def log_density(self, link: Any, eta: Array, response: Response, dispersion: float) -> Array:
-        """The log density. A discrete family may write this in place of `saturated`."""
+        """Compute the log density. A discrete family may define this in place of `saturated`.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictor.
+            response: One record of each row.
+            dispersion: The dispersion φ.
+
+        Returns:
+            Each row's log density, with all its constants.
+        """
         deviance = self.deviance(link, eta, response)
         return self.saturated(response, dispersion) - deviance / (2 * dispersion)
 
     def pearson(self, link: Any, eta: Array, response: Response) -> Array:
-        """(y − μ)² / Var(y). In an exponential family, the score squared over the information."""
+        """Compute the squared Pearson residuals.
+
+        The default is right for an exponential family: the squared score over the information.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictor.
+            response: One record of each row.
+
+        Returns:
+            Each row's (y − μ)² / Var(y), for a dispersion of 1.
+        """
         _, score, information = self.local(link, eta, response)
         return np.where(score == 0, 0, score * (score / information))
 
     @property
     def pools(self) -> bool:
-        """Whether records with the same covariates act as one, with their total weight."""
+        """Whether records with the same covariates act as one record with their total weight."""
         return False
 
     @property
     def joint_errors(self) -> bool:
-        """Whether errors come from the observed information, about the free parameters too.
+        """Whether standard errors allow for the estimation of the extra parameters.
 
-        Otherwise they come from the expected information, with those at their estimates.
+        If so, they come from the joint observed information. Otherwise they come from the expected
+        information, with the extra parameters fixed at their estimates.
         """
         return False
 
     def concave(self, link: Link) -> bool:
-        """Whether the kernel is concave in η. If not, a fit searches for the highest maximum."""
+        """Say whether the log-likelihood has only one maximum.
+
+        Args:
+            link: The link function.
+
+        Returns:
+            Whether the kernel is concave in η. If not, a fit searches from many starts.
+        """
         return False
 
     def allows(self, mean: Array) -> Array:
-        """Marks the means that it can have."""
+        """Mark the means that are possible."""
         low, high = self.bounds
         above = mean > low if self.positive else mean >= low
         return np.asarray(np.isfinite(mean) & above & (mean <= high))
 
     def takes(self, records: Records) -> bool:
-        """Whether it is a distribution for these records. A `Summary` needs a word of its own."""
+        """Say whether the family can model some data.
+
+        Args:
+            records: The data's records.
+
+        Returns:
+            By default, whether they are of a kind in `self.records` and are not from a `Summary`.
+        """
         return isinstance(records, self.records) and records.scatter is None
 
     def link(self, name: str) -> Link:
@@ -177,21 +279,27 @@ class Family(ABC):
         return LINKS[name]
 
     def initial_mean(self, link: Link, response: Response) -> Array:
-        """A mean for each row that is near its response, and that the link can take."""
-        return np.asarray((response.y + response.average) / 2 + (0 if response.y.any() else 0.1))
+        """A starting mean for each row, which is near its response and is possible for the link."""
+        mean = (response.y + response.average) / 2
+        # If every response is 0, a log link needs some mean above that.
+        return np.asarray(mean if response.y.any() else mean + 0.1)
 
-    def slack(self, link: Link, response: Response) -> list[Recession]:
-        """Where the likelihood has no maximum: a response on a bound that η reaches at infinity."""
-        low, high = (ours == its for ours, its in zip(self.bounds, link.bounds, strict=True))
-        if self.positive or not (low and np.isfinite(self.bounds[0])):
+    def recessions(self, link: Link, response: Response) -> list[Recession]:
+        """The ways in which each row's η can go to infinity, for the test of separation.
+
+        By default a row can do so if its response lies on a bound that the mean reaches only there.
+        """
+        low, high = self.bounds
+        link_low, link_high = link.bounds
+        if self.positive or low != link_low or not np.isfinite(low):
             return []
-        side = -1.0 * (response.y == self.bounds[0])
-        if high and response.rest is not None:
-            side += response.rest == 0
-        return [Recession([1.0], side)]
+        sign = np.where(response.y == low, -1.0, 0.0)
+        if high == link_high and response.rest is not None:
+            sign[response.rest == 0] = 1
+        return [Recession([1.0], sign)]
 
     def require(self, table: ResponseSummary) -> None:
-        """Refuse a table that, as a whole, cannot be fitted."""
+        """Raise if the response, taken as a whole, cannot be fitted."""
         return
 
     @property
@@ -201,37 +309,41 @@ class Family(ABC):
 
     @property
     def free(self) -> list[str]:
-        """The extra parameters that have none yet."""
+        """The names of the extra parameters that are still to be estimated."""
         return [name for name in self.extra if getattr(self, name) is None]
 
     def at(self, **values: Any) -> Self:
+        """The family with these values of its fields."""
         return replace(self, **values)
 
     def provisional(self) -> Self:
-        """The family with each free parameter at its first start."""
+        """The family with each free parameter at its first starting value."""
         return self.at(**{name: self.extra[name].starts[0] for name in self.free})
 
-    # What follows matters only to a family with several outcomes or several linear predictors.
-    # Its η, score and information have a first axis, or two, for the predictors and constants.
+    # The rest matters only to a family with several outcomes or several linear predictors. Its η
+    # and score have a first axis for the predictors and constants, and its information has two.
 
     def for_records(self, records: Records) -> Self:
+        """The family, with whatever it needs to know about the data, such as their outcomes."""
         return self
 
     @property
     def outcomes(self) -> tuple[Any, ...]:
+        """The names of the outcomes, if each row has a mean for each of several."""
         return ()
 
     @property
     def predictors(self) -> int:
-        """How many linear predictors have a coefficient for each column of the design."""
+        """How many entries of η have a coefficient for each column of the design."""
         return 1
 
     @property
     def constants(self) -> int:
-        """How many more are the same in every row."""
+        """How many more entries of η are the same in every row."""
         return 0
 
     def coefficients(self, columns: Sequence[str], intercept: int | None) -> Coefficients:
+        """The coefficients for a design with these columns, and its intercept at this position."""
         return Coefficients(list(columns), list(range(len(columns))))
 
     def linked(self, link: Link, mean: Array) -> Array:
@@ -243,14 +355,14 @@ class Family(ABC):
         return np.asarray(link.mean(eta))
 
     def slopes(self, link: Any, eta: Array) -> Array:
-        """The derivative of each outcome's mean by each predictor, in each row."""
+        """∂μ/∂η: the derivative of each outcome's mean by each entry of η, in each row."""
         return np.asarray(link.slope(eta, link.mean(eta)))
 
     def second_derivative(self, link: Any, eta: Array, along: Array) -> Array:
-        """The derivative of `slopes` as the predictors move `along` this, which is shaped as η."""
+        """The directional derivative of `slopes`, as η moves `along` an array of its own shape."""
         if type(self).slopes is not Family.slopes:
             raise Unsupported(
-                f"The {self.name} family has slopes of its own, and so needs second_derivative."
+                f"The {self.name} family defines slopes, so it must define second_derivative too."
             )
         return np.asarray(self.slopes(link, eta) * link.curvature(eta) * along)
 

@@ -1,8 +1,17 @@
-"""The beta-binomial family."""
+"""The beta-binomial family (Williams 1975).
+
+A group of n trials has a probability from a beta distribution with the mean p and the shapes
+a = ps and b = (1 − p)s, where s = 1/rho − 1. With k successes, its log-likelihood is
+
+    k log p + (n − k) log(1 − p) + R(a, k) + R(b, n − k) − R(s, n),
+
+where R(a, k) is the sum of log(1 + j/a) over j < k. Unlike the usual beta functions, this form
+stays accurate as rho goes to 0, where it becomes the binomial.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import digamma, expit, logit, polygamma
@@ -10,21 +19,31 @@ from scipy.special import digamma, expit, logit, polygamma
 from weightkinds.blocks import Array
 from weightkinds.errors import Unsupported
 from weightkinds.families.base import Family, Local, Parameter, ResponseSummary
-from weightkinds.families.binomial import Binomial, log_choices
-from weightkinds.families.links import LINKS, Link, ProbabilityLink
+from weightkinds.families.binomial import Binomial, log_binomial_coefficient
+from weightkinds.families.links import Link, Logit, ProbabilityLink
 from weightkinds.families.response import Response
-from weightkinds.families.special import SERIES_FROM, stirling
+from weightkinds.families.special import SERIES_FROM, stirling_error
 from weightkinds.records import Trials
 
-_RHOS = expit([-2, 2, 0, *range(-4, -24, -2)]).tolist()
+# Starting values from 10⁻¹⁰ to 0.88, evenly spaced on the logit scale.
+_RHO_STARTS = expit([-2, 2, 0, *range(-4, -24, -2)]).tolist()
+_MIN_LOG_PROBABILITY = -600  # It keeps a shape above 0, and a count divided by it finite.
+_MAX_STEPS = 100  # For the saturated model, which needs about five.
+_CONVERGED = 1e-8  # At a maximum, an error in η of this size changes no digit of the kernel.
 
 
 @dataclass(frozen=True)
 class BetaBinomial(Family):
-    """Groups of trials whose probabilities vary. Without `rho`, it is estimated.
+    """Overdispersed trials: each group's probability varies about the model's mean.
 
-    A group's probability has a beta distribution with the shapes a and b, and rho = 1 / (1 + a + b)
-    is the correlation between two of its trials.
+    Its links are "logit" (the default), "probit" and "cloglog".
+
+    Args:
+        rho: The correlation between two trials of one group, at least 0 and below 1. If the beta
+            distribution has the shapes a and b, it is 1 / (1 + a + b). By default it is estimated.
+
+    Raises:
+        InvalidOption: If `rho` lies outside that range.
 
     >>> frame = pd.DataFrame({"y": [0, 1, 5, 9, 10], "n": 10})
     >>> data = wk.validate(frame, wk.Binomial("y", trials="n"))
@@ -35,7 +54,7 @@ class BetaBinomial(Family):
     name = "beta_binomial"
     records = (Trials,)
     links = ("logit", "probit", "cloglog")
-    extra: ClassVar = {"rho": Parameter(0, 1, _RHOS, limit=0.0, simpler="binomial")}
+    extra: ClassVar = {"rho": Parameter(0, 1, _RHO_STARTS, limit=0.0, simpler="binomial")}
     bounds = (0.0, 1.0)
     discrete = True
 
@@ -55,30 +74,33 @@ class BetaBinomial(Family):
     def local(
         self, link: ProbabilityLink, eta: Array, response: Response, observed: bool = False
     ) -> Local:
-        """The information that is not `observed` is that of the quasi-likelihood."""
+        # The expected information has no closed form, so that of the quasi-likelihood stands in.
         if self.rho == 0:
             return Binomial().local(link, eta, response, observed)
         tails = link.tails(eta)
-        up, down = tails[2:]
-        successes, failures = self._sides(tails, response)
-        first, second = _effective(*successes), _effective(*failures)
-        score = first * up - second * down
+        _, _, slope_over_p, slope_over_q = tails
+        successes, failures = self._outcomes(tails, response)
+        score = successes.effective_count() * slope_over_p
+        score -= failures.effective_count() * slope_over_q
         if observed:
-            information = _bent(*successes) * up**2 + _bent(*failures) * down**2
+            information = successes.effective_information() * slope_over_p**2
+            information += failures.effective_information() * slope_over_q**2
             information -= score * link.curvature(eta)
         else:
-            information = response.weight * up * down / self._inflation(response)
+            information = response.weight * slope_over_p * slope_over_q / self._inflation(response)
         return Local(self._kernel(tails, response), score, information)
 
     def log_density(self, link: Any, eta: Array, response: Response, dispersion: float) -> Array:
         if self.rho == 0:
             return Binomial().log_density(link, eta, response, dispersion)
-        return np.asarray(self._kernel(link.tails(eta), response) + log_choices(response))
+        kernel = self._kernel(link.tails(eta), response)
+        return np.asarray(kernel + log_binomial_coefficient(response))
 
     def deviance(self, link: Any, eta: Array, response: Response) -> Array:
         if self.rho == 0:
             return Binomial().deviance(link, eta, response)
-        return np.asarray(2 * (self._best(response) - self._kernel(link.tails(eta), response)))
+        kernel = self._kernel(link.tails(eta), response)
+        return np.asarray(2 * (self._saturated_kernel(response) - kernel))
 
     def pearson(self, link: Any, eta: Array, response: Response) -> Array:
         return np.asarray(Binomial().pearson(link, eta, response) / self._inflation(response))
@@ -87,70 +109,84 @@ class BetaBinomial(Family):
         return Binomial().initial_mean(link, response)
 
     def _inflation(self, response: Response) -> Array:
+        """The variance, as a multiple of the binomial's."""
         return np.asarray(1 + (response.weight - 1) * self.rho)
 
-    def _sides(self, tails: Sequence[Array], response: Response) -> list[tuple[Array, Array]]:
-        """The shape a with the successes, and the shape b with the failures."""
-        successes, size = np.rint(response.weight * response.y), 1 / self.rho - 1
-        shapes = (size * np.exp(np.maximum(each, -600)) for each in tails[:2])
-        return list(zip(shapes, (successes, response.weight - successes), strict=True))
+    def _outcomes(self, tails: Sequence[Array], response: Response) -> tuple["_Outcome", ...]:
+        """The successes with the shape a, and the failures with the shape b."""
+        size = 1 / self.rho - 1
+        a, b = (size * np.exp(np.maximum(each, _MIN_LOG_PROBABILITY)) for each in tails[:2])
+        successes = np.rint(response.weight * response.y)
+        return _Outcome(a, successes), _Outcome(b, response.weight - successes)
 
     def _kernel(self, tails: Sequence[Array], response: Response) -> Array:
-        (a, successes), (b, failures) = self._sides(tails, response)
-        rising = _excess(a, successes) + _excess(b, failures)
-        rising -= _excess(np.array([1 / self.rho - 1]), response.weight)
-        return np.asarray(successes * tails[0] + failures * tails[1] + rising)
+        log_p, log_q = tails[:2]
+        successes, failures = self._outcomes(tails, response)
+        trials = _Outcome(np.array([1 / self.rho - 1]), response.weight)
+        correction = successes.log_rising() + failures.log_rising() - trials.log_rising()
+        return np.asarray(successes.k * log_p + failures.k * log_q + correction)
 
-    def _best(self, response: Response) -> Array:
-        """The kernel at each record's best mean, which is not quite its share."""
-        best, link = np.zeros(len(response)), LINKS["logit"]
-        assert isinstance(link, ProbabilityLink)
-        mixed = response[(inside := np.flatnonzero(response.y * response.rest))]
+    def _saturated_kernel(self, response: Response) -> Array:
+        """The kernel at each record's best mean, which is not quite its proportion.
+
+        At that mean, the odds equal the ratio of the effective counts. Newton's method solves that.
+        """
+        link = Logit()
+        rows = np.flatnonzero(response.y * response.rest)  # With one outcome, the kernel reaches 0.
+        mixed = response[rows]
         eta = logit(mixed.y)
-        for _ in range(100):
-            # The effective counts are in the ratio of the odds at the top.
-            sides = self._sides(link.tails(eta), mixed)
-            (first, second), bent = [_effective(*s) for s in sides], [_bent(*s) for s in sides]
-            slope = expit(-eta) * bent[0] / first + expit(eta) * bent[1] / second
+        for _ in range(_MAX_STEPS):
+            successes, failures = self._outcomes(link.tails(eta), mixed)
+            first, second = successes.effective_count(), failures.effective_count()
+            slope = expit(-eta) * successes.effective_information() / first
+            slope += expit(eta) * failures.effective_information() / second
             step = (np.log(first / second) - eta) / slope
             eta = eta + step.clip(-1, 1)
-            if not (np.abs(step) > 1e-8).any():
+            if not (np.abs(step) > _CONVERGED).any():
                 break
-        best[inside] = self._kernel(link.tails(eta), mixed)
-        return best
+        kernel = np.zeros(len(response))
+        kernel[rows] = self._kernel(link.tails(eta), mixed)
+        return kernel
 
 
-# For a shape a and a count k, sums over j < k. Each is 0 or k where the shape is infinite.
+class _Outcome(NamedTuple):
+    """A count k with its shape a. Each method is a sum over j < k, in closed form."""
+
+    a: Array
+    k: Array
+
+    def log_rising(self) -> Array:
+        """R(a, k) = Σ log(1 + j / a), the logarithm of the rising factorial over aᵏ."""
+        a, k = self
+        leading = (a + k - 0.5) * np.log1p(k / a) - k
+        return np.asarray(leading + stirling_error(a + k) - stirling_error(a))
+
+    def effective_count(self) -> Array:
+        """Σ a / (a + j). It takes the place of the count in the binomial's score."""
+        a, k = self
+        result = a * (np.log1p(k / a) + _digamma_remainder(a + k) - _digamma_remainder(a))
+        small = a < SERIES_FROM
+        a, k = a[small], k[small]
+        result[small] = np.where(k > 0, 1 + a * (digamma(a + k) - digamma(a + 1)), 0)
+        return np.asarray(result)
+
+    def effective_information(self) -> Array:
+        """Σ (a / (a + j))². It takes the place of the count in the observed information."""
+        a, k = self
+        result = a * (k / (a + k) + a * (_trigamma_remainder(a) - _trigamma_remainder(a + k)))
+        small = a < SERIES_FROM
+        a, k = a[small], k[small]
+        result[small] = np.where(k > 0, 1 + a * a * (polygamma(1, a + 1) - polygamma(1, a + k)), 0)
+        return np.asarray(result)
 
 
-def _excess(a: Array, k: Array) -> Array:
-    """Σ log(1 + j / a)."""
-    return np.asarray((a + k - 0.5) * np.log1p(k / a) - k + stirling(a + k) - stirling(a))
+def _digamma_remainder(x: Array) -> Array:
+    """ψ(x) − log x, by its asymptotic series (Abramowitz and Stegun 6.3.18)."""
+    u = 1 / (x * x)
+    return np.asarray(-(0.5 + (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240))) / x) / x)
 
 
-def _effective(a: Array, k: Array) -> Array:
-    """Σ a / (a + j)."""
-
-    def beyond_log(x: Array) -> Array:
-        u = 1 / (x * x)
-        return np.asarray(-(0.5 + (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240))) / x) / x)
-
-    result = a * (np.log1p(k / a) + beyond_log(a + k) - beyond_log(a))
-    small = a < SERIES_FROM
-    a, k = a[small], k[small]
-    result[small] = np.where(k > 0, 1 + a * (digamma(a + k) - digamma(a + 1)), 0)
-    return np.asarray(result)
-
-
-def _bent(a: Array, k: Array) -> Array:
-    """Σ (a / (a + j))²."""
-
-    def beyond_inverse(x: Array) -> Array:
-        u = 1 / (x * x)
-        return np.asarray(u * (0.5 + (1 / 6 - u * (1 / 30 - u * (1 / 42 - u / 30))) / x))
-
-    result = a * (k / (a + k) + a * (beyond_inverse(a) - beyond_inverse(a + k)))
-    small = a < SERIES_FROM
-    a, k = a[small], k[small]
-    result[small] = np.where(k > 0, 1 + a * a * (polygamma(1, a + 1) - polygamma(1, a + k)), 0)
-    return np.asarray(result)
+def _trigamma_remainder(x: Array) -> Array:
+    """ψ′(x) − 1 / x, by its asymptotic series (Abramowitz and Stegun 6.4.12)."""
+    u = 1 / (x * x)
+    return np.asarray(u * (0.5 + (1 / 6 - u * (1 / 30 - u * (1 / 42 - u / 30))) / x))

@@ -1,4 +1,11 @@
-"""The negative binomial family."""
+"""The negative binomial family, in the form called NB2 (Cameron and Trivedi 2013, section 3.3).
+
+For a count k with the mean μ, half the deviance is
+
+    k log(k (μ + θ) / (μ (k + θ))) − θ log((k + θ) / (μ + θ)).
+
+As θ goes to infinity, the family becomes the Poisson.
+"""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,17 +15,25 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.families.base import Family, Local, Parameter
 from weightkinds.families.links import Link
-from weightkinds.families.poisson import Poisson, at_own_mean
+from weightkinds.families.poisson import Poisson, saturated_log_probability
 from weightkinds.families.response import Response
-from weightkinds.families.special import stirling, tabulated
+from weightkinds.families.special import stirling_error, tabulated
 from weightkinds.records import Events
 
-_THETAS = np.exp([0, *range(-36, 0, 6), -4, -2, *range(2, 26, 2)]).tolist()
+# Starting values from 10⁻¹⁶ to 10¹⁰, spaced on the log scale.
+_THETA_STARTS = np.exp([0, *range(-36, 0, 6), -4, -2, *range(2, 26, 2)]).tolist()
 
 
 @dataclass(frozen=True)
 class NegativeBinomial(Family):
-    """Counts of mean μ and variance μ + μ² / theta. Without `theta`, it is estimated.
+    """Overdispersed counts, with the mean μ and the variance μ + μ² / theta. Its link is "log".
+
+    Args:
+        theta: The shape, above 0. Stata and statsmodels report alpha = 1 / theta. Infinity gives
+            the Poisson. By default it is estimated.
+
+    Raises:
+        InvalidOption: If `theta` is not above 0.
 
     >>> data = wk.validate(pd.DataFrame({"y": [0, 0, 1, 2, 5, 16]}), wk.Count("y"))
     >>> wk.fit(data, family="negative_binomial").parameters.round(3).to_dict()
@@ -30,7 +45,9 @@ class NegativeBinomial(Family):
     name = "negative_binomial"
     records = (Events,)
     links = ("log",)
-    extra: ClassVar = {"theta": Parameter(0, np.inf, _THETAS, limit=np.inf, simpler="Poisson")}
+    extra: ClassVar = {
+        "theta": Parameter(0, np.inf, _THETA_STARTS, limit=np.inf, simpler="Poisson")
+    }
     bounds = (0.0, np.inf)
     discrete = True
     infinite_because = "only zero counts"
@@ -42,6 +59,7 @@ class NegativeBinomial(Family):
 
     def local(self, link: Link, eta: Array, response: Response, observed: bool = False) -> Local:
         count, mean = response.weight * response.y, response.weight * np.exp(eta)
+        # The Poisson's variance, as a share of this family's.
         shrink = 1 / (1 + mean / self.theta)
         information = mean * shrink
         if observed:
@@ -64,8 +82,10 @@ class NegativeBinomial(Family):
     def saturated(self, response: Response, dispersion: float) -> Array:
         def of_count(count: Array) -> Array:
             theta = self.theta
-            widening = stirling(count + theta) - stirling(theta) - np.log1p(count / theta) / 2
-            return np.asarray(at_own_mean(count) + widening)
+            correction = (
+                stirling_error(count + theta) - stirling_error(theta) - np.log1p(count / theta) / 2
+            )
+            return np.asarray(saturated_log_probability(count) + correction)
 
         return tabulated(of_count, np.rint(response.y * response.weight))
 
@@ -74,8 +94,10 @@ class NegativeBinomial(Family):
 
 
 def _log_ratio(above: Array, below: Array, difference: Array) -> Array:
-    """log(above / below), given their difference without its rounding error."""
-    result = np.log1p(excess := difference / below)
+    """log(above / below), given their exact difference."""
+    excess = difference / below
+    result = np.log1p(excess)
+    # Near a ratio of 0, it is 1 + excess that would lose digits.
     far = np.flatnonzero((excess < -0.999) & (above > 0))
     result[far] = np.log(above[far] / below[far])
     return np.asarray(result)

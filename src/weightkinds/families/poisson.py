@@ -1,4 +1,7 @@
-"""The Poisson family."""
+"""The Poisson family (McCullagh and Nelder 1989, chapter 6).
+
+For a count k with the exposure t and the rate μ = exp(η), the kernel is kη − tμ.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +12,21 @@ from weightkinds.blocks import Array
 from weightkinds.families.base import FIRTH, Family, Local
 from weightkinds.families.links import Link
 from weightkinds.families.response import Response
-from weightkinds.families.special import ratio_gap, stirling, tabulated
+from weightkinds.families.special import ratio_deviance, stirling_error, tabulated
 from weightkinds.records import Amounts, Events
 
 
 @dataclass(frozen=True)
 class Poisson(Family):
-    """Counts whose variance is their mean; or, by quasi-likelihood, amounts."""
+    """Counts whose variance equals their mean. It also fits amounts, by quasi-likelihood.
+
+    It has no arguments, and its link is "log".
+
+    >>> frame = pd.DataFrame({"claims": [1, 5], "years": [1, 2]})
+    >>> data = wk.validate(frame, wk.Count("claims", exposure="years"))
+    >>> wk.fit(data, family=wk.families.Poisson()).coef.round(3).tolist()
+    [0.693]
+    """
 
     name = "poisson"
     records = (Events, Amounts)
@@ -34,25 +45,27 @@ class Poisson(Family):
         return True
 
     def local(self, link: Link, eta: Array, response: Response, observed: bool = False) -> Local:
-        seen, expected = response.weight * response.y, response.weight * np.exp(eta)
-        return Local(seen * eta - expected, seen - expected, expected)
+        count = response.weight * response.y
+        expected = response.weight * np.exp(eta)
+        return Local(count * eta - expected, count - expected, expected)
 
     def deviance(self, link: Link, eta: Array, response: Response) -> Array:
         y, mean = response.y, np.exp(eta)
         # η is the logarithm of the mean even where the mean itself underflows.
-        gap = np.where(mean < y / 2, mean / y - 1 - eta + np.log(y), ratio_gap(mean, y))
-        return np.asarray(2 * response.weight * np.where(y > 0, y * gap, mean))
+        per_event = np.where(mean < y / 2, mean / y - 1 - eta + np.log(y), ratio_deviance(mean, y))
+        return np.asarray(2 * response.weight * np.where(y > 0, y * per_event, mean))
 
     def saturated(self, response: Response, dispersion: float) -> Array:
-        return tabulated(at_own_mean, np.rint(response.y * response.weight))
+        return tabulated(saturated_log_probability, np.rint(response.y * response.weight))
 
     def initial_mean(self, link: Link, response: Response) -> Array:
+        # Each row gets a fraction of an event at the overall rate, so that no mean is 0.
         events = response.y * response.weight
         prior = min(0.5, events.mean()) or 0.5
         average: Any = response.average or 1
         return np.asarray((events + prior) / (response.weight + prior / average))
 
 
-def at_own_mean(count: Array) -> Array:
-    """The log probability of a count whose mean is that count."""
-    return np.where(count > 0, -stirling(count) - np.log(2 * np.pi * count) / 2, 0)
+def saturated_log_probability(count: Array) -> Array:
+    """The Poisson log probability of a count, when the mean equals that count."""
+    return np.where(count > 0, -stirling_error(count) - np.log(2 * np.pi * count) / 2, 0)

@@ -8,13 +8,11 @@ from weightkinds.errors import InvalidModel
 from weightkinds.families.base import Family
 from weightkinds.families.beta_binomial import BetaBinomial
 from weightkinds.families.binomial import Binomial
-from weightkinds.families.gamma import Gamma
-from weightkinds.families.gaussian import Gaussian
-from weightkinds.families.inverse_gaussian import InverseGaussian
 from weightkinds.families.multinomial import Multinomial
 from weightkinds.families.negative_binomial import NegativeBinomial
 from weightkinds.families.ordinal import Ordinal
 from weightkinds.families.poisson import Poisson
+from weightkinds.families.power import Gamma, Gaussian, InverseGaussian
 from weightkinds.families.tweedie import Tweedie
 from weightkinds.hooks import Registry, hookimpl
 from weightkinds.records import Records
@@ -22,7 +20,7 @@ from weightkinds.records import Records
 
 @hookimpl
 def weightkinds_families() -> list[Family]:
-    """The first that takes a kind of record is its default."""
+    """The built-in families. The first that takes a kind of record is that kind's default."""
     return [
         Binomial(),
         Tweedie(),
@@ -55,16 +53,27 @@ FAMILIES: Registry[Family] = Registry(
 
 
 def choose(family: str | Family | None, records: Records, owner: str) -> Family:
-    """The family that was asked for, or the default. `owner` says whose records they are."""
+    """The family that was asked for, or the default for these records.
+
+    Args:
+        family: A name, a family, or None.
+        records: The data's records.
+        owner: What to call the data in a message.
+
+    Raises:
+        InvalidModel: If the family is unknown, or cannot model these records.
+    """
     if family is None:
         found = next((each for each in weightkinds_families() if each.takes(records)), None)
+    elif isinstance(family, str):
+        found = FAMILIES.get(family)
     else:
-        found = FAMILIES.get(family) if isinstance(family, str) else _checked(family)
+        found = _checked(family)
     if found is not None and found.takes(records):
         return found.for_records(records)
-    able = [name for name, each in FAMILIES.working().items() if each.takes(records)]
-    if family is None and able:
-        return choose(able[0], records, owner)
-    choice = "one of " * (len(able) > 1) + listing(able)
+    suitable = [name for name, each in FAMILIES.working().items() if each.takes(records)]
+    if family is None and suitable:
+        return choose(suitable[0], records, owner)
+    choice = f"one of {listing(suitable)}" if len(suitable) > 1 else listing(suitable)
     asked = found.name if found else family
     raise InvalidModel(f"family= must be {choice} for {owner}, not {cell(asked)}.")

@@ -8,18 +8,22 @@ import numpy as np
 from weightkinds.blocks import Array
 from weightkinds.conversion.grouping.groups import Groups
 from weightkinds.records import Records, Trials
-from weightkinds.records.base import or_ones, product
+from weightkinds.records.base import product
 
 
 @dataclass(frozen=True)
 class Response:
-    """One record of each row.
+    """The response of one record of each row.
 
-    Attributes:
-        y: The proportion, rate or value. For several outcomes, a column of shares for each.
-        weight: What divides its variance: its trials, exposure or precision.
-        rest: For trials, 1 − y. It is kept because subtracting would lose 1 failure in 10¹².
-        copies: How many times the record counts; None for once. A family never needs it.
+    Args:
+        y: The proportion, rate or value. With several outcomes, a column of proportions for each.
+        weight: The prior weight, which divides the variance: the trials, exposure or precision.
+        rest: For trials, 1 − y. It is stored because subtracting would lose 1 failure in 10¹².
+        copies: How many times the record counts, or None for once. A family never needs it.
+
+    >>> response = wk.families.Response(y=np.array([1.0, 4.0]), weight=np.array([2.0, 1.0]))
+    >>> float(response.average)
+    2.0
     """
 
     y: Array
@@ -29,17 +33,22 @@ class Response:
 
     @classmethod
     def of_records(cls, records: Records) -> Self:
-        each = or_ones(records.weight, len(records))
-        return cls(
-            records.on_mean_scale().astype(float, copy=False),
-            np.broadcast_to(1.0, len(each)) if records.weight is None else each.astype(float),
-            (each - records.amount) / each if isinstance(records, Trials) else None,
-            records.multiplier,
-        )
+        # One record of each row, with its copies kept apart from its weight.
+        y = records.on_mean_scale().astype(float, copy=False)
+        rest = None
+        if records.weight is None:
+            weight = np.broadcast_to(1.0, len(records))
+            if isinstance(records, Trials):
+                rest = 1 - y
+        else:
+            weight = records.weight.astype(float)
+            if isinstance(records, Trials):
+                rest = (records.weight - records.amount) / records.weight
+        return cls(y, weight, rest, records.multiplier)
 
     @classmethod
     def pooled(cls, records: Records, groups: Groups | None) -> Self:
-        """All the records of each group as one; without groups, all those of each row."""
+        # All the records of each group as one record. Without groups, all those of each row.
         if groups is None:
             each = cls.of_records(records)
             return replace(each, weight=each.total_weight, copies=None)
@@ -60,14 +69,15 @@ class Response:
         return len(self.y)
 
     def counted(self, values: Array) -> Array:
-        """What each row's copies come to, if each has these values."""
+        """These values for one record of each row, times the number of copies."""
         return values if self.copies is None else values * self.copies
 
     @property
     def total_weight(self) -> Array:
+        """The weight of all of a row's copies together."""
         return self.counted(self.weight)
 
     @property
     def average(self) -> Array:
-        """The mean of `y` over the rows, by their total weights."""
+        """The mean of `y`, weighted by `total_weight`."""
         return np.asarray(np.average(self.y, axis=0, weights=self.total_weight))

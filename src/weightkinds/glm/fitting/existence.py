@@ -105,14 +105,14 @@ def _directions(data: ModelData) -> list[Array]:
 
 def _may_separate(model: Model, batch: Batch) -> bool:
     """Whether any response lies on a bound of the family, as a count of 0 does."""
-    recessions = model.family.slack(model.link, batch.response)
-    return any(np.nan_to_num(each.side).any() for each in recessions)
+    recessions = model.family.recessions(model.link, batch.response)
+    return any(np.nan_to_num(each.sign).any() for each in recessions)
 
 
 def _constraints(model: Model, batch: Batch) -> SignConstraints:
-    recessions = model.family.slack(model.link, batch.response)
+    recessions = model.family.recessions(model.link, batch.response)
     combinations = np.array([each.combination for each in recessions], float)
-    signs = np.array([each.side for each in recessions])
+    signs = np.array([each.sign for each in recessions])
     return SignConstraints(model.stack(batch.working), combinations, signs)
 
 
