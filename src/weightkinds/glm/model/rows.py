@@ -24,6 +24,7 @@ from weightkinds.expressions.level_order import level_order
 from weightkinds.families import Response
 from weightkinds.glm.model.specification import Specification, distinct
 from weightkinds.layouts import Layout
+from weightkinds.layouts.exposure import ExposureLayout
 from weightkinds.records.base import Records, product
 from weightkinds.rules.violation import BadRows
 from weightkinds.validation import Dataset, Report
@@ -148,7 +149,11 @@ class ModelRows:
     @property
     def counts(self) -> Array:
         """How many rows each pattern would be if expanded. Transforms are weighted by that."""
-        if self.spec.pooled and self.groups is not None and "exposure" in self.spec.layout.roles:
+        if (
+            self.spec.pooled
+            and self.groups is not None
+            and isinstance(self.spec.layout, ExposureLayout)
+        ):
             # Aggregating changes the number of such records, and a pooled fit must not change.
             return np.ones(len(self.groups))
         sizes = product(self.records.frequency, self.records.size)
