@@ -97,7 +97,7 @@ def _maximum_where(relation: str) -> str:
 
 @dataclass(frozen=True)
 class _NearBoundary:
-    """Finds the rows within a `distance` of 0 or 1; optionally, only those with a single outcome."""
+    """Finds the rows within a `distance` of 0 or 1, or only those with a single outcome."""
 
     model: Model
     coef: Array
@@ -136,7 +136,7 @@ def _refuse_rows(data: ModelData, near: _NearBoundary, problem: str) -> None:
 
 @dataclass(frozen=True)
 class _Infeasibility(Binomial):
-    """Its kernel is minus half the squared distance of η from where p is in [margin, 1 − margin]."""
+    """Its kernel is minus half the squared distance from η to where p is `margin` inside."""
 
     margin: float = 0.0
 
@@ -178,7 +178,7 @@ def _add_other_outcome(share: float, patterns: Patterns) -> Patterns:
 
 
 def _distances(model: Model, working_coef: Array, patterns: Patterns) -> Array:
-    """Each row's distance from 0, and from 1. It is infinite if the link cannot cross that bound."""
+    """Each row's distance from 0, and from 1. It is infinite if the link cannot get there."""
     mean = model.mean(model.eta(patterns.working, patterns.offset, working_coef))[0]
     return np.array([np.where(model.link.bounds[0] < 0, mean, np.inf), 1 - mean])
 

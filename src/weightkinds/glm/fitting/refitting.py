@@ -21,11 +21,12 @@ from weightkinds.glm.design import structured
 from weightkinds.glm.design.aliasing import Reduction, full_rank
 from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.matrix import DesignMatrix
+from weightkinds.glm.fitting.answer import Answer
 from weightkinds.glm.fitting.boundary import follow_barrier_path, has_boundary
 from weightkinds.glm.fitting.contract import Fitter
 from weightkinds.glm.fitting.existence import perfectly_fitted
 from weightkinds.glm.fitting.native import NativeFitter
-from weightkinds.glm.fitting.solving import Answer, solve
+from weightkinds.glm.fitting.solving import solve
 from weightkinds.glm.model.batch import Batch
 from weightkinds.glm.model.data_summary import DataSummary
 from weightkinds.glm.model.likelihood import Likelihood
