@@ -25,7 +25,10 @@ ERRORS = [{}, {"cov": "HC1"}, {"cov": "HC2"}, {"cov": "HC3"}, {"cluster": "site"
 
 CASES = {
     "negative_binomial": (COUNTS, {"family": "negative_binomial"}),
-    "negative_binomial_clustered": (COUNTS, {"family": "negative_binomial", "cluster": "site"}),
+    "negative_binomial_clustered": (
+        COUNTS,
+        {"family": "negative_binomial", "cluster": "site", "cov": "HC0"},
+    ),
     "tweedie": (COSTS, {}),
     "tweedie_at": (COSTS, {"family": wk.families.Tweedie(power=1.4)}),
     "amount_poisson": (COSTS, {"family": "poisson"}),

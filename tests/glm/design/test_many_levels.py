@@ -16,7 +16,7 @@ FRAME = pd.read_csv(Path(__file__).parents[2] / "reference" / "families.csv").as
     wave=lambda d: d.index % 5,
 )
 VALUES, COUNTS = wk.Measurement("v", frequency="f"), wk.Count("k", exposure="t")
-REPLICATES = wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], method="brr")
+REPLICATES = wk.Survey("pw", replicates=[f"w{r}" for r in range(1, 13)], scale=1 / 12)
 MODELS = [
     *((VALUES, terms, {}) for terms in ("unit", "0 + unit", "time + unit + g", "unit * x")),
     *((VALUES, terms, {}) for terms in ("sites + unit + x", "C(stratum) + unit", "unit + sites")),
@@ -58,7 +58,7 @@ def test_fifty_thousand_levels_in_little_memory():
     y = x + random.normal(size=(levels, 3)) + random.normal(size=(levels, 1))
     data = table(wk.Measurement("y"), y=y.ravel(), x=x.ravel(), unit=unit)
     tracemalloc.start()
-    fit = wk.fit(data, "x + C(unit)", cluster="unit")
+    fit = wk.fit(data, "x + C(unit)", cluster="unit", cov="HC0")
     se, peak = fit.se["x"], tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6
