@@ -250,7 +250,7 @@ def test_the_commands_flags(cli):
     data = survey("weights")
 
     def run(flags):
-        return json.loads(cli(f"describe t.csv --value x --sampling pw --json {flags}").stdout)
+        return json.loads(cli(f"describe t.csv --sampling pw --json {flags}").stdout)
 
     means, totals, quantiles, cells, _ = all_tables(data)
     same(run("--variable v --level 0.8")["rows"][0]["deff"], means.deff[0])
@@ -259,3 +259,11 @@ def test_the_commands_flags(cli):
     same(run("--variable g --variable old --crosstab")["tests"][0]["p_value"], cells.test.p_value)
     for flags in ("--totals", "--variable v --crosstab", "--variable v --totals --quantile 0.5"):
         assert run(flags)["error"] == "InvalidOption"
+
+
+def test_the_command_takes_one_response_of_several(cli):
+    rows = wk.Rows({"hits": wk.Binomial("s", trials="m"), "claims": wk.Count("k", exposure="t")})
+    wk.write(wk.validate(FRAME[["s", "m", "k", "t"]], rows), "t.parquet")
+    for flags in ("--response hits", "--variable hits"):
+        (row,) = json.loads(cli(f"describe t.parquet {flags} --json").stdout)["rows"]
+        same(row["mean"], FRAME.s.sum() / FRAME.m.sum())

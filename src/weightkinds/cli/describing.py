@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from weightkinds.cli.flags import ReadsDataset
-from weightkinds.cli.root import AsJson, Input, app, text_flag
+from weightkinds.cli.root import AsJson, TableInput, app, text_flag
 from weightkinds.cli.terminal import exit_statuses, show
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @app.command(cls=ReadsDataset)
 def describe(
     context: typer.Context,
-    file: Input,
+    file: TableInput,
     variable: Annotated[
         list[str] | None, text_flag("COLUMN", "Describe only this column. Can be repeated.")
     ] = None,
@@ -52,18 +52,13 @@ def describe(
       weightkinds describe people.csv --sampling pw --variable sex --variable vote --crosstab
     """
     with exit_statuses(as_json):
-        from weightkinds.cli.jobs import source_of
-        from weightkinds.io.reading import layout_of
-        from weightkinds.validation import validate
+        from weightkinds.cli.inputs import scanned
 
         tabulate = _tabulation(variable or [], by, level, totals, quantile or [], crosstab)
         named = [*(variable or []), *(by or [])]
-        with (
-            source_of(context, file, named, only=bool(variable)) as source,
-            source.whole().cited() as frame,
-        ):
-            data = validate(frame, layout_of(source))
-            table = tabulate(data)
+        with scanned(context, file, named, only=bool(variable)) as rows:
+            data = rows.collect()
+        table = tabulate(data)
     show(as_json, lambda: _document(data, table), table.text())
 
 
