@@ -11,6 +11,7 @@ import pandas as pd
 
 from weightkinds.display import Readable, html_table, html_text, quote, text_table
 from weightkinds.errors import InvalidData, InvalidModel, NotEstimable, TooLarge, Unsupported
+from weightkinds.glm.fitting.options import Dispersion
 from weightkinds.glm.formula.parsing import named_columns
 from weightkinds.glm.results import Fit, fit
 from weightkinds.layouts import Bernoulli, Binomial, Count, Layout, Measurement, Proportion
@@ -147,7 +148,7 @@ def diagnose(
     response: str,
     weight: str,
     terms: str = "1",
-    dispersion: str | float = "auto",
+    dispersion: Dispersion = "auto",
     event: Label | None = None,
     nonevent: Label | None = None,
 ) -> Diagnosis:
@@ -222,7 +223,7 @@ def _layouts(frame: pd.DataFrame, outcome: Bernoulli, w: str) -> Iterator[tuple[
 
 
 def _read(
-    frame: pd.DataFrame, name: str, layout: Layout, terms: str, dispersion: str | float
+    frame: pd.DataFrame, name: str, layout: Layout, terms: str, dispersion: Dispersion
 ) -> Reading:
     reading = Reading(name, layout)
     try:
