@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
+from weightkinds_meta import MetaFitter
 
 import weightkinds as wk
 
@@ -27,7 +29,7 @@ def test_agrees_with_metafor(case):
     fit = meta(case["table"], "g + x", "f")
     assert fit.coef.to_dict() == pytest.approx(case["coef"], rel=1e-8)
     assert fit.se.to_dict() == pytest.approx(case["se"], rel=1e-8)
-    assert fit.parameters.to_dict() == pytest.approx({"tau2": case["tau2"]}, rel=1e-8, abs=0)
+    assert fit.parameters["tau2"] == pytest.approx(case["tau2"], rel=1e-8, abs=0)
 
 
 @given(st.integers(0, 2**32))
@@ -78,3 +80,32 @@ def test_what_it_refuses():
     for name in ("deviance", "pearson_chi2", "dispersion", "log_likelihood", "aic"):
         with pytest.raises(wk.Unsupported):
             getattr(meta(frame), name)
+
+
+def test_equal_variances_give_the_t_test_and_the_usual_prediction_interval(tmp_path):
+    y = np.array([0.1, 0.9, 0.4, -0.2, 0.7])
+    meta({"y": y, "v": 0.05}).save(tmp_path / "model.json")
+    fit = wk.load(tmp_path / "model.json")
+    assert fit.df.item() == 4
+    assert fit.table()["p_value"].item() == pytest.approx(stats.ttest_1samp(y, 0).pvalue)
+    tau2 = y.var(ddof=1) - 0.05
+    lower, upper = stats.t.interval(0.95, 4, y.mean(), np.sqrt(tau2 + y.var(ddof=1) / 5))
+    wanted = [tau2, 100 * tau2 / y.var(ddof=1), lower, upper]
+    names = ["tau2", "I2", "prediction_lower", "prediction_upper"]
+    np.testing.assert_allclose(fit.parameters[names], wanted)
+
+
+def test_knapp_hartung_is_weighted_least_squares_at_the_estimated_tau2():
+    frame = pd.DataFrame(CASES[0]["table"])
+    data = wk.validate(frame, wk.Measurement("y", variance="v", frequency="f"))
+    fit = wk.fit(data, "g + x", fitter=MetaFitter(knapp_hartung=True))
+    frame["w"] = 1 / (frame.v + fit.parameters["tau2"])
+    wanted = wk.fit(wk.validate(frame, wk.Measurement("y", precision="w", frequency="f")), "g + x")
+    np.testing.assert_allclose(fit.table(), wanted.table(), rtol=1e-8)
+    assert list(fit.parameters.index) == ["tau2", "I2"]
+
+
+def test_knapp_hartung_refuses_values_that_are_all_equal():
+    data = wk.validate(pd.DataFrame({"y": 0.3, "v": [1, 2, 3]}), wk.Measurement("y", variance="v"))
+    with pytest.raises(wk.NotEstimable, match="would be 0"):
+        wk.fit(data, fitter=MetaFitter(knapp_hartung=True))
