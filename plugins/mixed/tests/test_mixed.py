@@ -108,3 +108,16 @@ def test_the_plain_familys_statistics_are_refused():
     for statistic in (lambda: fit.deviance, lambda: fit.dispersion, fit.residuals):
         with pytest.raises(wk.Unsupported):
             statistic()
+
+
+@pytest.mark.parametrize("origin", [0, 1.7e9])
+def test_terms_that_compare_groups_have_the_groups_degrees_of_freedom(origin):
+    random, unit = np.random.default_rng(0), np.repeat(range(8), 4)
+    frame = pd.DataFrame(
+        {"unit": unit, "arm": unit % 2, "x": origin + 100 * random.normal(size=32)}
+    )
+    frame["nearly"] = unit + random.normal(0, 0.1, 32)
+    frame = frame.assign(w=20, y=random.binomial(20, random.uniform(0.3, 0.7, 8)[unit]))
+    fit = mixed(frame, "arm + x + nearly")
+    assert fit.df.to_dict() == {"Intercept": 6, "arm": 6, "x": 640 - 8 - 2, "nearly": 6}
+    assert fit.test("arm").df_resid == 6

@@ -4,7 +4,7 @@ import weightkinds as wk
 
 
 class MixedFitter:
-    """Maximises the marginal likelihood over the coefficients and `sd`, the intercepts' spread.
+    """A generalised linear mixed model. `sd` is the standard deviation of the intercepts.
 
     >>> frame = pd.DataFrame({"sick": [1, 2, 9, 7, 4, 5], "n": 10, "herd": list("aabbcc")})
     >>> data = wk.validate(frame, wk.Binomial("sick", trials="n"))
@@ -27,6 +27,17 @@ class MixedFitter:
     )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
+        """Estimate the coefficients and `sd`.
+
+        Args:
+            problem: The data, with its groups.
+
+        Returns:
+            The estimates, with their covariance, degrees of freedom and log-likelihood.
+
+        Raises:
+            NotEstimable: The likelihood has no finite maximum.
+        """
         from weightkinds_mixed.search import maximise
 
         return maximise(problem)

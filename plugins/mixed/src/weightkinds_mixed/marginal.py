@@ -1,6 +1,11 @@
 """The likelihood with each group's intercept integrated out, and its derivatives.
 
-A row has η = x′β + offset + σu, where its group's u is standard normal. θ is β followed by σ.
+A row has η = x′β + offset + σu, where its group's u is standard normal. θ is β followed by σ. The
+likelihood of a group is ∫ Π f(y | η) φ(u) du, which is found by adaptive quadrature. The observed
+information follows from Louis's identity: E(information | y) − Var(score | y).
+
+Reference: Louis (1982), Finding the observed information matrix when using the EM algorithm,
+Journal of the Royal Statistical Society B 44.
 """
 
 from dataclasses import dataclass
@@ -15,7 +20,8 @@ Array = NDArray[np.float64]
 
 _FAMILIES = {"binomial": wk.families.Binomial(), "poisson": wk.families.Poisson()}
 _MOST_STEPS_TO_A_MODE, _BISECTIONS = 200, 7
-_NEGLIGIBLE = 25.0
+_NEGLIGIBLE = 25.0  # A fall in the log of the integrand, to 1e-11 of its peak.
+_MODE_TOLERANCE = 1e-14  # The squared step, in posterior standard deviations.
 
 
 @dataclass(frozen=True)
@@ -55,23 +61,23 @@ class Marginal:
     def evaluate(self, theta: Array, nodes: int) -> Point:
         """By the trapezoid rule, over the stretch of u that matters to each group.
 
-        For a bell it is as exact as Gauss–Hermite, and it also follows the cliff that a group
-        with no successes has on one side. The kernel is NaN where the terms overflow.
+        For a normal shape it is as exact as Gauss–Hermite. It also follows the steep fall that a
+        group with no successes has on one side. The kernel is NaN if terms overflow.
         """
         sd, eta = theta[-1], self._X @ theta[:-1] + self._problem.offset
         mode, information = self._modes(eta, sd)
         curvature = 1 + sd**2 * self.sum(information)
-        low, high = (self._edge(eta, sd, mode, curvature, side) for side in (-1, 1))
+        low, high = (self._limit(eta, sd, mode, curvature, side) for side in (-1, 1))
         u, width = np.linspace(low, high, nodes, retstep=True)
-        logs = np.array([self._height(eta, sd, each) for each in u])
+        logs = np.array([self._log_integrand(eta, sd, each) for each in u])
         logs += np.log(width / np.sqrt(2 * np.pi))
         totals = special.logsumexp(logs, axis=0)
         # Let the nodes move with their mode, by σ × drift for each unit of θ. Were they still, the
         # information of a large group would be a small difference between two huge terms.
-        pull = [self.sum(information[:, None] * self._X), self.sum(information) * mode]
-        drift = -np.column_stack(pull) / curvature[:, None]
-        derivatives = self._derivatives(eta, sd, u, np.exp(logs - totals), drift)
-        return Point(theta, float(totals.sum()), *derivatives)
+        mode_derivatives = [self.sum(information[:, None] * self._X), self.sum(information) * mode]
+        drift = -np.column_stack(mode_derivatives) / curvature[:, None]
+        score, observed = self._derivatives(eta, sd, u, np.exp(logs - totals), drift)
+        return Point(theta, float(totals.sum()), score, observed)
 
     def _derivatives(
         self, eta: Array, sd: float, u: Array, posterior: Array, drift: Array
@@ -80,49 +86,49 @@ class Marginal:
         X = self._X + sd**2 * drift[self._group, :-1]
         mean, squares = np.zeros_like(drift), np.zeros((drift.shape[1],) * 2)
         moments, centre = np.zeros((3, len(eta))), (posterior * u).sum(axis=0)
-        for node, chance in zip(u, posterior, strict=True):
-            # Far out in a tail the terms can overflow, where they have no chance.
-            node = np.where(chance > 0, node, centre)
+        for node, probability in zip(u, posterior, strict=True):
+            # Far out in a tail the terms can overflow, where they have no probability.
+            node = np.where(probability > 0, node, centre)
             _, score, information = self._local(eta, sd * node)
             by_sd = node + sd**2 * drift[:, -1]
             slopes = np.column_stack([self.sum(score[:, None] * X), self.sum(score) * by_sd])
             slopes -= sd * node[:, None] * drift
-            mean += chance[:, None] * slopes
-            squares += slopes.T * chance @ slopes
-            moments += information * (chance * by_sd ** np.arange(3)[:, None])[:, self._group]
+            mean += probability[:, None] * slopes
+            squares += slopes.T * probability @ slopes
+            moments += information * (probability * by_sd ** np.arange(3)[:, None])[:, self._group]
         across = moments[1] @ X
         expected = np.block([[X.T * moments[0] @ X, across[:, None]], [across, moments[2].sum()]])
-        bend = centre @ drift
-        expected[-1] -= bend
-        expected[:, -1] -= bend
+        mixed_derivative = centre @ drift
+        expected[-1] -= mixed_derivative
+        expected[:, -1] -= mixed_derivative
         return mean.sum(axis=0), expected + sd**2 * drift.T @ drift - (squares - mean.T @ mean)
 
     def _modes(self, eta: Array, sd: float) -> tuple[Array, Array]:
-        """Each group's likeliest u, and each row's information there."""
+        """Each group's most likely u, and each row's information there."""
         mode = np.zeros(self._members.shape[0])
         for _ in range(_MOST_STEPS_TO_A_MODE):
             _, score, information = self._local(eta, sd * mode)
             curvature = 1 + sd**2 * self.sum(information)
             step = (sd * self.sum(score) - mode) / curvature
-            if not (step**2 * curvature > 1e-14).any():
+            if not (step**2 * curvature > _MODE_TOLERANCE).any():
                 return mode, information
             # Shortened so that the curvature, which can grow as fast as exp(η), cannot outrun it.
             mode = mode + step / special.exprel(np.log1p(np.abs(sd * step)))
         return mode * np.nan, information
 
-    def _edge(self, eta: Array, sd: float, mode: Array, curvature: Array, side: int) -> Array:
+    def _limit(self, eta: Array, sd: float, mode: Array, curvature: Array, side: int) -> Array:
         """Where the integrand has become negligible on one side of each mode, by bisection."""
-        floor = self._height(eta, sd, mode) - _NEGLIGIBLE
+        floor = self._log_integrand(eta, sd, mode) - _NEGLIGIBLE
         # The normal density alone falls that much within this distance.
         far = np.full_like(mode, np.sqrt(2 * _NEGLIGIBLE))
         near = far / np.sqrt(curvature) / 20
         for _ in range(_BISECTIONS):
             middle = np.sqrt(near * far)
-            inside = self._height(eta, sd, mode + side * middle) > floor
+            inside = self._log_integrand(eta, sd, mode + side * middle) > floor
             near, far = np.where(inside, middle, near), np.where(inside, far, middle)
         return mode + side * far
 
-    def _height(self, eta: Array, sd: float, u: Array) -> Array:
+    def _log_integrand(self, eta: Array, sd: float, u: Array) -> Array:
         """The logarithm of each group's integrand."""
         return self.sum(self._local(eta, sd * u).kernel) - u**2 / 2
 

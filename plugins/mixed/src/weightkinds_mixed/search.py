@@ -1,32 +1,46 @@
-"""Climb the marginal likelihood, with as many quadrature nodes as the answer needs."""
+"""Maximise the marginal likelihood by Newton's method with step halving.
+
+The number of quadrature nodes doubles until the maximum stays where it is.
+
+Reference: Nocedal and Wright (2006), Numerical Optimization, 2nd edition, section 3.4.
+"""
 
 import numpy as np
 
 import weightkinds as wk
+from weightkinds_mixed.degrees_of_freedom import between_within
 from weightkinds_mixed.marginal import Array, Marginal, Point
 
 _NODES = (17, 33, 65, 129, 257, 513)
 _MOST_STEPS, _HALVINGS = 60, 8
 _LARGEST_SD = 50.0
-# In standard errors: when a climb is over, and when more nodes have changed nothing.
-_ARRIVED, _STALLED, _UNCHANGED = 1e-8, 1e-2, 1e-3
+# Three distances, in standard errors.
+_CONVERGED = 1e-8  # A step this short ends the iteration.
+_STALLED = 1e-2  # So does one this short, if steps have stopped shrinking.
+_UNCHANGED = 1e-3  # If twice the nodes move the maximum less than this, there are enough.
+_NEAR = 0.1  # Closer than this to the maximum, the quadrature's error can hide a rise.
+_QUADRATURE_ERROR = 0.01  # In the log-likelihood, with the fewest nodes.
+_SHORT_STEP = 1e-3  # On the link's scale, relative to 1 + sd.
+_EXPLAINED = 1 - 1e-9  # The share of a group's indicator that counts as all of it.
 
 
 def maximise(problem: wk.Problem) -> wk.Solution:
+    """The coefficients and `sd` at the maximum, with their covariance and degrees of freedom."""
     _require_replication(problem)
     plain = _plain_fit(problem)
     # On orthonormal columns, no covariate's origin or unit costs any digits.
     share = problem.weight / problem.weight.sum()
     triangle = np.linalg.qr(problem.X * np.sqrt(share)[:, None], mode="r")
-    back = np.linalg.inv(triangle)
-    X = problem.X @ back
+    to_original = np.linalg.inv(triangle)
+    X = problem.X @ to_original
     marginal = Marginal(problem, X)
-    explained = (marginal.sum(X * share[:, None]) ** 2).sum(axis=1) / marginal.sum(share)
-    if explained.min() > 1 - 1e-9:
+    group_sums = marginal.sum(X * share[:, None]) / np.sqrt(marginal.sum(share))[:, None]
+    if (group_sums**2).sum(axis=1).min() > _EXPLAINED:
         raise wk.NotEstimable(
             "The terms already give each group an intercept of its own, so none is left to vary.\n"
             "Hint: leave the groups out of the formula."
         )
+    df = between_within(problem, group_sums, to_original)
     with np.errstate(all="ignore"):
         best = _refine(marginal, np.append(triangle @ plain.coef, 1.0))
         constant = marginal.constant(plain.linear_predictor)
@@ -34,12 +48,14 @@ def maximise(problem: wk.Problem) -> wk.Solution:
         return wk.Solution(
             plain.coef,
             covariance=plain.covariance,
+            df=df,
             parameters={"sd": 0.0},
             log_likelihood=plain.log_kernel + constant,
         )
     return wk.Solution(
-        back @ best.theta[:-1],
-        covariance=back @ np.linalg.inv(best.information)[:-1, :-1] @ back.T,
+        to_original @ best.theta[:-1],
+        covariance=to_original @ np.linalg.inv(best.information)[:-1, :-1] @ to_original.T,
+        df=df,
         parameters={"sd": abs(best.theta[-1])},
         log_likelihood=best.kernel + constant,
     )
@@ -80,7 +96,7 @@ def _refine(marginal: Marginal, theta: Array) -> Point:
     """Double the nodes until the maximum stays where it is."""
     before = None
     for nodes in _NODES:
-        point = _climb(marginal, theta if before is None else before.theta, nodes)
+        point = _newton(marginal, theta if before is None else before.theta, nodes)
         if point and before:
             change = point.theta - before.theta
             if change @ point.information @ change < _UNCHANGED**2 + _rounding(point):
@@ -92,27 +108,27 @@ def _refine(marginal: Marginal, theta: Array) -> Point:
     )
 
 
-def _climb(marginal: Marginal, theta: Array, nodes: int) -> Point | None:
+def _newton(marginal: Marginal, theta: Array, nodes: int) -> Point | None:
     """Newton's method. None if it reaches no maximum."""
     point, before = marginal.evaluate(theta, nodes), np.inf
     for _ in range(_MOST_STEPS):
         sd = abs(point.theta[-1])
         if not np.isfinite(point.information).all() or sd > _LARGEST_SD:
             return None
-        step, concave = _uphill(point)
+        step, concave = _ascent_step(point)
         distance = float(np.sqrt(step @ point.score))
         # Steps that no longer shrink are down to the error of the quadrature, or of rounding.
-        over = distance < _ARRIVED or before / 2 <= distance < _STALLED
+        finished = distance < _CONVERGED or before / 2 <= distance < _STALLED
         # On the way to infinity the errors grow, so a step can be long and yet a small part of one.
-        if over and concave and np.abs(step).max() < 1e-3 * (1 + sd):
+        if finished and concave and np.abs(step).max() < _SHORT_STEP * (1 + sd):
             return point
         before = distance
         # A long step in sd could pass over the highest maximum on its way to another at 0.
-        step *= min(1, (sd / 2 + 1e-3) / abs(step[-1]))
+        step *= min(1, (sd / 2 + _SHORT_STEP) / abs(step[-1]))
+        allowed_fall = _rounding(point) + (_QUADRATURE_ERROR if distance < _NEAR else 0)
         for halvings in range(_HALVINGS):
             trial = marginal.evaluate(point.theta + step / 2**halvings, nodes)
-            # Near the top, the quadrature's error can hide the rise.
-            if trial.kernel >= point.kernel - _rounding(point) - 0.01 * (distance < 0.1):
+            if trial.kernel >= point.kernel - allowed_fall:
                 break
         else:
             return None
@@ -120,8 +136,8 @@ def _climb(marginal: Marginal, theta: Array, nodes: int) -> Point | None:
     return None
 
 
-def _uphill(point: Point) -> tuple[Array, bool]:
-    """Newton's step, turned uphill where the surface is not concave; and whether it is."""
+def _ascent_step(point: Point) -> tuple[Array, bool]:
+    """Newton's step with all eigenvalues made positive, and whether they already were."""
     scale = 1 / np.sqrt(np.abs(point.information.diagonal()))
     values, vectors = np.linalg.eigh(point.information * scale * scale[:, None])
     step = scale * (vectors @ ((scale * point.score) @ vectors / np.abs(values)))
@@ -129,4 +145,5 @@ def _uphill(point: Point) -> tuple[Array, bool]:
 
 
 def _rounding(point: Point) -> float:
+    """The rounding error of the kernel."""
     return 1e-14 * abs(point.kernel) + 1e-12
