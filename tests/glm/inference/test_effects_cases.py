@@ -234,3 +234,49 @@ def test_plain_values_are_fit_for_json(labels):
     data = table(wk.Measurement("y"), y=[1.0, 5, 3, 7], k=labels.take([0, 1, 0, 1]))
     rows = json.loads(json.dumps(wk.fit(data, "C(k)").margins("k").plain()))["rows"]
     assert [row["at"]["k"] for row in rows] == list(map(str, labels))
+
+
+@pytest.mark.parametrize(
+    ("text", "factors", "value"),
+    [
+        ("-x + z", [-1, 1], 0),
+        ("x = -z", [1, 1], 0),
+        ("x * -2 = z / -4 + 1E+0", [-2, 0.25], 1),
+        ("x - -z = 2.5e-1", [1, 1], 0.25),
+        ("x - z - x - x = 1 - 2 - 3", [-1, -1], -4),
+        ("x / 2 / 4 + -z = (1 + 2) * (3 - 4)", [1 / 8, -1], -3),
+        ("-(x - z) * 2 + x = 1", [-1, 2], 1),
+    ],
+)
+def test_the_arithmetic_of_a_hypothesis(text, factors, value):
+    fit = fitted("0 + x + z")
+    same(
+        fit.test(text).statistic,
+        (factors @ fit.coef - value) ** 2 / (factors @ fit.covariance @ factors),
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x * z",
+        "1 / x",
+        "x / 0",
+        "x =",
+        "= x",
+        "x,",
+        "1 = 2",
+        "x ** 2",
+        "(x",
+        "x y",
+        "x = 'a'",
+        "f(x)",
+        "",
+        "x - x",
+        "x = 1e999",
+        "x + ()",
+    ],
+)
+def test_what_is_not_a_linear_equation(text):
+    with pytest.raises(wk.InvalidModel, match="neither a term nor"):
+        fitted("x + z").test(text)

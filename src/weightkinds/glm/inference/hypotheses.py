@@ -18,6 +18,7 @@ from weightkinds.glm.model.model import Model
 
 _MOST_ENTRIES = 25_000_000  # 200 MB of constraints.
 _NUMBER = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
+_SIGNED_OPERAND = re.compile(r"([-+*/])\s*([-+])")
 
 
 def read_constraints(model: Model, hypothesis: Any) -> Array:
@@ -126,14 +127,21 @@ def _linear_form(text: str, names: list[str]) -> Array:
     from formulaic.errors import FormulaicError
     from formulaic.utils.constraints import LinearConstraints
 
-    # formulaic reads no exponents, and no sign directly after * or /.
+    # formulaic reads no exponents, and no sign directly after an operator.
     text = _NUMBER.sub(lambda number: np.format_float_positional(float(number[0]), trim="0"), text)
-    text = re.sub(r"([*/])\s*-", r"* (0 - 1) \1", text)
+    while _SIGNED_OPERAND.search(text):
+        text = _SIGNED_OPERAND.sub(_sign_as_factor, text)
     try:
         parsed = LinearConstraints.from_spec(text, variable_names=names)
         return np.append(parsed.constraint_matrix, -parsed.constraint_values.item())
     except (FormulaicError, ValueError, SyntaxError, LookupError, ArithmeticError, RuntimeError):
         return np.full(len(names) + 1, np.nan)
+
+
+def _sign_as_factor(match: re.Match[str]) -> str:
+    operator, sign = match.groups()
+    factor = f"(0 {sign} 1)"
+    return f"* {factor} {operator}" if operator in "*/" else f"{operator} {factor} *"
 
 
 def _independent(constraints: Array) -> Array:
