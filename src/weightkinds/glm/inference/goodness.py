@@ -1,23 +1,37 @@
-"""The deviance test of fit."""
+"""The deviance goodness-of-fit test.
+
+If the model is right and the expected counts are large, deviance / dispersion follows χ² on the
+residual degrees of freedom.
+
+Reference: Cochran (1954), Some methods for strengthening the common χ² tests, Biometrics 10.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from weightkinds.display import Readable
 from weightkinds.glm.inference.residuals import Residuals
 
+# Cochran's rule: no expected count below 1, and at most a fifth of them below 5.
+_SMALLEST_COUNT, _SMALL_COUNT, _MOST_SMALL_SHARE = 1, 5, 0.2
+
 
 @dataclass(frozen=True, repr=False)
 class GoodnessOfFit(Readable):
-    """The deviance, over the known dispersion, against χ².
+    """The result of the deviance goodness-of-fit test.
 
     Attributes:
-        statistic: The scaled deviance.
+        statistic: The deviance, divided by the known dispersion.
         df: Its degrees of freedom.
-        p_value: The chance of a deviance as large, if the model is right.
+        p_value: The probability of a deviance as large, if the model is right.
         warning: Why not to trust that, if expected counts are small; otherwise None.
+
+    >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    >>> wk.fit(data, "dose").goodness_of_fit().df
+    6
     """
 
     statistic: float
@@ -32,28 +46,34 @@ class GoodnessOfFit(Readable):
 
 @dataclass(frozen=True)
 class SmallCounts:
-    """How many records' worth of expected counts are below 5, and the least of them."""
+    """The expected counts that are too small for the test.
 
-    few: float
+    Attributes:
+        small: Over all records, the sum of the share of each one's counts that are small.
+        least: The smallest expected count.
+    """
+
+    small: float
     least: float
 
     @classmethod
-    def of(cls, residuals: Residuals) -> "SmallCounts":
-        each = residuals.rows.record_response
-        cells = each.weight * residuals.model.mean(residuals.eta)
-        if each.rest is not None:
-            cells = np.vstack([cells, each.weight - cells])
-        return cls(residuals.total((cells < 5).mean(axis=0)), float(cells.min()))
+    def of(cls, residuals: Residuals) -> Self:
+        response = residuals.rows.record_response
+        expected = response.weight * residuals.model.mean(residuals.eta)
+        if response.rest is not None:
+            expected = np.vstack([expected, response.weight - expected])
+        return cls(residuals.total((expected < _SMALL_COUNT).mean(axis=0)), float(expected.min()))
 
     @classmethod
-    def merge(cls, parts: Sequence["SmallCounts"]) -> "SmallCounts":
-        return cls(sum(part.few for part in parts), min(part.least for part in parts))
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        return cls(sum(part.small for part in parts), min(part.least for part in parts))
 
     def warning(self, records: int) -> str | None:
-        """Cochran's rule: no expected count below 1, and at most a fifth of them below 5."""
-        if self.few <= records / 5 and self.least >= 1:
+        """Why not to trust the test, or None if Cochran's rule holds."""
+        share = self.small / records
+        if share <= _MOST_SMALL_SHARE and self.least >= _SMALLEST_COUNT:
             return None
         return (
-            f"expected counts are too small to trust this: {self.few / records:.0%} are below 5, "
+            f"expected counts are too small to trust this: {share:.0%} are below 5, "
             f"and the least is {max(self.least, 0):.2g}"
         )
