@@ -29,12 +29,15 @@ from weightkinds.conversion.grouping.groups import group
 from weightkinds.errors import TooLarge
 from weightkinds.glm.design.cholesky import Cholesky
 from weightkinds.glm.design.matrix import DesignMatrix
+from weightkinds.glm.design.stack import StackedDesign
 from weightkinds.glm.design.structured import ArrowheadMatrix, to_dense
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.model.evaluation import Evaluation
 from weightkinds.glm.model.keyed_sums import KeyedSums
 from weightkinds.memory import memory_limit
 
+# A leverage above this counts as 1. The information of a large table has about eight right digits.
+FULL_LEVERAGE = 1 - 1e-6
 # A factor is swept out if all clusters' full matrices would have more entries than this (160 MB),
 # and if it has enough levels to make a difference.
 _MOST_FULL_ENTRIES = 20_000_000
@@ -139,13 +142,10 @@ class ClusterBlocks:
         """The blocks of one batch, whose clusters are the values of the columns `keys`."""
         rows, stack = residuals.rows, residuals.stack
         clusters = group(rows.frame, keys)
-        patterns = rows.spread(np.arange(stack.design.rows))
-        information = rows.record_response.counted(residuals.information)
-        whitened = _WhitenedRows(residuals, whitening, patterns, _cholesky_of_each(information))
-        roots = _roots(clusters.codes, whitened.take, stack.dimension, whitening.width)
-        cells = None
-        if len(whitening.levels):
-            cells = _cell_sums(residuals, whitening, clusters.codes, patterns)
+        entries = _Entries.of(residuals, clusters.codes, len(clusters), bool(len(whitening.levels)))
+        whitened = _WhitenedRows(stack, whitening, entries)
+        roots = _roots(entries.cluster, whitened.take, stack.dimension, whitening.width)
+        cells = _cell_sums(stack, whitening, entries) if len(whitening.levels) else None
         return cls(rows.frame[keys].take(clusters.first), roots, cells)
 
     @classmethod
@@ -175,18 +175,47 @@ def combine_roots(roots: Sequence[Roots]) -> list[Roots]:
     return _roots(codes, partial(np.take, rows, axis=0), 1, width)
 
 
-class _WhitenedRows:
-    """The rows of √W X L, built on demand. A row of the data has one for each linear predictor."""
+class _Entries(NamedTuple):
+    """The rows of a batch. Those with the same cluster and pattern may be merged into one.
 
-    def __init__(
-        self, residuals: Residuals, whitening: Whitening, patterns: Array, weight_roots: Array
-    ) -> None:
-        design, count = residuals.stack.design, residuals.stack.count
+    `information` and `score` are summed over each entry's records, along their last axis.
+    """
+
+    cluster: Array
+    pattern: Array
+    information: Array
+    score: Array | None
+
+    @classmethod
+    def of(cls, residuals: Residuals, cluster: Array, clusters: int, with_score: bool) -> Self:
+        rows, patterns = residuals.rows, residuals.stack.design.rows
+        pattern = rows.spread(np.arange(patterns))
+        information = rows.record_response.counted(residuals.information)
+        score = rows.record_response.counted(residuals.score[0]) if with_score else None
+        if clusters * patterns > len(rows):
+            return cls(cluster, pattern, information, score)
+        pairs = cluster * patterns + pattern
+        present = np.flatnonzero(np.bincount(pairs))
+
+        def merged(values: Array) -> Array:
+            return np.bincount(pairs, values)[present]
+
+        information = np.array([[merged(each) for each in row] for row in information])
+        score = None if score is None else merged(score)
+        return cls(present // patterns, present % patterns, information, score)
+
+
+class _WhitenedRows:
+    """The rows of √W X L, built on demand. An entry has one for each linear predictor."""
+
+    def __init__(self, stack: StackedDesign, whitening: Whitening, entries: _Entries) -> None:
+        design, count = stack.design, stack.count
         slopes = count * design.columns
         side_by_side = np.hstack(np.split(whitening.root[:slopes], count))
         self._design = DesignMatrix(design.rows, design.parts, design.coding @ side_by_side)
         self._of_constants = whitening.root[slopes:]
-        self._count, self._patterns, self._weight_roots = count, patterns, weight_roots
+        self._count, self._patterns = count, entries.pattern
+        self._weight_roots = _cholesky_of_each(entries.information)
 
     def take(self, rows: Array) -> Array:
         """An array of rows × linear predictors × columns."""
@@ -257,20 +286,21 @@ def _chunks_of_like_size(sizes: Array, small: int, rows_at_once: int) -> Iterato
             yield clusters[first : first + step]
 
 
-def _cell_sums(
-    residuals: Residuals, whitening: Whitening, clusters: Array, patterns: Array
-) -> KeyedSums:
-    stack, counted = residuals.stack, residuals.rows.record_response.counted
+def _cell_sums(stack: StackedDesign, whitening: Whitening, entries: _Entries) -> KeyedSums:
     numbers = np.zeros(stack.size)
     numbers[whitening.levels] = 1 + np.arange(len(whitening.levels))
     # The reference level has no column, and gets the number −1.
-    levels = np.rint(stack.design.times(numbers)).astype(int)[patterns] - 1
-    labels = pd.DataFrame({"cluster": clusters, "level": levels})
+    levels = np.rint(stack.design.times(numbers)).astype(int)[entries.pattern] - 1
+    labels = pd.DataFrame({"cluster": entries.cluster, "level": levels}, copy=False)
     cells = group(labels, ["cluster", "level"])
-    information = counted(residuals.information[0])
-    columns = stack.group_sums(information, cells.codes, len(cells), patterns) @ whitening.root
-    score = cells.sum(counted(residuals.score[0]))
-    sums = np.column_stack([cells.sum(information[0]), score, columns])
+    weights, level = entries.information[0], levels[cells.first]
+    sums = np.zeros((len(cells), 2 + whitening.width))
+    sums[:, 0] = cells.sum(weights[0])
+    # A cell that holds its whole level needs no other sum.
+    is_partial = sums[:, 0] <= FULL_LEVERAGE * whitening.level_information[level]
+    if is_partial[level >= 0].any():
+        columns = stack.group_sums(weights, cells.codes, len(cells), entries.pattern)
+        sums[:, 1], sums[:, 2:] = cells.sum(entries.score), columns @ whitening.root
     return KeyedSums(labels.take(cells.first), sums)
 
 

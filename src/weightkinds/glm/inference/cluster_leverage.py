@@ -29,14 +29,18 @@ from weightkinds.blocks import Array, serial_blas
 from weightkinds.engines.batches import Batches
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.design.structured import SparsePlusLowRank, selection_matrix
-from weightkinds.glm.inference.cluster_blocks import ClusterBlocks, Roots, Whitening, combine_roots
+from weightkinds.glm.inference.cluster_blocks import (
+    FULL_LEVERAGE,
+    ClusterBlocks,
+    Roots,
+    Whitening,
+    combine_roots,
+)
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.model.evaluation import Evaluation
 from weightkinds.glm.model.keyed_sums import KeyedSums
 
 CR2_POWER, CR3_POWER = 0.5, 1.0
-# A leverage above this counts as 1. The information of a large table has about eight right digits.
-FULL_LEVERAGE = 1 - 1e-6
 # Up to this leverage, a short power series replaces the slower eigendecomposition.
 _SERIES_LIMIT = 0.1
 _SERIES_ERROR = 1e-13
@@ -126,6 +130,11 @@ class ClusterLeverage:
                 directions.append(lone)
                 clusters.append(roots.clusters[owners])
         self.lone_directions, self.lone_clusters = np.vstack(directions), np.concatenate(clusters)
+
+    @property
+    def entries(self) -> int:
+        """How many numbers the matrices take."""
+        return sum(roots.matrices.size for roots in self._roots)
 
     def times(self, vectors: Array) -> Array:
         """M times each cluster's vectors."""

@@ -22,9 +22,9 @@ import numpy as np
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.engines.batches import add
 from weightkinds.glm.design.structured import Matrix, to_dense
+from weightkinds.glm.inference.cluster_blocks import FULL_LEVERAGE
 from weightkinds.glm.inference.cluster_leverage import (
     CR2_POWER,
-    FULL_LEVERAGE,
     ClusterLeverage,
     LeverageSource,
 )

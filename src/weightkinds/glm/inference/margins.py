@@ -126,7 +126,9 @@ class _Estimates:
         model, predictor = inference.model, inference.answer.predictor
         by = _listed([] if by is None else by)
         for name in by:
-            is_reserved = over is None and isinstance(name, str) and name in model.layout.barred
+            is_reserved = (
+                over is None and isinstance(name, str) and name in model.layout.reserved_columns
+            )
             if not isinstance(name, str) or is_reserved or by.count(name) > 1:
                 raise InvalidOption(f"by= must name covariates, each once, not {cell(name)}.")
         require_few(prod(map(len, grid.values())))

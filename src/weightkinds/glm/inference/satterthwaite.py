@@ -29,7 +29,7 @@ _ENTRIES_AT_ONCE = 1 << 20  # 8 MB for each array of clusters × columns × cont
 # Limits that keep the work to seconds. Beyond each, a lower estimate of the df takes over.
 _MOST_PRODUCTS = 2e8  # Multiplications for the off-diagonal part of Ω, for each contrast.
 _LARGEST_SIDE = 4000  # Of the square matrix that holds those products.
-_MOST_ENTRIES = 3e8  # Clusters and cells × columns × contrasts, in one request.
+_MOST_ENTRIES = 2e7  # Clusters and cells × columns × contrasts, in one request.
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,8 @@ class Satterthwaite(ContrastDf):
     def _of_each(self, gradients: Array) -> Array:
         df = np.full(len(gradients), np.nan)
         usable = np.flatnonzero(np.isfinite(gradients).all(axis=1))
-        step = max(_ENTRIES_AT_ONCE // self._entries, 1)
+        # Each step reads all the leverage matrices, so it is larger if they are.
+        step = max(max(_ENTRIES_AT_ONCE, self._leverage.entries // 8) // self._entries, 1)
         with serial_blas(self._entries):
             for first in range(0, len(usable), step):
                 places = usable[first : first + step]
