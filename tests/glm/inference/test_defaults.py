@@ -161,3 +161,32 @@ def test_a_survey_with_too_few_clusters_lacks_only_its_tests():
     assert fit.df_resid == 0
     assert fit.table()[["p_value", "lower", "upper"]].isna().all(axis=None)
     assert "no tests" in fit.summary()
+
+
+def test_a_tweedies_tests_profile_and_errors_share_one_dispersion():
+    random, g = np.random.default_rng(0), np.resize([0, 1], 400)
+    cost = (random.random(400) < 0.6) * random.lognormal(0.5 * g, 1.7)
+    data = table(wk.Amount("y"), y=cost, g=g)
+    fit = wk.fit(data, "g")
+    fixed = wk.fit(data, "g", family=wk.families.Tweedie(power=fit.parameters["power"]))
+    statistic = (fixed.null_deviance - fixed.deviance) / fit.dispersion
+    assert fit.anova()["statistic"].item() == pytest.approx(statistic)
+    assert wk.compare(wk.fit(data), fit)["statistic"][1] == pytest.approx(statistic)
+    # At the level of the test's p-value, the profile interval just reaches 0.
+    ends = fit.conf_int(1 - fit.anova()["p_value"].item(), method="profile").loc["g"]
+    assert ends.abs().min() == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("n", "sd", "options", "noted"),
+    [
+        ([500, 20], [1, 5], {}, True),
+        ([500, 20], [1, 0], {}, True),
+        ([500, 20], [1, 5], {"cov": "HC2"}, False),
+        ([3, 3], [1, 2], {}, False),
+        ([10**6, 10**6], [1, 1.1], {}, False),
+    ],
+)
+def test_a_note_says_when_standard_deviations_differ_too_much(n, sd, options, noted):
+    data = table(wk.Summary("y", n="n", sd="sd"), y=[1.0, 2.0], n=n, sd=sd, g=[0, 1])
+    assert ('cov="HC2"' in wk.fit(data, "g", **options).summary()) == noted

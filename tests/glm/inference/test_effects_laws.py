@@ -199,7 +199,7 @@ def test_the_command_line_on_a_streamed_file(options, cli, monkeypatch):
     line = f"fit t.csv --successes s --trials m --terms x*g+b {options} --anova --json"
     line += " --effect G --effect x --effect b"
     held = json.loads(cli(line).stdout)
-    monkeypatch.setattr("weightkinds.cli.fitted._MOST_CELLS_HELD", 0)
+    monkeypatch.setattr("weightkinds.engines.engine.MAX_CELLS_HELD", 0)
     monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 2500)
     streamed = json.loads(cli(line).stdout)
     for a, b in zip(*([*each["effects"], each["anova"]] for each in (held, streamed)), strict=True):
