@@ -15,30 +15,33 @@ from weightkinds.validation import Dataset
 POOLED_FORMS = ("aggregated", "compressed")
 
 
-def _name(data: Dataset[Layout], *roles: str, otherwise: str) -> str:
-    """A column keeps its name where it keeps its meaning."""
-    kept = [data.layout.roles[role] for role in roles if role in data.layout.roles]
-    return kept[0] if kept else fresh_name(otherwise, data.frame.columns.tolist())
+def _name(data: Dataset[Layout], roles: list[str], otherwise: str) -> str:
+    """The column of the first of these roles that the data have, or else a new name."""
+    for role in roles:
+        if role in data.layout.roles:
+            return data.layout.roles[role]
+    return fresh_name(otherwise, data.frame.columns.tolist())
 
 
 def _binomial(data: Dataset[Layout]) -> Layout:
-    same = ("successes",) if data.layout.labelled else ("successes", "outcome")
-    trials = _name(data, "trials", otherwise="trials")
-    successes = _name(data, *same, otherwise="successes")
+    # An outcome of 0 or 1 already counts successes. One with labels does not.
+    roles = ["successes"] if data.layout.labelled else ["successes", "outcome"]
+    successes = _name(data, roles, otherwise="successes")
+    trials = _name(data, ["trials"], otherwise="trials")
     return Binomial(successes, trials=trials, frequency=data.layout.frequency)
 
 
 def _proportion(data: Dataset[Layout]) -> Layout:
-    trials = _name(data, "trials", otherwise="trials")
+    trials = _name(data, ["trials"], otherwise="trials")
     shares = fresh_name("proportion", [*data.covariates, trials, data.layout.frequency])
     return Proportion(shares, trials=trials, frequency=data.layout.frequency)
 
 
 def _weighted_bernoulli(data: Dataset[Layout]) -> Layout:
-    frequency = _name(data, "frequency", otherwise="frequency")
+    frequency = _name(data, ["frequency"], otherwise="frequency")
     if isinstance(data.layout, Bernoulli) and not data.layout.sampling:
         return replace(data.layout, frequency=frequency)
-    return Bernoulli(_name(data, "successes", otherwise="outcome"), frequency=frequency)
+    return Bernoulli(_name(data, ["successes"], otherwise="outcome"), frequency=frequency)
 
 
 def _multinomial(data: Dataset[Layout]) -> Layout:
@@ -52,7 +55,7 @@ def _multinomial(data: Dataset[Layout]) -> Layout:
 
 def _weighted_categorical(data: Dataset[Layout]) -> Layout:
     layout = data.layout if isinstance(data.layout, Categorical) else _multinomial(data)
-    frequency = _name(data, "frequency", otherwise="frequency")
+    frequency = _name(data, ["frequency"], otherwise="frequency")
     return replace(layout.expanded(data.covariates), frequency=frequency)
 
 

@@ -29,7 +29,7 @@ _TABLE_FORMATS = {
 
 
 def named_files(paths: Paths) -> list[Path]:
-    """A name that exists is taken as it is, and any other as a pattern."""
+    """The files and folders that are named. A name that does not exist is taken as a pattern."""
     found = []
     for each in paths if isinstance(paths, list | tuple) else [paths]:
         if not isinstance(each, str | os.PathLike):
@@ -64,7 +64,7 @@ def parts_of(path: Path) -> list[Path]:
 
 
 def _parts(folder: Path) -> Iterator[Path]:
-    """Links are followed, and one that leads nowhere raises."""
+    """The Parquet files in and below a folder. Links are followed, and a broken one raises."""
     for sign, kind in _TABLE_FORMATS.items():
         if any(folder.glob(sign)):
             raise UnreadableFile(
@@ -73,21 +73,26 @@ def _parts(folder: Path) -> Iterator[Path]:
             )
     for path in folder.iterdir():
         if path.name[0] in "._" and "=" not in path.name:
-            continue
+            continue  # Hidden files, and markers such as _SUCCESS.
         if path.is_dir():
             if any(map(path.samefile, path.parents)):
                 raise UnreadableFile(f"The link {quote(path)} leads back to a folder above it.")
             yield from _parts(path)
         elif is_parquet(path) or ("=" in folder.name and path.stat().st_size):
-            yield path
+            yield path  # Any file in a partition is data, so a damaged one is not skipped.
 
 
 def _in_natural_order(paths: Iterable[Path]) -> list[Path]:
     """So that part.2 comes before part.10."""
-    return sorted(sorted(paths), key=lambda p: re.sub(r"\d+", lambda m: m[0].zfill(20), str(p)))
+
+    def with_padded_numbers(path: Path) -> str:
+        return re.sub(r"\d+", lambda number: number[0].zfill(20), str(path))
+
+    return sorted(paths, key=lambda path: (with_padded_numbers(path), path))
 
 
 def require_distinct(paths: Sequence[Path]) -> None:
+    """Raise `UnreadableFile` if two of the names lead to one file."""
     seen: dict[Path, Path] = {}
     for path in paths:
         if (real := path.resolve()) in seen:
