@@ -48,7 +48,7 @@ def scanned(
     only: bool = False,
     scheduler: str | None = None,
     warn_of_dropped: bool = True,
-) -> Iterator[Scan]:
+) -> Iterator[Scan[Layout]]:
     """Scan a table, with the layout, the response and the rows that the shared flags choose.
 
     Args:
@@ -113,7 +113,7 @@ def _open(
     return table, wanted.layout
 
 
-def _with_response(table: Scan, name: str) -> Scan:
+def _with_response(table: Scan[Layout], name: str) -> Scan[Layout]:
     layout = table.layout
     if not isinstance(layout, Rows) and name == layout.response:
         return table
