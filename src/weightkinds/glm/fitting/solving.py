@@ -31,8 +31,6 @@ from weightkinds.glm.model.evaluation import Evaluation
 from weightkinds.glm.model.model import Model
 from weightkinds.glm.model.preparing import ModelData
 
-__all__ = ["Answer", "require_maximum", "solve"]  # ALIAS
-
 # How far from the maximum an answer may be, in standard errors. No inference can notice so little.
 _MOST_DECREMENT = 1e-3
 # A step that moves no linear predictor by more than this is rounding error.

@@ -57,9 +57,9 @@ class FitOptions(TypedDict, total=False):
 @overload
 def fit(data: Dataset[L], terms: str = "1", **options: Unpack[FitOptions]) -> Fit[L]: ...
 @overload
-def fit(data: Scan, terms: str = "1", **options: Unpack[FitOptions]) -> Estimate: ...
+def fit(data: Scan[L], terms: str = "1", **options: Unpack[FitOptions]) -> Estimate[L]: ...
 def fit(
-    data: Dataset[Layout] | Scan,
+    data: Dataset[Layout] | Scan[Layout],
     terms: str = "1",
     *,
     family: str | Family | None = None,
@@ -131,7 +131,9 @@ def fit(
 
 
 @contextmanager
-def fitted_scan(scan: Scan, terms: str, *, all_rows: bool = False, **options: Any) -> Iterator[Fit]:
+def fitted_scan(
+    scan: Scan[Layout], terms: str, *, all_rows: bool = False, **options: Any
+) -> Iterator[Fit]:
     """The fit of a scan, while its source is still open. `all_rows` keeps them in memory."""
     require_text(terms, {name: options.get(name) for name in COLUMN_OPTIONS})
     columns, has_dot = named_columns(terms)
