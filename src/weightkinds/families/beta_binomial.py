@@ -58,7 +58,13 @@ class BetaBinomial(Family):
     bounds = (0.0, 1.0)
     discrete = True
 
-    rho: Any = None
+    rho: float | None = None
+
+    @property
+    def _rho(self) -> float:
+        """The core gives the parameter a value before it computes anything."""
+        assert self.rho is not None
+        return self.rho
 
     @property
     def joint_errors(self) -> bool:
@@ -110,11 +116,11 @@ class BetaBinomial(Family):
 
     def _inflation(self, response: Response) -> Array:
         """The variance, as a multiple of the binomial's."""
-        return np.asarray(1 + (response.weight - 1) * self.rho)
+        return np.asarray(1 + (response.weight - 1) * self._rho)
 
     def _outcomes(self, tails: Sequence[Array], response: Response) -> tuple["_Outcome", ...]:
         """The successes with the shape a, and the failures with the shape b."""
-        size = 1 / self.rho - 1
+        size = 1 / self._rho - 1
         a, b = (size * np.exp(np.maximum(each, _MIN_LOG_PROBABILITY)) for each in tails[:2])
         successes = np.rint(response.weight * response.y)
         return _Outcome(a, successes), _Outcome(b, response.weight - successes)
@@ -122,7 +128,7 @@ class BetaBinomial(Family):
     def _kernel(self, tails: Sequence[Array], response: Response) -> Array:
         log_p, log_q = tails[:2]
         successes, failures = self._outcomes(tails, response)
-        trials = _Outcome(np.array([1 / self.rho - 1]), response.weight)
+        trials = _Outcome(np.array([1 / self._rho - 1]), response.weight)
         correction = successes.log_rising() + failures.log_rising() - trials.log_rising()
         return np.asarray(successes.k * log_p + failures.k * log_q + correction)
 

@@ -8,7 +8,7 @@ As θ goes to infinity, the family becomes the Poisson.
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -52,7 +52,13 @@ class NegativeBinomial(Family):
     discrete = True
     infinite_because = "only zero counts"
 
-    theta: Any = None
+    theta: float | None = None
+
+    @property
+    def _theta(self) -> float:
+        """The core gives the parameter a value before it computes anything."""
+        assert self.theta is not None
+        return self.theta
 
     def concave(self, link: Link) -> bool:
         return True
@@ -60,15 +66,15 @@ class NegativeBinomial(Family):
     def local(self, link: Link, eta: Array, response: Response, observed: bool = False) -> Local:
         count, mean = response.weight * response.y, response.weight * np.exp(eta)
         # The Poisson's variance, as a share of this family's.
-        shrink = 1 / (1 + mean / self.theta)
+        shrink = 1 / (1 + mean / self._theta)
         information = mean * shrink
         if observed:
-            information *= (1 + count / self.theta) * shrink
+            information *= (1 + count / self._theta) * shrink
         kernel = -self.deviance(link, eta, response) / 2
         return Local(kernel, (count - mean) * shrink, information)
 
     def deviance(self, link: Link, eta: Array, response: Response) -> Array:
-        theta = self.theta
+        theta = self._theta
         if theta == np.inf:
             return Poisson().deviance(link, eta, response)
         count, mean = response.weight * response.y, response.weight * np.exp(eta)
@@ -81,7 +87,7 @@ class NegativeBinomial(Family):
 
     def saturated(self, response: Response, dispersion: float) -> Array:
         def of_count(count: Array) -> Array:
-            theta = self.theta
+            theta = self._theta
             correction = (
                 stirling_error(count + theta) - stirling_error(theta) - np.log1p(count / theta) / 2
             )

@@ -9,7 +9,7 @@ The density has no closed form. It is summed as a series over the number of clai
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -54,7 +54,13 @@ class Tweedie(Family):
     bounds = (0.0, np.inf)
     infinite_because = "only amounts of 0"
 
-    power: Any = None
+    power: float | None = None
+
+    @property
+    def _power(self) -> float:
+        """The core gives the parameter a value before it computes anything."""
+        assert self.power is not None
+        return self.power
 
     @property
     def pools(self) -> bool:
@@ -68,7 +74,7 @@ class Tweedie(Family):
         return True
 
     def local(self, link: Link, eta: Array, response: Response, observed: bool = False) -> Local:
-        p = self.power
+        p = self._power
         if p == 2:
             return Gamma().local(link, eta, response, observed)
         multiplier = response.weight * np.exp((1 - p) * eta)
@@ -77,7 +83,7 @@ class Tweedie(Family):
         return Local(actual / (1 - p) - expected / (2 - p), actual - expected, information)
 
     def deviance(self, link: Link, eta: Array, response: Response) -> Array:
-        p = self.power
+        p = self._power
         if p == 2:
             return Gamma().deviance(link, eta, response)
         result = np.exp((2 - p) * eta) / (2 - p)  # Half the unit deviance where y is 0.
@@ -90,7 +96,7 @@ class Tweedie(Family):
         return np.asarray(2 * response.weight * result)
 
     def saturated(self, response: Response, dispersion: float) -> Array:
-        p = self.power
+        p = self._power
         if p == 2:
             return Gamma().saturated(response, dispersion)
         result = np.zeros(len(response))

@@ -61,7 +61,7 @@ def follow_barrier_path(likelihood: Likelihood) -> tuple[Array | None, float | N
             return coef, None
         coef = point.coef
         work = partial(_least_distance, likelihood.model, point.working_coef)
-        distance: float = likelihood.batches.fold(work, np.min)
+        distance = likelihood.batches.fold(work, min)
         if distance > previous_distance / 2 or distance == np.inf:
             return coef, None
         previous_distance = distance
