@@ -96,7 +96,10 @@ class QueryEngine(Engine):
         pooled = self._aggregated(plan, pooling, keys) if pooling.verb == "aggregate" else None
         if pooled is None:
             pooled = self._pooled_from_distinct_rows(plan, pooling)
-        return _sorted(pooled)
+        # Several rows of a compressed table can have the same covariates.
+        return _sorted(
+            pooled, keys if pooling.verb == "aggregate" else [*keys, *head.layout.columns]
+        )
 
     def rejects(self, plan: Plan, name: str) -> Any:
         self.require_rejects(plan, name)
@@ -255,10 +258,9 @@ def _rows_can_repeat(layout: Layout, head: Dataset[Layout]) -> bool:
     return not layout.survey and not responses
 
 
-def _sorted(data: Dataset[Layout]) -> Dataset[Layout]:
+def _sorted(data: Dataset[Layout], keys: list[Any]) -> Dataset[Layout]:
     """Put the groups in order, so that the result does not change from run to run."""
     frame = data.frame
-    keys = [*data.covariates, *data.layout.columns]
     with suppress(TypeError, NotImplementedError):  # Lists and mixed values have no order.
         frame = frame.sort_values(keys, ignore_index=True)
     return trusted(frame, data.layout)
