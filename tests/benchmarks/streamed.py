@@ -19,9 +19,9 @@ COUNTING_PASSES = """
 import sys, weightkinds.cli
 app, log = weightkinds.cli.app, sys.argv.pop()
 def counting(**options):
-    from weightkinds.engines.streaming import Pass
-    fold = Pass.fold
-    Pass.fold = lambda *arguments: print(file=open(log, "a")) or fold(*arguments)
+    from weightkinds.engines.passes import Pass
+    reduce = Pass.reduce
+    Pass.reduce = lambda *arguments: print(file=open(log, "a")) or reduce(*arguments)
     app(**options)
 weightkinds.cli.app = counting
 weightkinds.cli.main()

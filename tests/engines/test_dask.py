@@ -136,8 +136,11 @@ def test_a_survey_converts_with_its_whole_design():
 
 
 def test_a_fold_merges_partitions_in_order():
-    labels = wk.dask.fold_partitions(scattered(FRAME), lambda part: part.index, np.concatenate)
-    assert labels.tolist() == list(range(200))
+    def job(batches, head, max_cells):
+        return batches.fold(lambda data: data.frame["id"], np.concatenate)
+
+    with wk.scan(scattered(FRAME.assign(id=range(200))), LAYOUT).in_passes(job, None) as labels:
+        assert labels.tolist() == list(range(200))
 
 
 def test_partitions_are_bounded_even_within_one_row():

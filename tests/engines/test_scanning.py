@@ -76,8 +76,8 @@ def test_a_model_checks_the_other_columns_too(hold):
 
 
 def test_a_unique_key_is_checked_across_blocks(hold_in_query, monkeypatch):
-    monkeypatch.setattr("weightkinds.engines.queries.backends._ROWS_IN_A_BATCH", 2)
-    monkeypatch.setattr("weightkinds.engines.queries.backends._ROWS_FROM_A_CURSOR", 2)
+    monkeypatch.setattr("weightkinds.engines.queries.backends.ROWS_IN_A_BATCH", 2)
+    monkeypatch.setattr("weightkinds.engines.queries.ibis_backends._ROWS_FROM_A_CURSOR", 2)
     frame, columns = GOOD.assign(id=[7, 1, 2, 7]), {"id": pa.Column(int, unique=True)}
     assert wk.scan(hold_in_query(frame), GROUPS, columns=columns).check().n_broken == 2
 
@@ -153,7 +153,7 @@ def test_bad_arguments_are_refused_at_once():
 
 def test_no_engine_is_imported_before_it_is_used():
     code = "import sys, weightkinds as wk; wk.fit, wk.write, wk.scan; print(*sys.modules)"
-    loaded = subprocess.run(
+    run = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"dask", "duckdb", "ibis", "polars"} & set(run.stdout.split())

@@ -60,8 +60,8 @@ def partitions(frame):
 @pytest.fixture
 def streaming(monkeypatch):
     """No rows are few enough to be kept, and a sample is a fraction of them."""
-    monkeypatch.setattr("weightkinds.dask._MOST_SENT", 0)
-    monkeypatch.setattr("weightkinds.cli.fitted._MOST_CELLS_HELD", 0)
+    monkeypatch.setattr("weightkinds.engines.cluster.MAX_CELLS_SENT", 0)
+    monkeypatch.setattr("weightkinds.engines.engine.MAX_CELLS_HELD", 0)
     monkeypatch.setattr("weightkinds.glm.model.row_sample._SAMPLE_ROWS", 40)
     monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 100)
     monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 500)
@@ -172,7 +172,7 @@ def test_knots_at_quantiles_are_refused_with_what_to_pass(streaming):
 
 
 def test_a_large_fit_takes_at_most_six_passes(monkeypatch):
-    monkeypatch.setattr("weightkinds.dask._MOST_SENT", 0)
+    monkeypatch.setattr("weightkinds.engines.cluster.MAX_CELLS_SENT", 0)
     random, reads = np.random.default_rng(0), []
     frame = pd.DataFrame(random.normal(size=(400_000, 3)), columns=["a", "b", "c"])
     frame["y"] = random.binomial(1, 1 / (1 + np.exp(-frame.a)))
