@@ -706,3 +706,7 @@ def test_labels_that_differ_only_in_case_are_kept_and_mentioned(save, recwarn, p
     assert not recwarn
     with pytest.warns(UserWarning, match='"g" has both "{}" and "{}"'.format(*pair)):
         assert wk.read(path, wk.Count("y")).frame.g.iloc[[0, -1]].tolist() == list(pair)
+
+
+def test_a_stray_null_in_a_cell_does_not_make_a_file_binary(save):
+    assert wk.read_table(save("g,y\na\0b,1\n")).g.item() == "a\0b"

@@ -50,7 +50,7 @@ def texts(
         declared = (name for name, marks in _BYTE_ORDER_MARKS.items() if raw.startswith(marks))
         encoding = next(declared, encoding)
         "text".encode(encoding)  # Refuses an unknown name, and a codec that is not for text.
-        if "\0" in raw[:_BYTES_TESTED_FOR_NULLS].decode(encoding, "replace"):
+        if _is_binary(raw[:_BYTES_TESTED_FOR_NULLS].decode(encoding, "replace")):
             raise _not_text(path)
         decoder = io.IncrementalNewlineDecoder(
             codecs.getincrementaldecoder(encoding)(), translate=True
@@ -86,6 +86,12 @@ def _decompressed(path: Path, file: pa.NativeFile, stack: ExitStack) -> IO[bytes
         return stack.enter_context(archive.open(names[0]))
     stream: IO[bytes] = pa.CompressedInputStream(file, CODECS[suffix]) if suffix in CODECS else file
     return stack.enter_context(lzma.LZMAFile(stream)) if suffix == ".xz" else stream
+
+
+def _is_binary(start: str) -> bool:
+    """Text can have a stray null in a cell, but not in its header or among undecodable bytes."""
+    first_line = start.partition("\n")[0]
+    return "\0" in first_line or ("\0" in start and "\N{REPLACEMENT CHARACTER}" in start)
 
 
 def _not_text(path: Path) -> UnreadableFile:
