@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from weightkinds.blocks import Array
+from weightkinds.blocks import Array, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.conversion.grouping.groups import Groups, group, worth_pooling
 from weightkinds.display import quote
@@ -41,7 +41,7 @@ def missing_values(
     faults = []
     for name in columns:
         column = frame[name]
-        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biu":
+        if isinstance(column.dtype, np.dtype) and not _may_have_missing(column.to_numpy()):
             continue
         if column.dtype.kind == "f":
             marks = np.isnan(column.to_numpy(float, na_value=np.nan, copy=False))
@@ -54,6 +54,14 @@ def missing_values(
             demand = f"{quote(name)} is in the model, and cannot be missing"
             faults.append(BadRows("covariate-not-missing", [name], demand, marks, hint))
     return faults
+
+
+def _may_have_missing(values: Array) -> bool:
+    """A quick test on threads, which marks no rows. The minimum of floats is NaN if any is."""
+    if values.dtype.kind == "f":
+        minima = over_blocks(lambda block: values[block].min(initial=0), len(values))
+        return bool(np.isnan(list(minima)).any())
+    return values.dtype.kind not in "biu"
 
 
 def count_rows(frame: pd.DataFrame, marks: Array | None = None) -> int:
@@ -103,10 +111,10 @@ class ModelRows:
         positions = None if used.all() else np.flatnonzero(used)
         data = source if positions is None else take(source, positions)
         rows = cls(spec, source, data, positions, informative - count_rows(frame, used))
-        if spec.family.positive and (low := rows.records.amount <= 0).any():
+        if spec.family.positive and (rows.records.amount <= 0).any():
             name = source.layout.response
             demand = f"{quote(name)} must be above 0 in the {spec.family.name} family"
-            raise rows.invalid(BadRows("positive", [name], demand, low))
+            raise rows.invalid(BadRows("positive", [name], demand, rows.records.amount <= 0))
         return rows
 
     def subset(self, marks: Array, spec: Specification) -> "ModelRows":
@@ -149,11 +157,8 @@ class ModelRows:
     @property
     def counts(self) -> Array:
         """How many rows each pattern would be if expanded. Transforms are weighted by that."""
-        if (
-            self.spec.pooled
-            and self.groups is not None
-            and isinstance(self.spec.layout, ExposureLayout)
-        ):
+        has_exposure = isinstance(self.spec.layout, ExposureLayout)
+        if self.spec.pooled and has_exposure and self.groups is not None:
             # Aggregating changes the number of such records, and a pooled fit must not change.
             return np.ones(len(self.groups))
         sizes = product(self.records.frequency, self.records.size)
