@@ -163,7 +163,7 @@ def test_groups_that_are_all_or_nothing_have_no_rho():
 @pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 @settings(max_examples=40)
 @given(st.integers(0, 2**32), st.sampled_from(["log", "identity"]))
-def test_a_maximum_is_refused_only_if_it_is_on_the_edge(seed, link):
+def test_a_maximum_is_refused_only_if_it_is_on_the_boundary(seed, link):
     random = np.random.default_rng(seed)
     x = np.sort(random.uniform(0, 1, 40))
     y = random.binomial(1, 0.15 + 0.7 * x)

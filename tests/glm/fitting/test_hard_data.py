@@ -324,7 +324,7 @@ def test_offsets_that_only_a_slope_can_make_room_for():
         ),
     ],
 )
-def test_a_refusal_at_the_edge_names_it(link, terms, columns, fault, rows):
+def test_a_refusal_at_the_boundary_names_it(link, terms, columns, fault, rows):
     with pytest.raises(wk.NotEstimable, match=r"from fit\.effect") as caught:
         wk.fit(table(GROUPS, **{"n": 10, "o": 0.0} | columns), terms, link=link, offset="o")
     assert fault in str(caught.value)
@@ -389,14 +389,14 @@ def test_counts_too_uneven_for_a_float_are_refused_for_that(ordered):
 def test_a_step_of_any_length_is_cut_down_until_it_gains(link, far):
     """From this start the second level has almost no weight, and its step is beyond 10⁸⁰."""
 
-    class OneClimb:
-        name, supports = "one climb", wk.Support(models={("binomial", link)})
+    class OneStart:
+        name, supports = "one start", wk.Support(models={("binomial", link)})
 
         def solve(self, problem):
             return wk.Solution(local_maximum(problem, np.array([0.0, far]))[0].coef)
 
     frame = pd.DataFrame({"g": ["a", "b"], "k": [40, 3], "n": [100, 10]})
     fit = wk.fit(
-        wk.validate(frame, wk.Binomial("k", trials="n")), "g", link=link, fitter=OneClimb()
+        wk.validate(frame, wk.Binomial("k", trials="n")), "g", link=link, fitter=OneStart()
     )
     np.testing.assert_allclose(fit.predict(), [0.4, 0.3], rtol=1e-9)

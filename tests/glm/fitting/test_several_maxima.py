@@ -16,7 +16,7 @@ NATIVE = wk.fitters()["native"].fitter
 
 
 class FromAnywhere:
-    """Climbs from random starts, and notes the highest maximum that any of them reaches."""
+    """Maximises from random starts, and notes the highest maximum that any of them reaches."""
 
     name, supports = "anywhere", NATIVE.supports
 
@@ -70,7 +70,7 @@ def test_a_start_at_the_lower_maximum_is_left_behind(fitter):
     assert [fit.log_kernel for fit in fits] == pytest.approx([on_a_grid] * 3, rel=1e-4)
 
 
-def test_a_lower_top_is_refused_if_the_highest_is_beyond_the_floats():
+def test_a_local_maximum_is_refused_if_the_highest_is_beyond_the_floats():
     with pytest.raises(wk.NotEstimable, match="has a local maximum"):
         shortfall(53, "inverse_gaussian", "log", 0)
 
