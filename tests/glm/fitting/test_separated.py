@@ -109,7 +109,7 @@ def test_a_survey_keeps_the_clusters_of_its_separated_rows():
 
 @pytest.mark.parametrize("cells_held", [0, 10**6])
 def test_a_stream_drops_and_counts_the_same_rows(cells_held, monkeypatch):
-    monkeypatch.setattr("weightkinds.dask._MOST_SENT", cells_held)
+    monkeypatch.setattr("weightkinds.engines.cluster.MAX_CELLS_SENT", cells_held)
     frame = pd.concat([firms(["f02"])] * 3).sort_values("firm", ignore_index=True)
     frame.loc[0, "x"] = np.nan
     options = {"separated": "drop", "missing": "drop"}

@@ -24,7 +24,7 @@ from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.data_summary import DataSummary
 from weightkinds.glm.model.likelihood import Likelihood
 from weightkinds.glm.model.model import Model, offset_of
-from weightkinds.glm.model.row_sample import Keeping
+from weightkinds.glm.model.row_sample import RowSampler
 from weightkinds.glm.model.rows import ModelRows
 from weightkinds.glm.model.specification import Specification
 from weightkinds.layouts import Layout
@@ -68,16 +68,16 @@ class _Encoded(NamedTuple):
 
 
 def summarise_rows(
-    datasets: Batches[Dataset[Layout]], spec: Specification, most_cells: int = 0
+    datasets: Batches[Dataset[Layout]], spec: Specification, max_cells: int = 0
 ) -> DataSummary:
     """Make the first pass, and refuse data that cannot be fitted.
 
     On a stream, the same pass starts to learn the encoding, and keeps some rows: all of them if
-    they compress to `most_cells`, and otherwise a sample.
+    they compress to `max_cells`, and otherwise a sample.
     """
     others: dict[str, Total] = {}
     if not datasets.held:
-        sampler = Keeping(most_cells)
+        sampler = RowSampler(max_cells)
         others["sample"] = (sampler.of_batch, sampler.merge)
         # A term that cannot be learnt in batches is refused later, unless the rows prove to be few.
         with suppress(Unsupported):
