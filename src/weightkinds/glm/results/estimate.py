@@ -66,7 +66,6 @@ class Estimate(Readable, Generic[L_co]):
         self.model = model
         self.statistics = statistics
         self.details = details or FitDetails()
-        self.fact = statistics  # ALIAS
 
     @property
     def layout(self) -> L_co:

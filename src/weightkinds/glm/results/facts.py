@@ -1,4 +1,0 @@
-# ALIAS
-from weightkinds.glm.results.recorded import Recorded
-
-__all__ = ["Recorded"]
