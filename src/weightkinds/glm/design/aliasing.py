@@ -18,6 +18,7 @@ import numpy as np
 from scipy import sparse
 
 from weightkinds.blocks import Array, extremes, serial_blas
+from weightkinds.display import counted
 from weightkinds.engines.batches import Batches, add, greatest
 from weightkinds.errors import TooLarge
 from weightkinds.glm.design.basis import Basis
@@ -186,9 +187,9 @@ def _require_memory(rows: float, columns: int) -> None:
     """Each replaced column is stored in full."""
     if 8 * rows * columns > memory_limit() / 4:
         raise TooLarge(
-            f"Nearly aliased columns of the design number {columns:,}, and keeping them "
-            "accurate would take more than a quarter of the memory.\n"
-            "Hint: products of covariates that lie far from 0 do that. Put them in center()."
+            f"The design has {counted(columns, 'nearly collinear column')}. An accurate fit would "
+            "then take more than a quarter of the memory.\n"
+            "Hint: products of covariates that lie far from 0 cause this. Put them in center()."
         )
 
 

@@ -202,9 +202,9 @@ def require_dense(size: int) -> None:
     """Raise `TooLarge` if a dense square matrix of this size is past the limit."""
     if size > MOST_DENSE:
         raise TooLarge(
-            f"This needs a full matrix of {size:,} coefficients by as many. The limit is "
-            f"{MOST_DENSE:,}.\nHint: each coefficient and its error, predictions and effects need "
-            "none, where the model has one linear predictor and one factor of very many levels."
+            f"This needs a full matrix of {size:,} by {size:,} coefficients. The limit is "
+            f"{MOST_DENSE:,}.\nHint: coefficients, standard errors, predictions and effects need "
+            "no such matrix, if the model has one linear predictor and only one very large factor."
         )
 
 

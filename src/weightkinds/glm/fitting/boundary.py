@@ -92,7 +92,7 @@ def refuse_near_boundary(data: ModelData, coef: Array) -> None:
 
 def _maximum_where(relation: str) -> str:
     where = "the probability of {rows} " + relation + " {bound}"
-    return f"the likelihood is greatest where {where}, and errors do not hold there"
+    return f"the likelihood is greatest where {where}, and standard errors are not valid there"
 
 
 @dataclass(frozen=True)

@@ -126,8 +126,8 @@ def maximise(
 def ill_conditioned_error() -> NotEstimable:
     """The error for a maximum that exists, but that floating-point numbers cannot locate."""
     return NotEstimable(
-        "Rounding error hides the maximum: a coefficient rests on rows or outcomes that others "
-        "outweigh by more than the digits of a float can hold.\n"
+        "Rounding error hides the maximum: a coefficient depends on rows or outcomes whose weight "
+        "is too small, beside that of the others, for floating-point arithmetic.\n"
         "Hint: merge rare outcomes, fit fewer terms, or pass start=."
     )
 
