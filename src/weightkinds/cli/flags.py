@@ -164,6 +164,3 @@ def number_or_word(text: str) -> Any:
     with suppress(ValueError):
         return float(text)
     return text
-
-
-rule_or_number = number_or_word  # ALIAS

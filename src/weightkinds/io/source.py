@@ -116,9 +116,6 @@ def name_key(name: Any) -> str:
     return " ".join(normalize("NFC", str(name)).casefold().split())
 
 
-fold = name_key  # ALIAS
-
-
 def is_among(name: str, names: Iterable[str]) -> bool:
     """Whether a name is one of these, in any case and padding."""
     return name_key(name) in map(name_key, names)

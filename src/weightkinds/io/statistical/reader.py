@@ -76,7 +76,8 @@ def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
     with reading(path, f"a {path.suffix} file"):
         frame, metadata = _read(path, options.get("encoding"))
     columns = {}
-    for (name, column), spelt in zip(frame.items(), wanted.respelt(frame.columns.tolist()), strict=True):
+    header = wanted.respelt(frame.columns.tolist())
+    for (name, column), spelt in zip(frame.items(), header, strict=True):
         has_numbers = column.dtype.kind in "if"
         if pd.api.types.is_string_dtype(column):
             column = column.mask(column == "")
