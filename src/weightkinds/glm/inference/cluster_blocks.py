@@ -38,9 +38,10 @@ from weightkinds.memory import memory_limit
 
 # A leverage above this counts as 1. The information of a large table has about eight right digits.
 FULL_LEVERAGE = 1 - 1e-6
-# A factor is swept out if all clusters' full matrices would have more entries than this (160 MB),
-# and if it has enough levels to make a difference.
-_MOST_FULL_ENTRIES = 20_000_000
+# A factor is swept out if the clusters' full matrices would take too much memory or time, and if it
+# has enough levels to make a difference.
+_MOST_FULL_ENTRIES = 20_000_000  # Clusters × coefficients², which is 160 MB.
+_MOST_FULL_PRODUCTS = 5e9  # Records × coefficients², which is a fraction of a second.
 _FEWEST_SWEPT_LEVELS = 32
 _ENTRIES_AT_ONCE = 1 << 19  # 4 MB, to stay in the processor's cache.
 # A cluster's information is often singular. Its diagonal is raised by this share, which is more
@@ -69,10 +70,11 @@ class Whitening:
     level_information: Array
 
     @classmethod
-    def of(cls, point: Evaluation, design: DesignMatrix, clusters: int) -> Self:
+    def of(cls, point: Evaluation, design: DesignMatrix, clusters: int, records: int) -> Self:
         """For the information at `point`. `design` is the working design of any of the rows."""
         information = point.working_information
-        if clusters * len(information) ** 2 <= _MOST_FULL_ENTRIES:
+        entries = len(information) ** 2
+        if clusters * entries <= _MOST_FULL_ENTRIES and records * entries <= _MOST_FULL_PRODUCTS:
             information = to_dense(information)
         elif point.model.eliminates and isinstance(information, np.ndarray):
             information = _as_arrowhead(information, _largest_factor(design))

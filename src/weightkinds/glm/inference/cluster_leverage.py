@@ -175,7 +175,7 @@ class ClusterLeverage:
         whitened_change = (self.times(corrected) + self.sum_of_cells(from_cells))[..., 0]
         cell_change = (cell_factor * (residual + at_cells) - residual)[:, 0]
         places = (cells.cluster, whitening.levels[cells.level])
-        of_levels = sparse.csr_array(
+        of_levels: Any = sparse.csr_array(
             (cell_change * np.sqrt(cells.information), places), scores.shape
         )
 
@@ -253,14 +253,16 @@ class LeverageSource:
         point: The likelihood at the estimate.
         residuals: The rows. Their information adds up to that of `point`.
         design: The working design of any of the rows.
+        records: The number of records.
     """
 
     point: Evaluation
     residuals: Batches[Residuals]
     design: DesignMatrix
+    records: int
 
     def of_clusters(self, keys: list[str], count: int, power: float) -> ClusterLeverage:
         """The leverage of the `count` clusters that the columns `keys` define."""
-        whitening = Whitening.of(self.point, self.design, count)
+        whitening = Whitening.of(self.point, self.design, count, self.records)
         of_batch = partial(ClusterBlocks.of_batch, whitening, keys)
         return ClusterLeverage(whitening, self.residuals.fold(of_batch, ClusterBlocks.merge), power)

@@ -148,11 +148,13 @@ class Covariance:
         likelihood = self._answer.prepared.likelihood
         design = (likelihood.sample_patterns or likelihood.batches.whole()).working
         if self._shares_residuals or not self._model.family.extra:
-            return LeverageSource(self.point, self._residuals, design)
+            return LeverageSource(self.point, self._residuals, design, self._numbers)
         # One cluster's observed information about an extra parameter can be negative, and so it
         # defines no leverage. The expected information about the coefficients does.
         point = self._answer.point
-        return LeverageSource(point, self._residuals_at(point, observed=False), design)
+        return LeverageSource(
+            point, self._residuals_at(point, observed=False), design, self._numbers
+        )
 
     def _residuals_at(self, point: Evaluation, observed: bool | None = None) -> Batches[Residuals]:
         of_batch = partial(Residuals, point.model, point.working_coef, observed=observed)
