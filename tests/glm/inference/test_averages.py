@@ -11,6 +11,7 @@ from scipy.special import expit
 from tables import table
 
 import weightkinds as wk
+from weightkinds.glm.results.pipeline import fitted_scan
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -181,3 +182,15 @@ def test_too_many_gradients_are_refused(monkeypatch):
     monkeypatch.setattr("weightkinds.glm.inference.scenarios._MOST_GRADIENT_ENTRIES", 50)
     with pytest.raises(wk.TooLarge, match="too much memory"):
         wk.fit(HITS, "x + C(psu)").margins("x", at=range(10))
+
+
+@pytest.mark.parametrize("design", DESIGNS, ids=["strata", "clusters", "replicates"])
+def test_a_streamed_survey_has_the_same_averages(design, monkeypatch, tmp_path):
+    layout, frame = wk.Bernoulli("hit", sampling=design), FRAME.sort_values("h")
+    frame[:20].to_parquet(tmp_path / "0.parquet", index=False)
+    frame[20:].to_parquet(tmp_path / "1.parquet", index=False)
+    monkeypatch.setattr("weightkinds.engines.engine.MAX_CELLS_HELD", 0)
+    wanted = wk.fit(wk.validate(frame, layout), "g * x + h")
+    with fitted_scan(wk.scan(str(tmp_path / "*.parquet"), layout), wanted.terms) as found:
+        assert not found.inference.residuals.held
+        np.testing.assert_allclose(estimates(found), estimates(wanted), rtol=1e-6)

@@ -80,10 +80,8 @@ def _require_replication(problem: wk.Problem) -> None:
 
 def _plain_fit(problem: wk.Problem) -> wk.Evaluation:
     """The maximum at sd = 0. Data that are separated there are separated at any sd."""
-    native = wk.fitters()["native"].fitter
-    assert native is not None
     try:
-        point = problem.evaluate(native.solve(problem).coef, observed=True)
+        point = problem.evaluate(problem.maximise()[-1], observed=True)
     except wk.NotEstimable:
         problem.require_estimable()
         raise

@@ -20,7 +20,8 @@ from weightkinds.blocks import Array
 from weightkinds.engines.batches import add
 from weightkinds.errors import InvalidModel, NotEstimable, TooLarge, Unsupported
 from weightkinds.families import Family
-from weightkinds.glm.design.basis import Basis, safe_basis
+from weightkinds.glm.design.aliasing import safe_basis
+from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.fitting.native import NativeFitter
 from weightkinds.glm.fitting.registry import find
@@ -54,9 +55,6 @@ def likelihood_test(small: Inference, large: Inference, widest: Inference) -> Hy
     if large.spec.dispersion == "pearson":
         return HypothesisTest.of("F", chi2, df, widest.df_resid)
     return HypothesisTest.of("LR", chi2, df)
-
-
-by_likelihood = likelihood_test  # ALIAS
 
 
 def has_likelihood_tests(inference: Inference) -> bool:

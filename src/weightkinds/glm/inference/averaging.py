@@ -63,7 +63,7 @@ class Comparison:
 
     def jacobian(self, averages: Array) -> Any:
         """The derivatives of the estimates by the averages, as a sparse matrix."""
-        identity = sparse.eye_array(len(averages), format="csr")
+        identity = sparse.csr_array(sparse.eye_array(len(averages)))
         own, reference = identity[self.positions], identity[self.references]
         if self.scale == "average":
             return own
@@ -188,7 +188,7 @@ class _Influence:
         shares = population.units / groups.sums[group_of_row]
         places = np.arange(len(values)).reshape(len(groups), -1, scenarios.outcomes)
         involved = np.isin(places, self.jacobian.indices).any(axis=(0, 2))
-        for scenario in np.flatnonzero(involved):
+        for scenario in np.flatnonzero(involved).tolist():
             predict = scenarios.predictions(population.patterns, scenarios.settings[scenario])
             predictions = predict(scenarios.working_coef[None])[:, population.pattern_of_row, 0]
             for predicted, of_groups in zip(predictions, places[:, scenario].T, strict=True):

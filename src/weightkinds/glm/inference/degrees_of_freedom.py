@@ -22,7 +22,7 @@ _DENSE_ENTRIES = 1 << 18  # 2 MB.
 
 def for_dense_rows(function: Callable[[Array], Array], matrix: Any) -> Array:
     """One result for each row of a matrix. A sparse one is made dense a few rows at a time."""
-    if not sparse.issparse(matrix):
+    if isinstance(matrix, np.ndarray):
         return function(matrix)
     step = max(_DENSE_ENTRIES // matrix.shape[1], 1)
     starts = range(0, matrix.shape[0], step)

@@ -41,8 +41,8 @@ from weightkinds.layouts.layout import fresh_name
 
 Grid: TypeAlias = dict[str, list[Any]]  # The values of each column. Each combination is a scenario.
 
-_ALIASED = (
-    "the data had no such combination of covariates, so the average rests on an aliased coefficient"
+_NO_SUCH_COMBINATION = (
+    "the data had no such combination of covariates, so the average needs an aliased coefficient"
 )
 
 
@@ -157,9 +157,9 @@ class _Estimates:
         """The estimates with their intervals. An effect is also tested against its `baseline`."""
         estimate, notes = self.comparison.of(self.averages.values), []
         if np.isnan(estimate).all():
-            raise NotEstimable(f"There is no estimate: {_ALIASED}.")
+            raise NotEstimable(f"There is no estimate: {_NO_SUCH_COMBINATION}.")
         if np.isnan(estimate).any():
-            notes.append(f"Where there is no estimate, {_ALIASED}.")
+            notes.append(f"Where there is no estimate, {_NO_SUCH_COMBINATION}.")
         tail = tail_probability(level)
         try:
             uncertainty = self._uncertainty()

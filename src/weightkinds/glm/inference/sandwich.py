@@ -85,10 +85,6 @@ class MeatEstimator(ABC):
         """The meat, from the sums of all batches."""
 
 
-Spread = RobustVariance  # ALIAS
-Recipe = MeatEstimator  # ALIAS
-
-
 @dataclass(frozen=True)
 class BetweenRecords(MeatEstimator):
     """HC0 to HC3, where each record is an independent unit.

@@ -120,7 +120,7 @@ class Satterthwaite(ContrastDf):
                 places = usable[first : first + step]
                 terms = self._terms(gradients[places])
                 df[places] = [self._wishart_df(terms.of_one(k)) for k in range(len(places))]
-        return np.maximum(df, 1)
+        return np.asarray(np.maximum(df, 1))
 
     def _of_level_means(self) -> Array:
         """The df of each swept level's mean, as if the model had no other column."""

@@ -30,7 +30,6 @@ from weightkinds.glm.inference.goodness import GoodnessOfFit, SmallCounts
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.inference.sandwich import RobustVariance
 from weightkinds.glm.inference.uncertainty import Uncertainty
-from weightkinds.glm.inference.uncertainty import coefficient_errors as coefficient_errors  # ALIAS
 from weightkinds.glm.model.evaluation import Evaluation
 
 MODEL_BASED = "model-based"
@@ -92,10 +91,6 @@ class Inference:
         self._totals = Totals(self.residuals, self._wanted_totals() | covariance.shared_totals())
         require_maximum(spec.fitter, self.point, self._dispersion_for_convergence())
         self.robust = covariance.estimate(self._totals)
-
-    @property
-    def spread(self) -> RobustVariance | None:  # ALIAS
-        return self.robust  # ALIAS
 
     @property
     def census(self) -> Any:  # ALIAS

@@ -79,7 +79,7 @@ def joint_test(uncertainty: Uncertainty, gradients: Array, values: Array) -> Hyp
         )
     count = len(values)
     _, standardised = whiten(uncertainty, gradients, values)
-    chi2, df = standardised @ standardised, uncertainty.df
+    chi2, df = float(standardised @ standardised), uncertainty.df
     if uncertainty.contrast_df is not None:
         df = uncertainty.contrast_df.of_joint_test(gradients)
         if uncertainty.contrast_df.hotelling:
@@ -114,11 +114,3 @@ def whiten(uncertainty: Uncertainty, gradients: Array, values: Array) -> tuple[A
         "vary: the covariance is singular, as when there are too few clusters, or an effect "
         "belongs to one cluster or one record."
     )
-
-
-def distance(uncertainty: Uncertainty, gradients: Array, values: Array) -> Any:  # ALIAS
-    return gradients, values  # ALIAS
-
-
-def wald(uncertainty: Uncertainty, pair: Any, df: int) -> HypothesisTest:  # ALIAS
-    return joint_test(uncertainty, *pair)  # ALIAS
