@@ -11,6 +11,7 @@ whose last term is a logarithmic barrier (Boyd and Vandenberghe 2004, section 11
 repeated as ε shrinks. If the distance to the boundary shrinks with ε, the maximum is on it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress, islice
@@ -61,7 +62,7 @@ def follow_barrier_path(likelihood: Likelihood) -> tuple[Array | None, float | N
             return coef, None
         coef = point.coef
         work = partial(_least_distance, likelihood.model, point.working_coef)
-        distance = likelihood.batches.fold(work, min)
+        distance = likelihood.batches.fold(work, _least)
         if distance > previous_distance / 2 or distance == np.inf:
             return coef, None
         previous_distance = distance
@@ -186,6 +187,10 @@ def _distances(model: Model, working_coef: Array, patterns: Patterns) -> Array:
 def _of_single_outcomes(distances: Array, response: Response) -> Array:
     """The distances from 0 of rows without successes, and from 1 of rows without failures."""
     return np.where([response.y == 0, response.rest == 0], distances, np.inf)
+
+
+def _least(distances: Sequence[float]) -> float:
+    return float(np.min(distances))
 
 
 def _least_distance(model: Model, working_coef: Array, patterns: Patterns) -> float:
