@@ -1,1 +1,1 @@
-"""What follows from the coefficients: dispersion, covariance, residuals and tests."""
+"""Inference after a fit: standard errors, degrees of freedom, tests, margins and residuals."""
