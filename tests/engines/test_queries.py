@@ -250,3 +250,22 @@ def test_a_failed_query_leaves_an_old_file_alone(tmp_path):
     with pytest.raises(wk.Unsupported, match="query failed"):
         wk.write(scan, tmp_path / "k.parquet")
     assert len(wk.read(tmp_path / "k.parquet")) == 1
+
+
+@pytest.mark.parametrize("response", ["int64", "float64"])
+def test_a_refused_fit_cites_no_positions(hold_in_query, response):
+    frame = OFFERS.assign(y=(OFFERS.y * (OFFERS.g == "a")).astype(response))
+    layout = wk.Count("y") if response == "int64" else wk.Amount("y")
+    scan, family = wk.scan(hold_in_query(frame), layout), wk.families.Tweedie(power=1.5)
+    options = {} if response == "int64" else {"family": family}
+    with pytest.raises(wk.NotEstimable, match="as they were fetched") as refusal:
+        wk.fit(scan, "g", **options)
+    assert (refusal.value.terms, refusal.value.rows) == (("g[T.b]",), ())
+
+
+def test_missing_covariates_are_counted_as_in_memory(hold_in_query):
+    frame = OFFERS.assign(x=OFFERS.x.where(OFFERS.index > 9), g=OFFERS.g.where(OFFERS.index > 29))
+    with pytest.raises(wk.InvalidData) as refusal:
+        wk.fit(wk.scan(hold_in_query(frame), GROUPS), "x + g")
+    found = [(each.count, each.n_rows, each.rows) for each in refusal.value.report.violations]
+    assert found == [(10, 300, ()), (30, 300, ())]

@@ -141,6 +141,7 @@ def test_bad_arguments_are_refused_at_once():
     for error, call in [
         (wk.Unsupported, lambda: wk.scan(GOOD, GROUPS)),
         (wk.InvalidLayout, lambda: wk.scan(table)),
+        (wk.InvalidOption, lambda: wk.scan("sqlite://shop.db", GROUPS)),
         (wk.InvalidOption, lambda: wk.scan(table, GROUPS, missing="omit")),
         (wk.InvalidOption, lambda: wk.scan(table, GROUPS, delimiter=";")),
         (wk.InvalidOption, lambda: wk.scan(table, GROUPS).rejects("g")),
@@ -153,7 +154,16 @@ def test_bad_arguments_are_refused_at_once():
 
 def test_no_engine_is_imported_before_it_is_used():
     code = "import sys, weightkinds as wk; wk.fit, wk.write, wk.scan; print(*sys.modules)"
-    run = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, check=True
-    )
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert not {"dask", "duckdb", "ibis", "polars"} & set(run.stdout.split())
+
+
+def test_a_new_response_is_validated_after_the_filter(hold):
+    frame = pd.DataFrame({"age": [9, 30, 40, 50], "voted": [None, 1, 0, None], "w": 2.0})
+    rows = wk.Rows(sampling="w")
+    found, wanted = (
+        each.filter("age >= 18").response(wk.Bernoulli("voted"), missing="drop")
+        for each in (wk.scan(hold(frame), rows), wk.validate(frame, rows))
+    )
+    assert found.collect().frame.sort_values("age").w.tolist() == wanted.frame.w.tolist()
+    assert wk.scan(hold(frame[:3]), rows).filter("age > 9").response(wk.Bernoulli("voted")).check()

@@ -24,7 +24,7 @@ from weightkinds.engines.converting import Converting
 from weightkinds.engines.passes import Outcome, Pass, Streamed
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.pooling import Pooling, pooling_pass, stack
-from weightkinds.errors import InvalidData, InvalidOption, Unsupported
+from weightkinds.errors import InvalidData, InvalidOption, NotEstimable, Unsupported
 from weightkinds.io.folders import PathLike, Paths
 from weightkinds.io.outputs import require_apart, together
 from weightkinds.io.source import Block, decoded, stacked
@@ -228,11 +228,26 @@ class Engine(ABC):
     def in_passes(self, plan: Plan, job: Job[Result], all_rows: bool) -> Iterator[Result]:
         """Run a job of several passes. More passes can be taken until the context ends."""
         head = self.head(plan)
-        with self.repeatable(plan) as engine:
+        with self.repeatable(plan) as engine, self.citing_no_positions():
             batches: Streamed[Any] = Streamed(partial(engine.result_of, plan), plan.apply)
             result = job(batches, head, self.max_cells(all_rows))
             self.n_dropped = engine.n_dropped
             yield result
+
+    @contextmanager
+    def citing_no_positions(self) -> Iterator[None]:
+        """Remove from errors the positions of rows in a local copy, which the user cannot see."""
+        try:
+            yield
+        except InvalidData as error:
+            if self.has_positions:
+                raise
+            raise InvalidData(error.report.without_positions()) from None
+        except NotEstimable as error:
+            if self.has_positions or not error.rows:
+                raise
+            note = "The rows are numbered as they were fetched, and identical rows may be merged."
+            raise NotEstimable(f"{error}\n{note}", error.terms) from None
 
     def max_cells(self, all_rows: bool) -> int:
         """How many cells a job may keep in memory, by choice or because it needs `all_rows`."""
@@ -283,8 +298,6 @@ class _Converted(Engine):
 class _LocalCopy(Engine):
     """The blocks of one reading of a query, kept in a temporary file that has no name."""
 
-    has_positions = False
-
     def __init__(self, file: IO[bytes], n_blocks: int) -> None:
         self._file, self._n_blocks = file, n_blocks
 
@@ -319,7 +332,7 @@ def rejects_of(plan: Plan, name: str, frame: pd.DataFrame) -> pd.DataFrame:
     broken = report.broken & (not plan.sets_aside)
     columns = plan.columns_shown(frame.columns.tolist())
     rejects = decoded(frame.loc[broken, columns])
-    rejects[name] = pd.array(report.reasons[broken], dtype="str")
+    rejects[name] = pd.Series(report.reasons[broken]).astype("str").array
     return rejects
 
 

@@ -89,8 +89,11 @@ def scan(
     0    0     100     500
     1    1     100     500
     """
-    if missing not in ("raise", "drop"):
-        raise InvalidOption(f'missing= must be "raise" or "drop", not {cell(missing)}.')
+    _require_missing(missing)
+    if isinstance(source, str) and "://" in source:  # It is not quoted: it may hold a password.
+        raise InvalidOption(
+            'scan does not take a URL.\nHint: for a database, pass ibis.connect(url).table("name").'
+        )
     check_options(options)
     if layout is not None:
         layout, columns = layout_and_columns(layout, columns)
@@ -208,11 +211,12 @@ class Scan(Generic[L_co]):
         self._require_visible(names)
         return self._with(covariates=tuple(names))
 
-    def response(self, response: str | Layout) -> "Scan[Layout]":
+    def response(self, response: str | Layout, *, missing: Missing = "raise") -> "Scan[Layout]":
         """Keep one response of a `Rows` layout, as `Dataset.response` does.
 
         Args:
             response: The name of a response, or a layout that declares one among the covariates.
+            missing: For a new response, `"drop"` sets aside the rows that lack it.
 
         Returns:
             A scan without the columns of the other responses. They are still validated.
@@ -225,15 +229,20 @@ class Scan(Generic[L_co]):
         >>> table.response(wk.Bernoulli("smokes"))
         Scan of Bernoulli("smokes", frequency="n")
         """
-        rows = self.layout
+        rows, plan = self.layout, self._plan
         if not isinstance(rows, Rows):
             raise InvalidLayout(f"{rows!r} has a single response, so there is none to choose.")
         chosen = rows.response_layout(response)
-        if not isinstance(response, str):
-            self._require_visible(response.columns)
-            name = fresh_name(response.response, rows.responses)
-            rows = replace(rows, responses={**rows.responses, name: response})
-        return self._with(layout=rows, response=chosen)
+        if isinstance(response, str):
+            return self._with(response=chosen)
+        _require_missing(missing)
+        self._require_visible(response.columns)
+        table: Scan[Layout] = self
+        if plan.chooses_rows or plan.missing != missing:
+            table = self.convert(rows)  # The new response is validated only after the other steps.
+        name = fresh_name(response.response, rows.responses)
+        declared = replace(rows, responses={**rows.responses, name: response})
+        return table._with(layout=declared, response=chosen, missing=missing)
 
     def expand(self, *, id: str | None = None) -> "Scan[Layout]":
         """Write out each trial or copy as a row. `wk.expand(scan)` calls this.
@@ -276,7 +285,7 @@ class Scan(Generic[L_co]):
         """
         with self._open(self._plan) as engine:
             head = engine.head(self._plan)
-        target = layout(head) if callable(layout) and not isinstance(layout, type) else layout
+        target: Any = layout(head) if callable(layout) and not isinstance(layout, type) else layout
         require_layout(target)
         converting = Converting(target, id)
         converting.prepare(head)  # With no rows, so that a refusal comes before any work.
@@ -524,6 +533,11 @@ class Scan(Generic[L_co]):
             if removed and name not in remaining:
                 hint = suggestion(name, remaining)
                 raise InvalidLayout(f"The scan has no column {quote(name)}.\n{hint}")
+
+
+def _require_missing(missing: object) -> None:
+    if missing not in ("raise", "drop"):
+        raise InvalidOption(f'missing= must be "raise" or "drop", not {cell(missing)}.')
 
 
 def _ready(make_engine: Callable[[], Engine], plan: Plan) -> "nullcontext[Engine]":

@@ -32,12 +32,14 @@ class Backend(ABC):
         has_nan: Whether a number can be NaN.
         has_strict_types: Whether every value has the type of its column.
         has_exact_text: Whether `numbered` can make text compare byte by byte.
+        rounds_mixed_decimals: Whether comparing decimals of two types can drop a digit.
         max_subqueries: How deeply the subqueries of the rules may be nested.
     """
 
     has_nan = True
     has_strict_types = True
     has_exact_text = True
+    rounds_mixed_decimals = False
     max_subqueries = 50
 
     def __init__(self, table: Any) -> None:
@@ -167,6 +169,8 @@ class DuckDBBackend(Backend):
 
 
 class SparkBackend(Backend):
+    rounds_mixed_decimals = True
+
     def numbered(self, compared: Collection[int]) -> Query:
         table = self.table.toDF(*_numbers(self.names))
         for at, field in enumerate(table.schema):

@@ -162,9 +162,11 @@ class QueryColumns:
         """As in memory, move a decimal off the whole number that a float has rounded it to."""
         column, number = self.column(name), values.expression
         rounded: Any = self.marks((number == as_float(LARGEST_COUNT)) & (column > LARGEST_COUNT))
-        if self.dtype(name).is_decimal() and self.backend.has_strict_types:
-            rounded = rounded | (
-                (np.floor(values) == values) & self.marks(column != column.floor())
-            )
+        if (dtype := self.dtype(name)).is_decimal() and self.backend.has_strict_types:
+            whole_part = column.abs().floor()
+            if self.backend.rounds_mixed_decimals:
+                whole_part = whole_part.cast(dtype)
+            is_fractional = self.marks(column.abs() != whole_part)
+            rounded = rounded | ((np.floor(values) == values) & is_fractional)
         moved = nw.when(rounded.expression).then(number + number.abs() * as_float(EPSILON))
         return Symbol(self.trace, moved.otherwise(number), FLOAT).stored(layer=1)

@@ -61,6 +61,10 @@ class _Ibis(Backend):
         return ibis.memtable(rows)
 
 
+class _IbisSpark(_Ibis):
+    rounds_mixed_decimals = True
+
+
 class _IbisDescribed(_Ibis):
     """A table from `ibis.table`. Its engine is unknown, so text is compared as the engine does."""
 
@@ -152,8 +156,10 @@ class _IbisSQLite(_Ibis):
 
 _IBIS_BACKENDS: Mapping[str, type[_Ibis]] = {
     "bigquery": _IbisWarehouse,
+    "databricks": _IbisSpark,
     "duckdb": _IbisDuckDB,
     "postgres": _IbisPostgres,
+    "pyspark": _IbisSpark,
     "snowflake": _IbisWarehouse,
     "sqlite": _IbisSQLite,
 }

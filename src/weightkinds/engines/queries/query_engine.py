@@ -80,13 +80,17 @@ class QueryEngine(Engine):
         translated = self._translated(plan)
         if translated is not None and (report := report_if_valid(translated, plan)) is not None:
             return report
-        # Rows that are set aside are checked again, which only the route of batches can do.
-        checks_twice = plan.sets_aside or (plan.layout.survey and plan.missing == "drop")
-        if not checks_twice:
-            report = self._report_on_rules(plan, translated)
-            if report is not None and not (report.ok and plan.chooses_rows):
-                return report
-        return super().check(plan)
+        # A survey's rows that are set aside stay in the table, and are checked again.
+        checks_twice = plan.layout.survey and (plan.sets_aside or plan.missing == "drop")
+        on_rules = None if checks_twice else self._report_on_rules(plan, translated)
+        if on_rules is None:
+            return super().check(plan)
+        rules_are_met = on_rules.ok or (plan.sets_aside and not on_rules.table_faults)
+        if not (rules_are_met and plan.chooses_rows):
+            return on_rules
+        # What is left is a condition that is undecided, keeps no record, or needs this machine.
+        report = Engine.check(self._narrowed(plan), plan)
+        return report if report.ok else _restated(report, on_rules.n_rows, report.n_broken)
 
     def pool(self, plan: Plan, pooling: Pooling) -> Dataset[Layout]:
         head = self.head(plan)
@@ -124,23 +128,21 @@ class QueryEngine(Engine):
         frames = self._distinct_rows(plan) if _rows_can_repeat(plan.layout, head) else None
         if frames is None:
             narrowed = self._narrowed(plan)
-            with (
-                self._whole_report(plan),
-                Engine.in_passes(narrowed, plan, job, all_rows) as result,
-            ):
+            passes = Engine.in_passes(narrowed, plan, job, all_rows)
+            with self._whole_report(plan), passes as result:
                 self.n_dropped = narrowed.n_dropped
                 yield result
             return
-        with local_copy(frames) as copy:
-            batches: Streamed[Any] = Streamed(
-                partial(copy.result_of, plan), partial(_weighted, plan)
-            )
+        with local_copy(frames) as copy, self.citing_no_positions():
+            run, examine = partial(copy.result_of, plan), partial(_weighted, plan)
             try:
-                result = job(batches, head, self.max_cells(all_rows))
-            except InvalidData:
-                # It counts merged rows. A run on the rows themselves fails with the right counts.
+                result = job(Streamed(run, examine), head, self.max_cells(all_rows))
+            except InvalidData as error:
+                # Its counts are those of merged rows.
                 self.check(plan).require()
-                with super().in_passes(plan, job, all_rows):
+                if len(error.report.violations) == 1:
+                    raise InvalidData(_unmerged(error.report, copy, plan)) from None
+                with Engine.in_passes(self._narrowed(plan), plan, job, all_rows):
                     raise
             self.n_dropped = copy.n_dropped
             yield result
@@ -249,6 +251,24 @@ def _weighted(plan: Plan, distinct: pd.DataFrame) -> tuple[Report, Dataset[Layou
     frame[name] = counts if records.frequency is None else counts * records.frequency
     frame[SOURCE_ROWS] = counts
     return report, trusted(frame, replace(data.layout, frequency=name))
+
+
+def _unmerged(report: Report, distinct_rows: Engine, plan: Plan) -> Report:
+    """A report of one violation by distinct rows, with the counts of the rows behind them."""
+    blocks = distinct_rows.map(plan, lambda block: block.frame[SOURCE_ROWS].to_numpy(np.int64))
+    counts = np.concatenate(list(blocks))
+    n_broken = int(counts[report.broken].sum())
+    violation = replace(report.violations[0], count=n_broken)
+    return _restated(replace(report, violations=(violation,)), int(counts.sum()), n_broken)
+
+
+def _restated(report: Report, n_rows: int, n_broken: int) -> Report:
+    """The same violations, in a table that has this many rows."""
+    violations = [
+        replace(each, rows=(), n_rows=n_rows) if each.is_about_rows else each
+        for each in report.violations
+    ]
+    return Report.from_counts(report.layout, n_rows, violations, n_broken, report.n_dropped)
 
 
 def _rows_can_repeat(layout: Layout, head: Dataset[Layout]) -> bool:

@@ -65,7 +65,8 @@ def aggregate_in_query(
     translated.columns.trace.for_sums = True
     asked = _AskedSums()
     try:
-        records = layout.records_from({n: each.values for n, each in translated.numbers.items()})
+        symbols: dict[str, Any] = {name: each.values for name, each in translated.numbers.items()}
+        records = layout.records_from(symbols)
         copies = asked.term(records.frequency)
         records.pooled(asked)
     except Exception as error:
