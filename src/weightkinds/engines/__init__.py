@@ -4,6 +4,7 @@
 an `Engine`, which supplies the blocks or runs the same work as a query.
 """
 
-from weightkinds.engines.scanning import Scan, scan
+from weightkinds.engines.scanning import Scan
+from weightkinds.engines.sources import scan
 
 __all__ = ["Scan", "scan"]
