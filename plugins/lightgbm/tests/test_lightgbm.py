@@ -63,6 +63,19 @@ def test_the_power_of_a_tweedie_model_need_not_be_given():
     assert wk.evaluate(data, fit)["actual_over_expected"].item() == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.parametrize(("claims", "years"), [(150, 600), (3600, 600), (36_000, 600)])
+def test_a_small_group_of_high_risk_gets_its_own_rate(claims, years):
+    frame = pd.DataFrame({"g": [*"abc"], "k": [1000, 2000, claims], "years": [1e5, 1e5, years]})
+    fit = wk.fit(wk.validate(frame, LAYOUTS[1]), "g", fitter=LightGBMFitter(n_estimators=200))
+    assert fit.predict().tolist() == pytest.approx([0.01, 0.02, claims / years], rel=0.01)
+
+
+def test_overfitted_amounts_keep_their_total():
+    data = policies(LAYOUTS[2], rows=400).assign(noise=np.arange(400) * 7 % 400)
+    fit = wk.fit(data, "noise", fitter="lightgbm")
+    assert fit.predict(unit="amount").sum() == pytest.approx(data.frame["cost"].sum())
+
+
 def test_without_covariates_it_predicts_the_mean(beetles):
     assert wk.fit(beetles, fitter="lightgbm").predict().tolist() == pytest.approx([291 / 481] * 8)
 

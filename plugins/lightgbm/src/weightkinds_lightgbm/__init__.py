@@ -24,8 +24,12 @@ _OBJECTIVES = {
 }
 # LightGBM's default. It multiplies the second derivative of the Poisson loss by e to this power.
 _POISSON_DAMPING = 0.7
-# However few the pooled rows are, a leaf need not hold more than this share of the weight.
-_LARGEST_LEAF_SHARE = 0.02
+# Pooled counts do not say how many policies or people they hold. So an event is taken for this many
+# observations, and by default a leaf needs one expected event, as it does in XGBoost.
+_OBSERVATIONS_PER_EVENT = 20
+# Nor does an exposure or a precision count anything, and a few pooled rows may hold a large table.
+# They are taken for at least this many observations.
+_LEAST_OBSERVATIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -97,8 +101,14 @@ class LightGBMFitter:
         trees = None
         if np.ptp(problem.X, axis=0).any():
             rows = lightgbm.Dataset(problem.X, label, weight=weight, init_score=offset)
-            booster = lightgbm.train(self._parameters(problem), rows, self.n_estimators)
+            parameters = self._parameters(problem)
+            booster = lightgbm.train(
+                parameters, rows, self.n_estimators, keep_training_booster=True
+            )
             trees = booster.model_to_string()
+            if problem.link == "log":
+                # Boosting does not keep the total of the responses, so the start restores it.
+                start -= float(np.log(_average_fitted(booster, weight)))
         state = {"link": problem.link, "start": start, "scale": scale, "trees": trees}
         return wk.Solution(state=state)
 
@@ -114,7 +124,7 @@ class LightGBMFitter:
         return np.exp(eta) if state["link"] == "log" else np.asarray(expit(eta))
 
     def _parameters(self, problem: wk.Problem) -> dict[str, Any]:
-        leaf_share = min(self.min_child_samples / _observations(problem), _LARGEST_LEAF_SHARE)
+        leaf_share = self.min_child_samples / _observations(problem)
         parameters = {
             "objective": _OBJECTIVES[problem.family, problem.link],
             "learning_rate": self.learning_rate,
@@ -131,8 +141,13 @@ class LightGBMFitter:
             "boost_from_average": False,
             "deterministic": True,
             "force_col_wise": True,
+            "metric": "None",
             "verbosity": -1,
         }
+        if problem.link != "identity":
+            # A Newton step overshoots where a leaf's mean is far above its fitted mean. So no tree
+            # moves a linear predictor by more than 1.
+            parameters["max_delta_step"] = 1 / self.learning_rate
         if problem.family == "tweedie":
             parameters["tweedie_variance_power"] = problem.parameters["power"]
         return parameters
@@ -154,15 +169,23 @@ def _constant_fit(problem: wk.Problem) -> tuple[float, float]:
 
 
 def _observations(problem: wk.Problem) -> float:
-    """How many observations the pooled rows hold at least. It is the same for every form."""
-    rows = len(problem.y)
+    """How many observations the pooled rows are taken for. It is the same for every form."""
+    rows, layout = len(problem.y), problem.data.layout
     if problem.family == "poisson":
-        return max(rows, float(problem.weight @ problem.y))
-    # An exposure, a precision or a variance has an arbitrary unit, so it counts nothing.
-    weight_counts = problem.family == "binomial" or problem.data.layout.kind == "summary"
-    if problem.data.layout.kind == "measurement":
-        weight_counts = set(problem.data.layout.roles) <= {"value", "frequency"}
-    return max(rows, float(problem.weight.sum())) if weight_counts else rows
+        return max(rows, _OBSERVATIONS_PER_EVENT * float(problem.weight @ problem.y))
+    unweighted = layout.kind == "measurement" and set(layout.roles) <= {"value", "frequency"}
+    if problem.family == "binomial" or layout.kind == "summary" or unweighted:
+        return float(problem.weight.sum())
+    return max(rows, _LEAST_OBSERVATIONS)
+
+
+def _average_fitted(booster: Any, weight: Array) -> float:
+    """The weighted mean of the training rows' predictions, which LightGBM already holds."""
+
+    def average(fitted: Array, rows: Any) -> tuple[str, float, bool]:
+        return "average", float(np.average(fitted, weights=weight)), False
+
+    return float(booster.eval_train(average)[-1][2])
 
 
 def _total_hessian(problem: wk.Problem) -> float:
