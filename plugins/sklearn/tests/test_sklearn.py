@@ -1,10 +1,17 @@
 import pandas as pd
 import pytest
-from sklearn.linear_model import LogisticRegression, QuantileRegressor, Ridge
+from sklearn.ensemble import (
+    BaggingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+    RandomForestRegressor,
+)
+from sklearn.linear_model import LassoCV, LogisticRegression, QuantileRegressor, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
+from threadpoolctl import threadpool_limits
 from weightkinds_sklearn import EstimatorFitter
 
 import weightkinds as wk
@@ -42,9 +49,29 @@ def test_a_penalty_does_not_depend_on_the_unit_of_precision():
     assert plain.predict().tolist() == pytest.approx(rescaled.predict().tolist())
 
 
-def test_a_quantile_is_not_taken_from_pooled_means():
+@pytest.mark.parametrize(
+    ("estimator", "layout"),
+    [
+        (HistGradientBoostingClassifier(max_iter=60), wk.Bernoulli("y")),
+        (RandomForestRegressor(n_estimators=10), wk.Measurement("y")),
+        (HistGradientBoostingRegressor(max_iter=60), wk.Count("y")),
+        (LassoCV(), wk.Measurement("y")),
+    ],
+)
+@threadpool_limits.wrap(limits=1)
+def test_an_estimator_that_counts_rows_sees_more_than_two(estimator, layout):
+    frame = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1]}).loc[[0] * 9 + [1, 2] + [3] * 9]
+    data = wk.validate(pd.concat([frame] * 50), layout)
+    fit = wk.fit(data, "x", fitter=EstimatorFitter(estimator))
+    assert fit.predict(pd.DataFrame({"x": [0, 1]})).tolist() == pytest.approx([0.1, 0.9], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "estimator", [QuantileRegressor(), BaggingRegressor(QuantileRegressor(), 2, bootstrap=False)]
+)
+def test_a_quantile_is_not_taken_from_pooled_means(estimator):
     data = wk.validate(pd.DataFrame({"y": [1, 2, 3, 4, 100]}), wk.Measurement("y"))
-    fit = wk.fit(data, fitter=EstimatorFitter(QuantileRegressor(quantile=0.5)))
+    fit = wk.fit(data, fitter=EstimatorFitter(estimator))
     assert (fit.predicts, fit.predict().iloc[0]) == ("quantile", pytest.approx(3))
 
 

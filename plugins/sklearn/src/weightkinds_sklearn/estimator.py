@@ -6,12 +6,16 @@ from typing import Any
 import numpy as np
 
 import weightkinds as wk
-from weightkinds_sklearn.rows import Array, one_row_per_outcome
+from weightkinds_sklearn.rows import Array, in_equal_pieces, one_row_per_outcome
 
 _CLASSIFIED = {("binomial", "logit"), ("multinomial", "logit"), ("ordinal", "logit")}
 _REGRESSED = {("poisson", "log"), ("tweedie", "log"), ("gamma", "log"), ("gaussian", "identity")}
 # The losses that the mean minimises. They depend on equal rows only through their weighted mean.
-_LOSSES_OF_THE_MEAN = {"squared_error", "friedman_mse", "poisson", "gamma"}
+_LOSSES_OF_THE_MEAN = {
+    *("squared_error", "friedman_mse", "poisson", "gamma", "tweedie"),
+    *("regression", "regression_l2", "l2", "mse"),  # LightGBM's names
+    *("reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie"),  # XGBoost's
+}
 
 
 @dataclass(frozen=True)
@@ -59,17 +63,22 @@ class EstimatorFitter:
 
     @property
     def supports(self) -> wk.Support:
-        """Rows are pooled unless the estimator's loss needs each value."""
-        last = _last_step(self.estimator)[1]
-        predicts = "mean" if self._classifies else _minimiser_of_loss(last.get_params(deep=False))
+        """Rows are pooled, unless a regressor's loss or its cross-validation needs each value."""
+        parts = _with_inner_estimators(self.estimator)
+        parameters = [part.get_params(deep=False) for part in parts]
+        predicts, pooled = "mean", True
+        if not self._classifies:
+            targets = [_minimiser_of_loss(each) for each in parameters]
+            predicts = next((target for target in targets if target != "mean"), "mean")
+            pooled = predicts == "mean" and not any("cv" in each for each in parameters)
         return wk.Support(
             models=_CLASSIFIED if self._classifies else _REGRESSED,
-            estimator=type(last).__name__,
+            estimator=type(_last_step(self.estimator)[1]).__name__,
             offset=False,
             aliased="keep",
             predicts=predicts,
-            pooled=predicts == "mean",
-            summary=predicts == "mean",
+            pooled=pooled,
+            summary=pooled,
         )
 
     def solve(self, problem: wk.Problem) -> wk.Solution:
@@ -89,6 +98,8 @@ class EstimatorFitter:
             weight = weight / weight.mean()  # Its unit is arbitrary, and must not move a penalty.
         if self._classifies:
             X, y, weight = one_row_per_outcome(X, y, weight)
+        if self.supports.pooled:
+            X, y, weight = in_equal_pieces(X, y, weight, self._weight_counts(problem.data.layout))
         model.fit(X, y, **{f"{_last_step(model)[0]}sample_weight": weight})
         outcomes = problem.y.shape[1] if problem.y.ndim == 2 else None
         return wk.Solution(state={"model": model, "columns": columns, "outcomes": outcomes})
@@ -102,6 +113,12 @@ class EstimatorFitter:
         probabilities = np.zeros((len(X), state["outcomes"] or 2))
         probabilities[:, model.classes_] = model.predict_proba(X)
         return probabilities if state["outcomes"] else probabilities[:, 1]
+
+    def _weight_counts(self, layout: wk.Layout) -> bool:
+        """Whether a weight of 1 is one observation. An exposure or a precision has another unit."""
+        if self._classifies or layout.kind == "summary":
+            return True
+        return layout.kind == "measurement" and set(layout.roles) <= {"value", "frequency"}
 
     @property
     def _classifies(self) -> bool:
@@ -119,15 +136,22 @@ def _last_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
+def _with_inner_estimators(estimator: Any) -> list[Any]:
+    """The last step of a pipeline, and every estimator that it wraps."""
+    last = _last_step(estimator)[1]
+    return [last, *(each for each in last.get_params().values() if hasattr(each, "get_params"))]
+
+
 def _minimiser_of_loss(parameters: dict[str, Any]) -> str:
     """What a regressor with these parameters predicts, in words."""
-    loss = parameters.get("loss", parameters.get("criterion"))
-    if loss in _LOSSES_OF_THE_MEAN:
+    loss = parameters.get("loss") or parameters.get("objective") or parameters.get("criterion")
+    if loss is None:
+        if "quantile" in parameters:
+            return "quantile"
+        is_robust = {"epsilon", "nu", "max_subpopulation"} & set(parameters)
+        return "robust centre" if is_robust else "mean"
+    if loss in _LOSSES_OF_THE_MEAN or loss in ("aic", "bic"):
         return "mean"
     if loss == "absolute_error":
         return "median"
-    if loss == "quantile" or (loss is None and "quantile" in parameters):
-        return "quantile"
-    if loss is None and not {"epsilon", "nu", "residual_threshold"} & set(parameters):
-        return "mean"
-    return "robust centre"
+    return "quantile" if "quantile" in str(loss) else "minimiser of its loss"
