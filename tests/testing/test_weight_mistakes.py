@@ -88,6 +88,12 @@ class Squared(Bins):
         return problem.weight**2
 
 
+class CountsRows(Bins):
+    def solve(self, problem):
+        state = super().solve(problem).state
+        return wk.Solution(state=state | ({"cut": 1e9} if len(problem.y) < 40 else {}))
+
+
 class FitsWithoutOffset(Bins):
     def offset(self, offset):
         return 0 * offset
@@ -165,6 +171,7 @@ def count_copies(problem):
         (GeometricMean("exposure"), "predictions are means", "predicts="),
         (Unweighted(), f": {UNEVEN}", "ignores"),
         (Squared(), f": {UNEVEN}", "squares"),
+        (CountsRows(), "a known truth", "limits a leaf by its rows"),
         (FitsWithoutOffset(), "heeds the offset", "problem.offset"),
         (PredictsWithoutOffset(), "heeds the offset", "method predict"),
         (CutsNewRows(), "equal live ones", "other rows"),

@@ -69,23 +69,43 @@ def _recovers_truth(runner: Runner, kind: str) -> None:
     result, maximum = runner.fit(table), runner.fit_with("native", table)
     coef = defined(result, "coef")
     if coef is None:
-        best = maximum.predict().to_numpy()
-        if not np.mean((result.predict() - best) ** 2) <= (1 - _LEAST_EXPLAINED) * best.var():
-            raise Nonconforming(
-                "On a large table its predictions are far from the true means. It probably "
-                "predicts on another scale than the mean's, or shrinks too hard for this law."
-            )
+        _require_trend(
+            result,
+            maximum,
+            "It probably predicts on another scale than the mean's. Or it shrinks too hard for "
+            "this law, or not at all.",
+        )
+        frame = table.data.frame
+        coarse = table.with_rows(
+            frame.assign(x=np.floor(frame["x"] / 4), z=np.floor(frame["z"] / 4))
+        )
+        _require_trend(
+            runner.fit(coarse),
+            runner.fit_with("native", coarse),
+            "The table has only 36 distinct rows, so it probably limits a leaf by its rows. Limit "
+            "it by its weight.",
+        )
         return
     if not ((coef - truth).abs() <= _SHRINKAGE_ALLOWED * np.abs(truth) + 3 * maximum.se).all():
         raise Nonconforming(
             "On a large table its coefficients are more than a tenth from the true ones. It "
-            "probably fits another model, or shrinks too hard for this law."
+            "probably fits another model, uses an exposure both as a weight and as an offset, or "
+            "shrinks too hard for this law."
         )
     errors = defined(result, "se")
     if errors is not None and not (errors / maximum.se).between(*_ERROR_RATIOS).all():
         raise Nonconforming(
             "On a large table its standard errors are far from those of maximum likelihood. "
-            "Its covariance probably ignores the weights, or lacks a factor."
+            "Its covariance probably ignores or rounds the weights, or lacks a factor."
+        )
+
+
+def _require_trend(result: Fit, maximum: Fit, mistake: str) -> None:
+    best = maximum.predict().to_numpy()
+    error = np.mean((result.predict() - best) ** 2)
+    if not error <= (1 - _LEAST_EXPLAINED) * best.var():
+        raise Nonconforming(
+            f"On a large table its predictions are far from the true means. {mistake}"
         )
 
 
@@ -119,7 +139,8 @@ def _require_weighted_fit(runner: Runner, table: Table, weights: str) -> None:
     if lean > 0:
         raise Nonconforming(
             f"On {table.name} with very uneven weights, it follows the light rows. It probably "
-            f"ignores {weights}, divides by them, caps them, or takes their square root."
+            f"ignores {weights}, divides by them, caps them, or takes their square root. With "
+            "pooled=True, problem.copies is always 1."
         )
     raise Nonconforming(
         f"On {table.name} with very uneven weights, it follows the few heaviest rows. It probably "

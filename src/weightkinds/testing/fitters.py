@@ -28,7 +28,8 @@ from weightkinds.validation import Dataset
 
 _ON_COPIES = (
     "It probably ignores problem.weight, or takes it for the size of one record: it is "
-    "problem.copies times problem.record_weight."
+    "problem.copies times problem.record_weight. Or it scales a penalty, or standardises a column, "
+    "by the rows and not by their weights."
 )
 
 

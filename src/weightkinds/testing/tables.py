@@ -140,9 +140,12 @@ def large_table(name: str, family: Family, link: Link) -> tuple[Table, Array]:
     truth = np.array([(low + high) / 2, (high - low) / 40, (low - high) / 50])
     mean = link.mean(truth[0] + truth[1] * x + truth[2] * z)
     weight = random.integers(20, 60, rows)
+    if name == "counts":
+        weight = weight / 200  # A fitter that rounds its weights then has wrong standard errors.
     # A quarter more variance than chance explains.
     variance = {"trials": mean * (1 - mean), "counts": mean, "known variances": 0.05}.get(name, 0)
-    mean = mean + np.sqrt(variance / weight / 4) * random.uniform(-1, 1, rows) * np.sqrt(3)
+    spread = np.minimum(np.sqrt(3 * variance / weight / 4), mean / 2)
+    mean = mean + spread * random.uniform(-1, 1, rows)
     frame = pd.DataFrame({"x": x, "z": z, "unit": np.arange(rows) % 400, "w": weight})
     return Table(name, _draw(name, frame, mean, family.positive, random), "x + z", "unit"), truth
 
