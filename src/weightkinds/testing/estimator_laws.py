@@ -92,6 +92,13 @@ def _recovers_truth(runner: Runner, kind: str) -> None:
             "probably fits another model, uses an exposure both as a weight and as an offset, or "
             "shrinks too hard for this law."
         )
+    _require_standard_errors(result, maximum)
+    if kind == "counts" and defined(result, "se") is not None:
+        table = large_table(kind, runner.family, runner.link, fractional=True)[0]
+        _require_standard_errors(runner.fit(table), runner.fit_with("native", table))
+
+
+def _require_standard_errors(result: Fit, maximum: Fit) -> None:
     errors = defined(result, "se")
     if errors is not None and not (errors / maximum.se).between(*_ERROR_RATIOS).all():
         raise Nonconforming(

@@ -129,10 +129,13 @@ def small_tables(positive: bool = False) -> list[Table]:
     return tables
 
 
-def large_table(name: str, family: Family, link: Link) -> tuple[Table, Array]:
+def large_table(
+    name: str, family: Family, link: Link, fractional: bool = False
+) -> tuple[Table, Array]:
     """A table of this kind and the coefficients that made it.
 
-    The covariates range so widely that a mild penalty hardly moves their coefficients.
+    The covariates range so widely that a mild penalty hardly moves their coefficients. With
+    `fractional`, the weights are below 1.
     """
     random, rows = np.random.default_rng(1993), 4000
     x, z = random.uniform(-10, 10, (2, rows))
@@ -140,8 +143,8 @@ def large_table(name: str, family: Family, link: Link) -> tuple[Table, Array]:
     truth = np.array([(low + high) / 2, (high - low) / 40, (low - high) / 50])
     mean = link.mean(truth[0] + truth[1] * x + truth[2] * z)
     weight = random.integers(20, 60, rows)
-    if name == "counts":
-        weight = weight / 200  # A fitter that rounds its weights then has wrong standard errors.
+    if fractional:
+        weight = weight / 200
     # A quarter more variance than chance explains.
     variance = {"trials": mean * (1 - mean), "counts": mean, "known variances": 0.05}.get(name, 0)
     spread = np.minimum(np.sqrt(3 * variance / weight / 4), mean / 2)
