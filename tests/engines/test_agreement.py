@@ -32,6 +32,7 @@ def drawn(layout, number):
     if not layout.survey and (number + SEED) % 2:
         layout = replace(layout, frequency="f")
     columns = role_columns(random, ROWS)
+    columns |= {name: 1000 * columns[name] for name in ("u", "u1", "u2")}  # No multipliers.
     valid = pd.DataFrame({"id": range(ROWS)} | {name: columns[name] for name in layout.columns})
     valid["g"] = pd.array(random.choice(["a", "A", "b ", None], ROWS), dtype="str")
     valid["x"] = random.integers(-2, 3, ROWS) / 2

@@ -269,3 +269,12 @@ def test_missing_covariates_are_counted_as_in_memory(hold_in_query):
         wk.fit(wk.scan(hold_in_query(frame), GROUPS), "x + g")
     found = [(each.count, each.n_rows, each.rows) for each in refusal.value.report.violations]
     assert found == [(10, 300, ()), (30, 300, ())]
+
+
+@pytest.mark.parametrize("n_outcomes", [12, 13])
+def test_a_wide_layout_fits_into_a_query(hold_in_query, n_outcomes):
+    frame = pd.DataFrame(np.eye(n_outcomes) - np.eye(n_outcomes, k=n_outcomes - 1)).add_prefix("k")
+    scan = wk.scan(hold_in_query(frame), wk.Multinomial(list(frame)))
+    assert counts(scan.check()) == {"non-negative": 1}
+    assert len(hold_in_query.to_pandas(scan.rejects())) == 1
+    assert wk.aggregate(scan.set_aside()).frame.sum().sum() == n_outcomes - 1

@@ -167,3 +167,15 @@ def test_a_new_response_is_validated_after_the_filter(hold):
     )
     assert found.collect().frame.sort_values("age").w.tolist() == wanted.frame.w.tolist()
     assert wk.scan(hold(frame[:3]), rows).filter("age > 9").response(wk.Bernoulli("voted")).check()
+
+
+def test_a_column_of_the_wrong_type_breaks_a_rule(hold):
+    table = hold(GOOD)
+    for layout in (wk.Count("g"), wk.Bernoulli("y", event="yes", nonevent="no")):
+        assert rules(wk.scan(table, layout).check()) == rules(wk.check(GOOD, layout)) != []
+
+
+def test_rows_are_counted_even_if_the_layout_names_no_column(hold):
+    scan = wk.scan(hold(GOOD), wk.Rows())
+    assert (scan.check().n_rows, len(hold.to_pandas(scan.rejects()))) == (4, 0)
+    assert wk.aggregate(scan, by=[]).frame.to_numpy().tolist() == [[4]]

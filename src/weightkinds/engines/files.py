@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -56,6 +57,8 @@ def _existing(path: Paths) -> list[Path]:
 @contextmanager
 def open_files(path: Paths, options: ReadOptions, plan: Plan) -> Iterator[Engine]:
     """Open files, to read only the columns that the plan needs."""
-    wanted = Wanted(plan.layout, plan.named_columns, only=not plan.needs_all_columns)
+    wanted = Wanted(plan.layout, plan.named_columns)
+    if wanted.names and not plan.needs_all_columns:  # With no columns there would be no rows.
+        wanted = replace(wanted, only=True)
     with opened(path, wanted.under(plan.schema), options) as source:
         yield FileEngine(source, [path])

@@ -34,6 +34,7 @@ class Backend(ABC):
         has_exact_text: Whether `numbered` can make text compare byte by byte.
         rounds_mixed_decimals: Whether comparing decimals of two types can drop a digit.
         max_subqueries: How deeply the subqueries of the rules may be nested.
+        max_role_columns: The most columns whose rules go into one query.
     """
 
     has_nan = True
@@ -41,6 +42,7 @@ class Backend(ABC):
     has_exact_text = True
     rounds_mixed_decimals = False
     max_subqueries = 50
+    max_role_columns = 100
 
     def __init__(self, table: Any) -> None:
         self.table = table

@@ -19,12 +19,15 @@ from weightkinds.engines.queries.symbolic import (
     Untranslatable,
     any_of,
     as_float,
+    first_match,
 )
 from weightkinds.layouts import Layout
 from weightkinds.rules.numbers import EPSILON, LARGEST_COUNT
 
 # A "decimal" is any number that can have more digits than an int64 or a float64 holds.
 Kind: TypeAlias = Literal["boolean", "integer", "float", "decimal", "text", "time", "other"]
+# A query has a branch for each label. With more than this, fetching the distinct values is simpler.
+_MAX_LABELS = 100
 
 
 @dataclass(frozen=True)
@@ -142,20 +145,20 @@ class QueryColumns:
 
     def _looked_up(self, layout: Layout, name: str, candidates: list[Any]) -> SymbolicNumbers:
         """Read a column in which only these values can be valid. The layout says what they mean."""
+        if len(candidates) > _MAX_LABELS:
+            raise Untranslatable
         kind = self.kind(name)
         cells = self.numbers(name) if kind in ("integer", "float", "decimal") else None
         column = self.text(name) if kind == "text" else self.column(name)
-        choices, matches = [], []
-        for candidate in candidates:
-            number = layout.read(pd.Series([candidate], name=name)).values[0]
-            if not np.isnan(number):
-                equal: Any = (
-                    self.marks(column == candidate) if cells is None else cells == candidate
-                )
-                choices.append(nw.when(equal.expression).then(int(number)))
-                matches.append(equal)
-        values = nw.coalesce(*choices, nw.lit(None, nw.Int64))
-        foreign = ~self.is_missing(name) & ~any_of(matches)
+        codes = layout.read(pd.Series(candidates, name=name)).values
+        choices = []
+        for candidate, code in zip(candidates, codes, strict=True):
+            if np.isnan(code):
+                continue
+            equal: Any = self.marks(column == candidate) if cells is None else cells == candidate
+            choices.append((equal, int(code)))
+        values = first_match(choices, nw.Int64)
+        foreign = ~self.is_missing(name) & ~any_of(equal for equal, _ in choices)
         return SymbolicNumbers(Symbol(self.trace, values, INTEGER), foreign)
 
     def _not_rounded_into_validity(self, name: str, values: Symbol) -> Symbol:

@@ -138,7 +138,9 @@ class _IbisPostgres(_Ibis):
 class _IbisSQLite(_Ibis):
     has_nan = False
     has_strict_types = False
-    max_subqueries = 5  # Its parser has a stack of 100 entries.
+    # Its parser has a stack of 100 entries, and a function takes at most 127 arguments.
+    max_subqueries = 5
+    max_role_columns = 12
     has_exact_text = True
 
     def exact_text(self, column: Any) -> Any:

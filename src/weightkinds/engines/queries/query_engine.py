@@ -33,7 +33,7 @@ from weightkinds.engines.queries.counting import (
     report_on_distinct_rows,
 )
 from weightkinds.engines.queries.sums import aggregate_in_query
-from weightkinds.engines.queries.symbolic import Symbol, Untranslatable, as_condition
+from weightkinds.engines.queries.symbolic import Symbol, Untranslatable, as_condition, first_match
 from weightkinds.engines.queries.translation import TranslatedPlan
 from weightkinds.errors import InvalidData
 from weightkinds.io.source import Block
@@ -110,11 +110,11 @@ class QueryEngine(Engine):
         translated = self._translated(replace(plan, conditions=(), response=None))
         if translated is None:
             return self._backend.from_pandas(super().rejects(plan, name))
-        masks = [(MISSING, translated.lacking)]
+        masks = [(translated.lacking, MISSING)]
         for position, mask in translated.marks.items():
             if translated.rules[position].subject != "table":
-                masks.append((translated.rules[position].code, mask))
-        reason = nw.coalesce(nw.when(as_condition(m)).then(nw.lit(code)) for code, m in masks)
+                masks.append((mask, translated.rules[position].code))
+        reason = first_match(masks, nw.String)
         broken = np.False_ if plan.sets_aside else translated.broken
         query = translated.columns.trace.query.with_columns(reason=reason, bad=as_condition(broken))
         names = plan.columns_shown(self._backend.names)

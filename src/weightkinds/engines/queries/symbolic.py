@@ -164,6 +164,16 @@ def any_of(masks: Iterable[Any]) -> Any:
     return any_of(masks[:middle]) | any_of(masks[middle:])
 
 
+def first_match(choices: list[tuple[Any, Any]], dtype: Any) -> nw.Expr:
+    """For each row, the constant beside the first mask that marks it; NULL if none does.
+
+    The expression is flat. A chain of `otherwise` would be nested too deeply for SQLite.
+    """
+    cases = [nw.when(as_condition(mask)).then(nw.lit(value)) for mask, value in choices]
+    nothing = nw.lit(None, dtype)
+    return nw.coalesce(*cases, nothing) if cases else nothing
+
+
 def as_mask(result: Any) -> "Symbol | np.bool_":
     """What a rule returned, as a boolean symbol or a constant."""
     marks = _truth(_operand(result))

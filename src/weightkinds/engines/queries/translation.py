@@ -34,7 +34,7 @@ class TranslatedPlan:
     """
 
     def __init__(self, backend: Backend, plan: Plan, keys: Collection[Any] = ()) -> None:
-        if plan.schema is not None:
+        if plan.schema is not None or len(plan.layout.columns) > backend.max_role_columns:
             raise Untranslatable
         layout = plan.layout
         in_conditions = [name for text in plan.conditions for name in condition_columns(text)]
