@@ -165,10 +165,15 @@ class Averages(Table):
 
     Attributes:
         baseline: For an effect, the value that means no effect: 0 or 1.
+        reference: For an effect, the column and its value that the others are compared with. The
+            table has no row for that value. A slope has no reference.
+        factors: The columns that the model treats as factors, even if they hold numbers.
     """
 
-    _metadata: ClassVar = [*Table._metadata, "baseline"]
+    _metadata: ClassVar = [*Table._metadata, "baseline", "reference", "factors"]
     baseline: float | None = None
+    reference: tuple[str, Any] | None = None
+    factors: tuple[str, ...] = ()
 
     def plot(self) -> "Figure":  # type: ignore[override]
         """Draw each estimate with its interval.
