@@ -184,7 +184,7 @@ atexit.register(lambda: print(time.perf_counter() - start))
 """
 OUR_COMMAND = partial(
     Process,
-    "import weightkinds.cli.jobs, weightkinds.cli.targets\n"
+    "import weightkinds.cli.inputs, weightkinds.cli.targets\n"
     "import pyarrow.pandas_compat, pydantic.type_adapter, scipy.sparse",
     "sys.argv[1:] = ['convert', *sys.argv[1:], '--outcome', 'y', '--to', 'aggregated']\n"
     "weightkinds.cli.main()",

@@ -37,7 +37,7 @@ def predict(
       weightkinds predict model.json doses.csv predicted.csv --level 0.95 --rejects bad.csv
     """
     with exit_statuses(as_json):
-        from weightkinds.cli.jobs import watched
+        from weightkinds.cli.inputs import watched
         from weightkinds.glm.results import load
         from weightkinds.glm.results.file_prediction import predict_file, wanted_columns
 

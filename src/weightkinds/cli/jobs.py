@@ -1,4 +1,0 @@
-# ALIAS
-from weightkinds.cli.inputs import watched
-
-__all__ = ["watched"]
