@@ -158,3 +158,15 @@ def test_a_named_index_serves_as_a_column_of_new_rows(beetles):
     predicted = fit.predict(indexed)
     assert predicted.index.equals(indexed.index)
     np.testing.assert_allclose(predicted, fit.predict())
+
+
+def test_a_subclass_is_not_taken_for_the_installed_fitter_of_its_name(tmp_path):
+    class Capped(type(wk.fitters()["lightgbm"].fitter)):
+        def predict(self, state, X, offset):
+            return np.minimum(super().predict(state, X, offset), 0.25)
+
+    data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
+    wk.fit(data, "dose", fitter=Capped()).save(tmp_path / "model.json")
+    with pytest.raises(wk.UnreadableFile, match="not the installed fitter"):
+        wk.load(tmp_path / "model.json")
+    assert wk.load(tmp_path / "model.json", fitter=Capped()).predict(data.frame).max() == 0.25

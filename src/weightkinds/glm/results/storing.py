@@ -3,8 +3,8 @@
 Nothing in the file is run: a formula is interpreted, and a family, a layout or a fitter is looked
 up by its name among those that are installed.
 
-Version 2 of the format adds the entry "details", the separated coefficients, each coefficient's
-degrees of freedom, and draws.
+Version 2 of the format adds the entry "details", the separated coefficients, the degrees of
+freedom of clusters and of fitters, and draws.
 """
 
 import json
@@ -79,6 +79,9 @@ def to_text(model: Model, statistics: Statistics, details: FitDetails) -> str:
             "predicts": details.predicts,
             "no_predictions": details.no_predictions,
             "state": None if details.predictor is None else details.predictor.state,
+            "fitter_class": None
+            if details.predictor is None
+            else _class_to_require(details.predictor.fitter),
             "n_separated": details.n_separated,
         },
     }
@@ -236,7 +239,10 @@ def _read_matrix(stored: Any, size: int) -> Array | SparsePlusLowRank:
 def _read_details(stored: Mapping[str, Any], name: str, given: Fitter | None) -> FitDetails:
     settings, predictor = dict(stored["settings"]), None
     if stored["state"] is not None:
-        predictor = Predictor(_saved_fitter(name, settings, given), stored["state"])
+        fitter = _saved_fitter(name, settings, given)
+        if given is None:
+            _require_class(fitter, stored.get("fitter_class"))
+        predictor = Predictor(fitter, stored["state"])
     return FitDetails(
         settings=settings,
         predicts=str(stored["predicts"]),
@@ -244,6 +250,26 @@ def _read_details(stored: Mapping[str, Any], name: str, given: Fitter | None) ->
         predictor=predictor,
         n_separated=int(stored["n_separated"]),
     )
+
+
+def _class_to_require(fitter: Fitter) -> str | None:
+    """None for an installed fitter, whose plugin answers for its name in every release."""
+    own = type(fitter)
+    try:
+        installed = type(find(fitter.name))
+    except WeightKindsError:
+        return own.__qualname__  # It may be installed later, from another module.
+    return None if installed is own else f"{own.__module__}.{own.__qualname__}"
+
+
+def _require_class(fitter: Fitter, required: str | None) -> None:
+    """A subclass can inherit an installed fitter's name, and yet predict differently."""
+    own = type(fitter)
+    if required not in (None, own.__qualname__, f"{own.__module__}.{own.__qualname__}"):
+        raise Unsupported(
+            f"It was made by the class {quote(required)}, which is not the installed fitter "
+            f"{quote(fitter.name)}.\nHint: pass the fitter itself to wk.load as fitter=."
+        )
 
 
 def _saved_fitter(name: str, settings: Mapping[str, Any], given: Fitter | None) -> PredictingFitter:
