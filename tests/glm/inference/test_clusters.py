@@ -253,17 +253,52 @@ def test_memory_a_stream_and_dask_agree(layout, options, terms, sweeping, monkey
     assert_same_inference(wk.fit(scan, terms, cluster="site", **options), wanted)
 
 
-def test_a_saved_model_keeps_each_coefficients_degrees_of_freedom(tmp_path):
-    frame = sample()
-    fit = wk.fit(wk.validate(frame, VALUES), "arm + x", cluster="site")
+def quantiles(model, rows):
+    found = model.predict(rows, level=0.95)
+    return ((found["upper"] - found["estimate"]) / found["se"]).to_numpy()
+
+
+@pytest.mark.parametrize("small", [True, False], ids=["exact", "bounded"])
+@pytest.mark.parametrize("sites", [5, 12, 60])
+def test_predictions_and_saved_models_never_have_too_many_df(small, sites, monkeypatch, tmp_path):
+    if not small:
+        monkeypatch.setattr("weightkinds.glm.inference.satterthwaite._SMALL_MODEL", 0)
+    frame = sample(sites=sites)
+    data, rows = wk.validate(frame, VALUES), frame.head(8)
+    fit, recoded = (wk.fit(data, f"{a} + x", cluster="site") for a in ("arm", "0 + C(arm)"))
     fit.save(tmp_path / "model.json")
-    loaded = wk.load(tmp_path / "model.json")
+    loaded, wanted = wk.load(tmp_path / "model.json"), textbook(frame, fit)
     pd.testing.assert_frame_equal(loaded.table(), fit.table())
     assert loaded.test("x").p_value == pytest.approx(fit.test("x").p_value)
-    assert loaded.test("x = arm").df_resid == fit.df[["x", "arm"]].min()
-    found = loaded.predict(pd.DataFrame({"arm": [0, 1], "x": [0, 1]}), level=0.95)
-    quantiles = stats.t.ppf(0.975, [fit.df["Intercept"], fit.df.min()])
-    np.testing.assert_allclose((found["upper"] - found["estimate"]) / found["se"], quantiles)
+    for other in (loaded, recoded):
+        np.testing.assert_allclose(quantiles(other, rows), quantiles(fit, rows), rtol=1e-7)
+
+    exact = stats.t.ppf(0.975, [wanted.df([1, row.arm, row.x]) for row in rows.itertuples()])
+    tests = ["Intercept + arm = 0"] if sites == 5 else ["Intercept + arm = 0", ["arm", "x"]]
+    shares = np.array([loaded.test(each).df_resid / fit.test(each).df_resid for each in tests])
+    if small:
+        np.testing.assert_allclose(quantiles(fit, rows), exact, rtol=1e-7)
+        np.testing.assert_allclose(shares, 1, rtol=1e-7)
+    else:
+        assert (quantiles(fit, rows) >= exact - 1e-7).all()
+        assert (shares <= 1 + 1e-7).all()
+        assert sites < 60 or (quantiles(fit, rows) < 1.15 * exact).all()
+
+
+@pytest.mark.parametrize("layout", [GROUPS, GRADES, replace(GRADES, ordered=True)], ids=str)
+def test_a_prediction_has_the_degrees_of_freedom_of_the_same_margin(layout):
+    fit = wk.fit(wk.validate(sample(), layout), "arm + x", cluster="site")
+    predicted = fit.predict(pd.DataFrame({"arm": [1], "x": [0.5]}), level=0.95)["upper"]
+    np.testing.assert_allclose(np.ravel(predicted), fit.margins(at={"arm": 1, "x": 0.5})["upper"])
+
+
+@pytest.mark.parametrize("small_model", [1000, 0])
+def test_a_prediction_has_an_interval_though_no_coefficient_has(small_model, monkeypatch):
+    monkeypatch.setattr("weightkinds.glm.inference.satterthwaite._SMALL_MODEL", small_model)
+    frame = sample().assign(others=lambda d: 1 * (d.site != 1))
+    fit = wk.fit(wk.validate(frame, VALUES), "others", cluster="site")
+    assert fit.se.isna().all()
+    assert 2 < quantiles(fit, pd.DataFrame({"others": [1]})).item() < 4
 
 
 def test_many_small_clusters_need_no_square_matrix_each():

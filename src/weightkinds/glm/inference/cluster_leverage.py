@@ -22,6 +22,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import binom
 
@@ -131,6 +132,16 @@ class ClusterLeverage:
                 clusters.append(roots.clusters[owners])
         self.lone_directions, self.lone_clusters = np.vstack(directions), np.concatenate(clusters)
 
+    @classmethod
+    def of_matrices(cls, root: Array, matrices: Array) -> Self:
+        """CR2's leverage from L and each cluster's M, with no factor swept out."""
+        values, vectors = np.linalg.eigh(matrices)
+        roots = np.sqrt(values.clip(0))[..., None] * vectors.swapaxes(1, 2)
+        whitening = Whitening(root, np.arange(len(root)), np.zeros(0, int), np.zeros(0))
+        keys = pd.DataFrame(index=range(len(matrices)))
+        blocks = ClusterBlocks(keys, [Roots(np.arange(len(matrices)), roots)], None)
+        return cls(whitening, blocks, CR2_POWER)
+
     @property
     def entries(self) -> int:
         """How many numbers the matrices take."""
@@ -149,6 +160,17 @@ class ClusterLeverage:
         for (clusters, roots), kernels in zip(self._roots, self._kernels, strict=True):
             result[clusters] += roots.swapaxes(1, 2) @ (kernels @ (roots @ vectors[clusters]))
         return result
+
+    def sum_of_squared_odds(self) -> Array:
+        """Σ E² over the clusters, where E = M (I − M)⁻¹. It needs the power of CR2."""
+        total = np.zeros((self.width, self.width))
+        for (_, roots), kernels in zip(self._roots, self._kernels, strict=True):
+            products = roots @ roots.swapaxes(1, 2)
+            inverse_root = np.eye(roots.shape[1]) + products * self.power
+            inverse_root += products @ products @ kernels
+            scaled = inverse_root @ inverse_root @ roots
+            total += np.tensordot(scaled, products @ scaled, axes=([0, 1], [0, 1]))
+        return total
 
     def sum_of_cells(self, values: Array) -> Array:
         """For each cluster, the sum of its cells' means, each times a row of `values`."""

@@ -9,12 +9,21 @@ mean and variance as their sum has
 
 For q contrasts, each entry of Ω is a q × q block, and a Wishart distribution takes the place of χ².
 
+A large model cannot afford that for every prediction, or save a matrix for every cluster. With
+E = M (I − M)⁻¹, Ω is at most diag(c′Ec), and the Cauchy-Schwarz inequality gives
+
+    df ≥ c′c / c′(Σ E²)c,
+
+where directions of leverage 1 are left out. Like the df itself, this does not depend on the coding.
+
 Reference: Pustejovsky and Tipton (2018), Small-sample methods for cluster-robust variance
 estimation and hypothesis testing in fixed effects models, Journal of Business & Economic
 Statistics 36.
 """
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,14 +31,22 @@ import numpy as np
 from weightkinds.blocks import Array, serial_blas
 from weightkinds.caching import cached_property
 from weightkinds.glm.design.basis import Basis
+from weightkinds.glm.design.stack import StackedDesign
+from weightkinds.glm.design.structured import SparsePlusLowRank, selection_matrix
 from weightkinds.glm.inference.cluster_leverage import ClusterLeverage
-from weightkinds.glm.inference.degrees_of_freedom import ContrastDf, for_dense_rows
+from weightkinds.glm.inference.degrees_of_freedom import (
+    ContrastDf,
+    Spread,
+    for_dense_rows,
+    prediction_variances,
+)
 
 _ENTRIES_AT_ONCE = 1 << 20  # 8 MB for each array of clusters × columns × contrasts.
 # Limits that keep the work to seconds. Beyond each, a lower estimate of the df takes over.
 _MOST_PRODUCTS = 2e8  # Multiplications for the off-diagonal part of Ω, for each contrast.
 _LARGEST_SIDE = 4000  # Of the square matrix that holds those products.
 _MOST_ENTRIES = 2e7  # Clusters and cells × columns × contrasts, in one request.
+_SMALL_MODEL = 1000  # Clusters × columns. Up to here, predictions and saved models are exact too.
 
 
 @dataclass(frozen=True)
@@ -60,7 +77,54 @@ class _Terms:
         return _Terms(**{name: array[..., one] for name, array in vars(self).items()})
 
 
-class Satterthwaite(ContrastDf):
+class BoundedDf(ContrastDf):
+    """A lower bound on Satterthwaite's degrees of freedom, which needs no cluster's own matrix.
+
+    Args:
+        basis: Turns working coefficients into those that users see.
+        coefficients: The exact degrees of freedom of each coefficient.
+        forms: The matrices of the bound's numerator and denominator.
+    """
+
+    hotelling = True
+
+    def __init__(self, basis: Basis, coefficients: Array, forms: Sequence[Any]) -> None:
+        super().__init__(basis, coefficients)
+        self._forms = forms
+
+    @property
+    def forms(self) -> Sequence[Any]:
+        """The two matrices, for gradients by the working coefficients."""
+        return self._forms
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"df_bound": self.forms}
+
+    def of_contrasts(self, gradients: Any) -> Array:
+        def of_rows(rows: Array) -> Array:
+            bound = self._bound(lambda matrix: ((rows @ matrix) * rows).sum(axis=1))
+            involved = self._involved(rows)
+            is_one_coefficient = involved.sum(axis=1) == 1
+            return np.where(is_one_coefficient, self.coefficients[involved.argmax(axis=1)], bound)
+
+        return for_dense_rows(of_rows, gradients)
+
+    def of_joint_test(self, gradients: Array) -> float:
+        if len(gradients) == 1:
+            return float(self.of_contrasts(gradients)[0])
+        numerator, denominator = (gradients @ matrix @ gradients.T for matrix in self.forms)
+        return float(len(gradients) / np.trace(np.linalg.solve(numerator, denominator)))
+
+    def of_predictions(self, stack: StackedDesign, spread: Spread, slopes: Array | None) -> Array:
+        return self._bound(partial(prediction_variances, stack, spread, slopes))
+
+    def _bound(self, variances: Callable[[Any], Array]) -> Array:
+        numerator, denominator = map(variances, self.forms)
+        with np.errstate(all="ignore"):
+            return np.asarray(np.fmax(numerator / denominator, 1))
+
+
+class Satterthwaite(BoundedDf):
     """The degrees of freedom of CR2 standard errors. They are found when first asked for.
 
     Args:
@@ -70,41 +134,84 @@ class Satterthwaite(ContrastDf):
     """
 
     def __init__(self, basis: Basis, leverage: ClusterLeverage, has_error: Array) -> None:
-        super().__init__(basis, np.zeros(0), hotelling=True)
-        self._leverage, self._has_error = leverage, has_error
+        self.basis, self._leverage, self._has_error = basis, leverage, has_error
         self._entries = (leverage.count + len(leverage.cells.level)) * max(leverage.width, 1)
+        # This depends on the model alone, so a row's interval does not depend on the other rows.
+        self._is_small = self._entries <= _SMALL_MODEL and not len(leverage.whitening.levels)
 
     @cached_property
     def coefficients(self) -> Array:
         """The degrees of freedom of each estimated coefficient."""
-        whitening, rank = self._leverage.whitening, len(self._has_error)
-        wanted = np.flatnonzero(self._has_error)
-        approximate_levels = not self._affordable(len(wanted))
-        if approximate_levels:
-            wanted = np.intersect1d(wanted, whitening.others)
+        rank, wanted = len(self._has_error), np.flatnonzero(self._has_error)
         df = np.full(rank, np.nan)
+        if not self._affordable(len(wanted)):
+            wanted = np.intersect1d(wanted, self._leverage.whitening.others)
+            df = self._bound(lambda matrix: self.basis.covariance_to_original(matrix).diagonal())
         step = max(_ENTRIES_AT_ONCE // rank, 1)
         for first in range(0, len(wanted), step):
             places = wanted[first : first + step]
             selected = np.zeros((rank, len(places)))
             selected[places, np.arange(len(places))] = 1
             df[places] = self._of_each(self.basis.score_to_working(selected).T)
-        if approximate_levels:
-            df[whitening.levels] = np.fmin(self._of_level_means(), np.fmin.reduce(df))
         return np.where(self._has_error, df, np.nan)
 
+    @cached_property
+    def forms(self) -> Sequence[Any]:
+        """The two matrices of the bound. A swept level adds the df of its own mean to them."""
+        leverage = self._leverage
+        whitening, cells, lone = leverage.whitening, leverage.cells, leverage.lone_directions
+        root, levels = whitening.root, len(whitening.levels)
+        of_columns = [np.eye(leverage.width) - lone.T @ lone, leverage.sum_of_squared_odds()]
+        if not levels:
+            return [root @ matrix @ root.T for matrix in of_columns]
+        p_squared = (cells.share * cells.scale) ** 2
+        one_over_df = np.bincount(cells.level, cells.share**2 - p_squared**2, levels)
+        one_over_df = one_over_df + np.bincount(cells.level, p_squared, levels) ** 2
+        of_levels = [np.bincount(cells.level, cells.share, levels), one_over_df]
+        rows = selection_matrix(whitening.levels, len(root))
+        return [
+            SparsePlusLowRank(rows, diagonal / whitening.level_information, root, root @ matrix / 2)
+            for matrix, diagonal in zip(of_columns, of_levels, strict=True)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        if not self._is_small:
+            return super().to_dict()
+        leverage = self._leverage
+        identity = np.tile(np.eye(leverage.width), (leverage.count, 1, 1))
+        matrices = {"root": leverage.whitening.root, "matrices": leverage.times(identity)}
+        return {"coefficient_df": self.coefficients, "cluster_leverage": matrices}
+
     def of_contrasts(self, gradients: Any) -> Array:
-        """The degrees of freedom of each row of gradients by the working coefficients."""
         if self._affordable(gradients.shape[0]):
             return for_dense_rows(self._of_each, gradients)
         return super().of_contrasts(gradients)
 
     def of_joint_test(self, gradients: Array) -> float:
-        """The degrees of freedom of the Wishart distribution that matches their covariance."""
         if not self._affordable(len(gradients)):
             return super().of_joint_test(gradients)
         with serial_blas(self._entries):
             return self._wishart_df(self._terms(gradients))
+
+    def of_predictions(self, stack: StackedDesign, spread: Spread, slopes: Array | None) -> Array:
+        if not self._is_small:
+            return super().of_predictions(stack, spread, slopes)
+        patterns = np.arange(stack.design.rows)
+        if slopes is None:
+            of_first_eta = np.zeros((stack.dimension, len(patterns)))
+            of_first_eta[0] = 1
+            return spread(self._of_rows(stack, patterns, of_first_eta))
+        return np.array([self._of_rows(stack, spread(patterns), each) for each in slopes])
+
+    def _of_rows(self, stack: StackedDesign, patterns: Array, slopes: Array) -> Array:
+        """For values with these slopes by the η of these rows of the design."""
+        df, step = np.empty(len(patterns)), max(_ENTRIES_AT_ONCE // self._entries, 1)
+        for first in range(0, len(patterns), step):
+            some = slice(first, first + step)
+            X = stack.design.take(patterns[some]).matrix()
+            of_predictors = [X * slope[:, None] for slope in slopes[: stack.count, some]]
+            df[some] = self._of_each(np.hstack([*of_predictors, slopes[stack.count :, some].T]))
+        return df
 
     def _affordable(self, contrasts: int) -> bool:
         few = contrasts <= self._leverage.width
@@ -115,21 +222,27 @@ class Satterthwaite(ContrastDf):
         usable = np.flatnonzero(np.isfinite(gradients).all(axis=1))
         # Each step reads all the leverage matrices, so it is larger if they are.
         step = max(max(_ENTRIES_AT_ONCE, self._leverage.entries // 8) // self._entries, 1)
-        with serial_blas(self._entries):
+        with serial_blas(self._entries * len(gradients)):
             for first in range(0, len(usable), step):
                 places = usable[first : first + step]
                 terms = self._terms(gradients[places])
-                df[places] = [self._wishart_df(terms.of_one(k)) for k in range(len(places))]
-        return np.asarray(np.maximum(df, 1))
+                if self._is_small:
+                    df[places] = self._of_all_at_once(terms)
+                else:
+                    df[places] = [self._wishart_df(terms.of_one(k)) for k in range(len(places))]
+        # A value whose variance is 0, such as a prediction at the origin, needs some number too.
+        return np.asarray(np.fmax(df, 1))
 
-    def _of_level_means(self) -> Array:
-        """The df of each swept level's mean, as if the model had no other column."""
-        cells, count = self._leverage.cells, len(self._leverage.whitening.levels)
-        p_squared = (cells.share * cells.scale) ** 2
-        diagonal = np.bincount(cells.level, cells.share**2 - p_squared**2, count)
-        off_diagonal = np.bincount(cells.level, p_squared, count) ** 2
+    def _of_all_at_once(self, terms: _Terms) -> Array:
+        """tr(Ω)² / tr(Ω²) for each contrast, where no factor was swept out."""
+        diagonal = np.einsum("bq,gbq->gq", terms.contrasts, terms.leveraged)
+        np.subtract.at(diagonal, self._leverage.lone_clusters, terms.lone**2)
+        p = np.ascontiguousarray(terms.p_columns.transpose(2, 0, 1))
+        own = np.einsum("qgb,qgb->gq", p, p)
+        products = p @ p.swapaxes(1, 2) if p.shape[1] < p.shape[2] else p.swapaxes(1, 2) @ p
+        squares = (diagonal**2 - own**2).sum(axis=0) + np.einsum("qij,qij->q", products, products)
         with np.errstate(all="ignore"):
-            return np.asarray(np.maximum(1 / (diagonal + off_diagonal), 1))
+            return np.asarray(diagonal.sum(axis=0) ** 2 / squares)
 
     def _terms(self, gradients: Array) -> _Terms:
         leverage = self._leverage
@@ -181,6 +294,35 @@ class Satterthwaite(ContrastDf):
         p[cells.cluster, leverage.width + cells.level] = p_cells
         variance = _block_variance(diagonal) + _variance_of_all_pairs(p) - _block_variance(own)
         return q * (q + 1) / variance
+
+
+class _LoadedSatterthwaite(Satterthwaite):
+    """That of a small saved model. It keeps the saved numbers, so that none changes by rounding."""
+
+    def __init__(self, basis: Basis, coefficients: Array, root: Array, matrices: Array) -> None:
+        super().__init__(
+            basis, ClusterLeverage.of_matrices(root, matrices), ~np.isnan(coefficients)
+        )
+        self.coefficients = coefficients
+        self._saved = {"root": root, "matrices": matrices}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"coefficient_df": self.coefficients, "cluster_leverage": self._saved}
+
+
+def read_contrast_df(
+    parts: Mapping[str, Any], basis: Basis, rank: int, read_matrix: Callable[[Any], Any]
+) -> ContrastDf:
+    """The inverse of `to_dict`, for each kind of degrees of freedom."""
+    coefficients = np.array(parts["coefficient_df"], float).reshape(rank)
+    if "df_bound" in parts:
+        numerator, denominator = map(read_matrix, parts["df_bound"])
+        return BoundedDf(basis, coefficients, [numerator, denominator])
+    if "cluster_leverage" in parts:
+        root = np.array(parts["cluster_leverage"]["root"], float).reshape(rank, rank)
+        matrices = np.array(parts["cluster_leverage"]["matrices"], float).reshape(-1, rank, rank)
+        return _LoadedSatterthwaite(basis, coefficients, root, matrices)
+    return ContrastDf(basis, coefficients)
 
 
 def _squares_by_cluster(rows: Array, clusters: Array, count: int) -> Array | float:

@@ -19,7 +19,8 @@ from weightkinds.errors import InvalidOption
 from weightkinds.families.links import LINKS, Link
 from weightkinds.glm.design.stack import StackedDesign
 from weightkinds.glm.design.structured import SparsePlusLowRank
-from weightkinds.glm.inference.degrees_of_freedom import ContrastDf
+from weightkinds.glm.inference.degrees_of_freedom import ContrastDf, Spread
+from weightkinds.glm.inference.satterthwaite import read_contrast_df
 from weightkinds.glm.model.model import Model
 
 
@@ -61,13 +62,11 @@ class Uncertainty:
             return self
         return replace(self, df=self.contrast_df.of_contrasts(gradients))
 
-    def for_predictions(
-        self, stack: StackedDesign, spread: Callable[[Array], Array] = np.asarray
-    ) -> Self:
-        """With the degrees of freedom of each row's prediction."""
+    def for_predictions(self, stack: StackedDesign, spread: Spread, slopes: Array | None) -> Self:
+        """With the degrees of freedom of each row's η, or of values with these slopes by η."""
         if self.contrast_df is None:
             return self
-        return replace(self, df=self.contrast_df.of_predictions(stack, spread))
+        return replace(self, df=self.contrast_df.of_predictions(stack, spread, slopes))
 
     def errors(self, variances: Callable[[Any], Array]) -> Array:
         """The standard errors of some values. `variances` finds theirs from any covariance."""
@@ -130,16 +129,14 @@ class Uncertainty:
 
     def to_dict(self) -> dict[str, Any]:
         """What a saved model holds: arrays, `Factored` matrices, numbers and None."""
-        rule = self.contrast_df
-        return {
+        parts = {
             "covariance": self.covariance,
             "df": self.df,
             "floor": self.floor,
             "unseen": self.unseen,
-            "coefficient_df": None if rule is None else rule.coefficients,
-            "hotelling": rule is not None and rule.hotelling,
             "draws": self.draws,
         }
+        return parts if self.contrast_df is None else parts | self.contrast_df.to_dict()
 
     @classmethod
     def from_dict(
@@ -154,8 +151,9 @@ class Uncertainty:
             if parts.get(name) is not None:
                 optional[name] = read_matrix(parts[name])
         if parts.get("coefficient_df") is not None:
-            each = np.array(parts["coefficient_df"], float).reshape(model.rank)
-            optional["contrast_df"] = ContrastDf(model.coef_basis, each, bool(parts["hotelling"]))
+            optional["contrast_df"] = read_contrast_df(
+                parts, model.coef_basis, model.rank, read_matrix
+            )
         if parts.get("draws") is not None:
             optional["draws"] = np.array(parts["draws"], float).reshape(-1, model.rank)
         return cls(read_matrix(parts["covariance"]), whole_if_possible(parts["df"]), **optional)

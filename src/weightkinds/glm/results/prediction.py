@@ -8,6 +8,7 @@ own predictions gives no intervals.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -22,6 +23,7 @@ from weightkinds.families.links import LINKS
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.design.stack import StackedDesign
 from weightkinds.glm.fitting.answer import Predictor
+from weightkinds.glm.inference.degrees_of_freedom import prediction_variances
 from weightkinds.glm.inference.uncertainty import Uncertainty, tail_probability
 from weightkinds.glm.model.model import Model, offset_of
 from weightkinds.glm.model.rows import missing_values
@@ -55,18 +57,11 @@ class LinearPredictors:
 
     def errors(self, uncertainty: Uncertainty, slopes: Array | None = None) -> Array:
         """The standard errors of values with these derivatives by η. By default, those of η."""
+        return uncertainty.errors(partial(prediction_variances, self.stack, self.spread, slopes))
 
-        def variances(matrix: Any) -> Array:
-            of_eta = self.spread(self.stack.quadratic_forms(matrix))
-            if slopes is None:
-                return of_eta[0, :1]
-            return np.asarray(np.einsum("cki,kmi,cmi->ci", slopes, of_eta, slopes))
-
-        return uncertainty.errors(variances)
-
-    def with_df(self, uncertainty: Uncertainty) -> Uncertainty:
-        """The uncertainty, with the degrees of freedom of each row's prediction."""
-        return uncertainty.for_predictions(self.stack, self.spread)
+    def with_df(self, uncertainty: Uncertainty, slopes: Array | None = None) -> Uncertainty:
+        """The uncertainty, with the degrees of freedom of the values that `errors` describes."""
+        return uncertainty.for_predictions(self.stack, self.spread, slopes)
 
     def at_draws(self, rows: Array, design_rows: Array, draws: Array) -> Array:
         """η of some rows at each draw of the working coefficients: predictors, rows, draws."""
@@ -222,8 +217,9 @@ class Request:
     ) -> dict[str, Array]:
         model = self.model
         if model.family.outcomes:
-            errors = rows.errors(uncertainty, model.slopes(rows.eta))
-            return rows.with_df(uncertainty).about(mean, errors, self.level, LINKS["logit"])
+            slopes = model.slopes(rows.eta)
+            errors = rows.errors(uncertainty, slopes)
+            return rows.with_df(uncertainty, slopes).about(mean, errors, self.level, LINKS["logit"])
         impossible = np.isnan(mean)
         eta = np.where(impossible, np.nan, rows.eta)
         errors = np.where(impossible, np.nan, rows.errors(uncertainty))
