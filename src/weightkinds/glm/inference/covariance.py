@@ -107,6 +107,8 @@ class Covariance:
                 "independent units behind it are fitted exactly, as a single record or cluster "
                 "is.\nHint: merge that level, or use model-based errors."
             )
+        if variance.unseen is not None:
+            result = replace(result, unseen=self._of_coefficients(variance.unseen))
         meat, leverage = self._meat, variance.leverage
         if meat and (leverage or may_have_lone_units(self.point, meat.matrix, dispersion)):
             unseen = unseen_variance(self._answer.prepared, self._leverage_source, meat)

@@ -36,7 +36,7 @@ from weightkinds.glm.model.preparing import ModelData
 from weightkinds.glm.model.specification import distinct
 
 # With more of its variance missed, a standard error would be over a tenth too small.
-_MOST_MISSED = 0.2
+MOST_MISSED = 0.2
 # An eigenvalue of the meat below this share of the largest may be 0. Too high a value only costs
 # a pass over the rows.
 _MAY_BE_ZERO = 1e-7
@@ -76,7 +76,7 @@ def unseen_variance(data: ModelData, source: LeverageSource, meat: RobustVarianc
         missed = None if information is None else factor.sandwich(information)
     if missed is None:
         return None
-    allowed = _MOST_MISSED * factor.inverse
+    allowed = MOST_MISSED * factor.inverse
     return (to_dense(missed) if isinstance(allowed, np.ndarray) else missed) - allowed
 
 

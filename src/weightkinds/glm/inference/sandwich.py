@@ -51,6 +51,7 @@ class RobustVariance:
         sampled: If some strata were sampled completely, the information in the others. A
             standard error that depends on none of it is truly 0.
         undetermined: A huge covariance along the directions that some replicate did not determine.
+        unseen: With replicate weights, the `unseen` matrix of `Uncertainty`.
         clusters: The number of clusters, outside a survey.
         leverage: Their leverage, if the scores were adjusted for it.
     """
@@ -60,6 +61,7 @@ class RobustVariance:
     design_df: int | None = None
     sampled: Any = None
     undetermined: Array | None = None
+    unseen: Any = None
     clusters: int | None = None
     leverage: ClusterLeverage | None = None
 
