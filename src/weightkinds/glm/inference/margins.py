@@ -99,8 +99,11 @@ def effect(
     compared = estimates.against_first(variable, scale)
     subject = f"the average {_predicted(inference)}, against {quote(variable)} = {cell(levels[0])}"
     if scale == "difference":
-        return compared.table(f"Difference in {subject}", level, baseline=0.0)
-    return compared.table(f"Ratio of {subject}", level, baseline=1.0)
+        table = compared.table(f"Difference in {subject}", level, baseline=0.0)
+    else:
+        table = compared.table(f"Ratio of {subject}", level, baseline=1.0)
+    table.reference = (variable, levels[0])
+    return table
 
 
 @dataclass(frozen=True)
@@ -173,12 +176,20 @@ class _Estimates:
             else:
                 columns = self._quantile_columns(estimate, uncertainty.draws, tail)
             if (np.isnan(columns["se"]) & ~np.isnan(estimate)).any():
-                notes.append("A blank standard error cannot be estimated from these data.")
+                notes.append(
+                    "A standard error is blank if one cluster or record alone determines much of "
+                    "the estimate, or if some replicate leaves out all of its rows."
+                )
             if not uncertainty.df:
                 notes.append("There are no intervals: the design has no degrees of freedom.")
-        title = f"{title}, with {100 * level:g}% intervals"
+        if not np.isnan(columns["lower"]).all():
+            title = f"{title}, with {100 * level:g}% intervals"
         table = Averages.of(pd.DataFrame(columns, self._index()), title, notes)
         table.baseline = baseline
+        encoding = self.inference.model.encoding
+        table.factors = tuple(
+            name for name in encoding.kinds if name not in encoding.numeric_columns
+        )
         return table
 
     def _uncertainty(self) -> Uncertainty:
