@@ -100,10 +100,9 @@ class QueryEngine(Engine):
         pooled = self._aggregated(plan, pooling, keys) if pooling.verb == "aggregate" else None
         if pooled is None:
             pooled = self._pooled_from_distinct_rows(plan, pooling)
-        # Several rows of a compressed table can have the same covariates.
-        return _sorted(
-            pooled, keys if pooling.verb == "aggregate" else [*keys, *head.layout.columns]
-        )
+        if pooling.verb == "compress":  # Several of its rows can have the same covariates.
+            return _sorted(pooled, [*keys, *head.layout.columns])
+        return _sorted(pooled, keys)
 
     def rejects(self, plan: Plan, name: str) -> Any:
         self.require_rejects(plan, name)
@@ -125,7 +124,7 @@ class QueryEngine(Engine):
     def in_passes(self, plan: Plan, job: Job[Result], all_rows: bool) -> Iterator[Result]:
         """Read the source once, with identical rows merged, and take the passes over that copy."""
         head = self.head(plan)
-        frames = self._distinct_rows(plan) if _rows_can_repeat(plan.layout, head) else None
+        frames = self._distinct_rows(plan) if _rows_can_repeat(head) else None
         if frames is None:
             narrowed = self._narrowed(plan)
             passes = Engine.in_passes(narrowed, plan, job, all_rows)
@@ -134,7 +133,7 @@ class QueryEngine(Engine):
                 yield result
             return
         with local_copy(frames) as copy, self.citing_no_positions():
-            run, examine = partial(copy.result_of, plan), partial(_weighted, plan)
+            run, examine = partial(copy.result_of, plan), partial(_apply_to_distinct_rows, plan)
             try:
                 result = job(Streamed(run, examine), head, self.max_cells(all_rows))
             except InvalidData as error:
@@ -142,6 +141,7 @@ class QueryEngine(Engine):
                 self.check(plan).require()
                 if len(error.report.violations) == 1:
                     raise InvalidData(_unmerged(error.report, copy, plan)) from None
+                # A report does not say which rows each of several rules blames, so run again.
                 with Engine.in_passes(self._narrowed(plan), plan, job, all_rows):
                     raise
             self.n_dropped = copy.n_dropped
@@ -172,7 +172,7 @@ class QueryEngine(Engine):
             one_pass = pooling_pass(pooling, plan.apply)
             outcomes = self._narrowed(plan).blocks(plan, one_pass.of_block)
         else:
-            one_pass = pooling_pass(pooling, partial(_weighted, plan))
+            one_pass = pooling_pass(pooling, partial(_apply_to_distinct_rows, plan))
             outcomes = in_parallel(one_pass.of_block, map(Block, frames))
         outcome = one_pass.reduce(outcomes)
         with self._whole_report(plan):
@@ -234,7 +234,9 @@ class QueryEngine(Engine):
         return (frame.set_axis(names, axis="columns") for frame in self._backend.batches(query))
 
 
-def _weighted(plan: Plan, distinct: pd.DataFrame) -> tuple[Report, Dataset[Layout] | None]:
+def _apply_to_distinct_rows(
+    plan: Plan, distinct: pd.DataFrame
+) -> tuple[Report, Dataset[Layout] | None]:
     """`plan.apply` for distinct rows. Their counts multiply the frequency."""
     counts = distinct[SOURCE_ROWS].to_numpy(np.int64)
     report, data = plan.apply(distinct.drop(columns=SOURCE_ROWS))
@@ -271,11 +273,11 @@ def _restated(report: Report, n_rows: int, n_broken: int) -> Report:
     return Report.from_counts(report.layout, n_rows, violations, n_broken, report.n_dropped)
 
 
-def _rows_can_repeat(layout: Layout, head: Dataset[Layout]) -> bool:
+def _rows_can_repeat(head: Dataset[Layout]) -> bool:
     """Merging pays if the response is discrete. A survey's rows must stand alone."""
-    frame = head.frame
-    responses = [name for name in head.layout.response_columns if frame[name].dtype.kind == "f"]
-    return not layout.survey and not responses
+    frame, layout = head.frame, head.layout
+    is_continuous = any(frame[name].dtype.kind == "f" for name in layout.response_columns)
+    return not layout.survey and not is_continuous
 
 
 def _sorted(data: Dataset[Layout], keys: list[Any]) -> Dataset[Layout]:

@@ -81,9 +81,12 @@ def aggregate_in_query(
         pooling.require_room(trusted(groups, layout))
         if sums["doubtful"].any():
             return None
-        is_lacking = sums["lacking"].to_numpy(bool) if "lacking" in sums else np.False_
-        n_dropped = int((sums["n"] * is_lacking).sum())
-        is_present = ~is_lacking & (_floats(sums, copies) > 0)
+        is_present, n_dropped = np.ones(len(sums), bool), 0
+        if "lacking" in sums:
+            is_present = ~sums["lacking"].to_numpy(bool)
+            n_dropped = int(sums["n"][~is_present].sum())
+        if copies in sums:
+            is_present &= _floats(sums, copies) > 0
         if not is_present.any():
             return None
         try:
@@ -190,7 +193,9 @@ def _grouped(
         totals.append(nw.col(f"value{number}").max().alias(f"greatest{number}"))
 
     terms["doubtful"] = as_condition(translated.doubtful)
-    totals += [nw.col("doubtful").any(), nw.len().alias("n")]
+    totals.append(nw.col("doubtful").any())
+    if "n" in asked.sums or "lacking" in keys:
+        totals.append(nw.len().alias("n"))
     query = query.with_columns(**terms)
     return query.group_by(*keys).agg(totals) if keys else query.select(totals)
 

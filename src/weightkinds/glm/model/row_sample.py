@@ -111,6 +111,3 @@ class RowSampler:
 
 def _share_to_keep(n_rows: float) -> float:
     return min(_SAMPLE_ROWS / max(n_rows, 1), _LARGEST_SAMPLE_SHARE)
-
-
-Keeping = RowSampler  # ALIAS
