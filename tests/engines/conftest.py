@@ -62,6 +62,8 @@ def duck():
 class Holder:
     """Call it with a pandas or Arrow table, to put that table into one engine."""
 
+    runs_slow_tests = "postgres" in QUERY_ENGINES
+
     def __init__(self, request):
         self.name, self._fixture = request.param, request.getfixturevalue
 

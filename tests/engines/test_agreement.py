@@ -72,6 +72,8 @@ def assert_same_outcome(verb, scan, data):
 
 @pytest.mark.parametrize(("number", "layout"), list(enumerate(LAYOUTS)), ids=repr)
 def test_an_engine_agrees_with_memory(hold, number, layout):
+    if hold.name == "sqlite" and (number + SEED) % 6 != 1 and not hold.runs_slow_tests:
+        pytest.skip("Ibis is slow to write SQL, so .ci/engines runs the other layouts")
     layout, valid, invalid = drawn(layout, number)
     scan, data = wk.scan(hold(valid), layout), wk.validate(valid, layout)
     assert summary(scan.check()) == ([], ROWS, 0, 0)

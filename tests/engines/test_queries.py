@@ -1,9 +1,12 @@
 """What differs between query engines is exact, or refused."""
 
 import datetime
+import json
+import os
 import sqlite3
 from dataclasses import dataclass
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import duckdb
 import ibis
@@ -278,3 +281,25 @@ def test_a_wide_layout_fits_into_a_query(hold_in_query, n_outcomes):
     assert counts(scan.check()) == {"non-negative": 1}
     assert len(hold_in_query.to_pandas(scan.rejects())) == 1
     assert wk.aggregate(scan.set_aside()).frame.sum().sum() == n_outcomes - 1
+
+
+def test_the_command_fits_a_table_in_postgres(postgres, cli):
+    postgres.con.execute(
+        "create table trials as select i % 3 x, i % 2 y from generate_series(1, 90) i"
+    )
+    url = os.environ["WEIGHTKINDS_TEST_POSTGRES"]
+    assert json.loads(cli(f"fit {url} --table trials --outcome y --json").stdout)["n_obs"] == 90
+    absent = cli(f"check {url} --table trial --outcome y")
+    assert (absent.exit_code, urlsplit(url).password in absent.output) == (2, False)
+
+
+def test_a_lost_postgres_connection_leaves_an_old_file_alone(postgres, tmp_path):
+    postgres.con.execute("create table counted as select 1 k")
+    connection = ibis.connect(os.environ["WEIGHTKINDS_TEST_POSTGRES"])
+    scan = wk.scan(connection.table("counted"), wk.Count("k"))
+    wk.write(scan, tmp_path / "k.parquet")
+    postgres.con.execute("select pg_terminate_backend(%s, 5000)", [connection.con.info.backend_pid])
+    for job in (lambda: wk.write(scan, tmp_path / "k.parquet"), scan.check):
+        with pytest.raises(wk.Unsupported, match="query failed"):
+            job()
+    assert len(wk.read(tmp_path / "k.parquet")) == 1
