@@ -47,6 +47,11 @@ def specify(
     chosen = choose(family, records, repr(layout))
     link = link or chosen.links[0]
     _require_one_of("link", link, chosen.links, f" for the {chosen.name} family")
+    if cov in ("CR0", "CR1", "CR2", "CR3"):
+        raise InvalidOption(
+            f'cov= takes the names "HC0" to "HC3", also for clusters, not {quote(cov)}.\n'
+            f'Hint: for {cov}, pass cov="HC{cov[-1]}" together with cluster=.'
+        )
     _require_one_of("cov", cov, get_args(Covariance))
     _require_one_of("missing", missing, get_args(RaiseOrDrop))
     _require_one_of("separated", separated, get_args(RaiseOrDrop))
