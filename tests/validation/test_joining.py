@@ -2,6 +2,7 @@
 
 from datetime import date
 from decimal import Decimal
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 import weightkinds as wk
 
 DAYS = pd.to_datetime(["2024-02-01", "2024-01-02"])
+IDS = [UUID(int=1), UUID(int=2)]
 OVERLAPPING = pd.IntervalIndex.from_tuples([(0, 5), (2, 7)])
 
 
@@ -38,6 +40,10 @@ def join(ours, theirs, **options):
         (pd.Categorical(["a", "b"]), np.array(["a", "b"], object)),
         (pd.to_timedelta([1, 90], "min"), ["1min", "01:30:00"]),
         (OVERLAPPING, OVERLAPPING),
+        (
+            IDS,
+            pd.array(pa.array([each.bytes for each in IDS], pa.uuid()), pd.ArrowDtype(pa.uuid())),
+        ),
     ],
 )
 def test_the_same_values_match(one, other):

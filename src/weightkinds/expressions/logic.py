@@ -30,6 +30,7 @@ from weightkinds.expressions.values import (
     kind_of_values,
     level_listing,
 )
+from weightkinds.rules.numbers import LARGEST_COUNT
 
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -110,6 +111,9 @@ def is_member(value: Any, members: Sequence[Any]) -> Array:
     wanted = [_comparable(member, _kind(member), value, kind) for member in members]
     column = pd.Series(value if kind == "text" else _comparable(value, kind, value, kind))
     dtype: Any = column.dtype
+    if kind == "numbers" and any(map(_is_long, members)):
+        column = _as_python_numbers(pd.Series(value)).map(set(members).__contains__)
+        return _truth(_as_booleans(column), is_missing(value))
     if dtype.kind == "f":
         column, wanted = pd.Series(as_numbers(column)), constants_for(value, wanted)
     elif dtype.kind == "b":
@@ -120,6 +124,8 @@ def is_member(value: Any, members: Sequence[Any]) -> Array:
 def _as_comparable_numbers(left: Any, right: Any) -> list[Any]:
     if isinstance(left, pd.Series) and isinstance(right, pd.Series):
         return comparable_numbers(left, right)
+    if _is_long(left) or _is_long(right):
+        return [_as_python_numbers(left), _as_python_numbers(right)]
     sides = []
     for side, other in ((left, right), (right, left)):
         if short_float_type(side) is not None:
@@ -129,6 +135,18 @@ def _as_comparable_numbers(left: Any, right: Any) -> list[Any]:
         else:
             sides.append(_comparable(side, "numbers", other, "numbers", ranked=True))
     return sides
+
+
+def _is_long(side: Any) -> bool:
+    """Whether it is a constant so large that NumPy could round it, or the column that it meets."""
+    return isinstance(side, int | float) and LARGEST_COUNT <= abs(side) < np.inf
+
+
+def _as_python_numbers(side: Any) -> Any:
+    """Python compares its integers, floats and decimals with each other exactly."""
+    if isinstance(side, pd.Series):
+        return side.astype(object).where(side.notna(), 0)  # A missing value is undecided anyway.
+    return side.astype(object) if isinstance(side, np.ndarray) else side
 
 
 def _require_order_of_characters(*sides: Any) -> None:

@@ -105,7 +105,13 @@ def time_zone(column: Column) -> Any:
 def as_timestamps(column: Column) -> Column:
     """Dates of any type as pandas' timestamps, so that a day equals its midnight."""
     column = decoded(column)
-    if not isinstance(column.dtype, pd.ArrowDtype) and column.dtype.kind == "M":
+    if isinstance(column.dtype, pd.ArrowDtype):
+        # Python's dates end in the year 9999, but a database may hold an infinite one.
+        values = pa.array(column)
+        if pa.types.is_date(values.type):
+            values = values.cast(pa.timestamp("s"))
+        return pd.Series(values.to_pandas().array, column.index, name=column.name)
+    if column.dtype.kind == "M":
         return column
     zone = time_zone(column)
     timestamps: Column = pd.to_datetime(column.astype(object), utc=zone is not None)
@@ -241,8 +247,10 @@ def match_levels(values: Column, levels: Sequence[Any]) -> Array:
     A label also matches the level that a text file would have turned into it.
     """
     known = pd.Series(levels, dtype=object).infer_objects()
-    if known.dtype == values.dtype == np.float64:
-        known, values = _as_printed(known), _as_printed(values)
+    if known.dtype == np.float64:
+        known = _as_printed(known)
+        if values.dtype == np.float64:
+            values = _as_printed(values)
     if kind_of_values(known) == kind_of_values(values) == "text":
         known = known.map(as_in_a_text_file)
     level_codes, codes = shared_codes(known, values)
@@ -262,6 +270,9 @@ def _as_printed(column: Column) -> Column:
 
 def _factorize(column: Column) -> tuple[Array, Column]:
     """Each cell's place among the distinct values, which keep the column's type."""
+    if isinstance(getattr(column.dtype, "pyarrow_dtype", None), pa.BaseExtensionType):
+        # Arrow cannot number the values of an extension type, such as UUIDs.
+        column = pd.Series(pa.array(column).to_pylist(), dtype=object)
     if column.dtype.kind == "f":  # Only a NumPy NaN is missing to pandas.
         codes = pd.factorize(as_numbers(column))[0]
     else:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -23,6 +24,7 @@ COLUMNS = {
     "float64": (np.array(TENTHS), ON_FLOATS),
     "decimal": (np.array([Decimal(f"{x:.2f}") for x in TENTHS]), ["x", "C(x)", "I(x == 0.3)"]),
     "long integers": (2**60 + np.arange(4), ["C(x)", f"I(x == {2**60 + 1})"]),
+    "long decimals": (np.array([10**17 + Decimal(k) / 100 for k in range(4)]), ["C(x)"]),
     "categories of numbers": (pd.Categorical([4, 3, 2, 1]), ["x", "I(x == 2)"]),
     "intervals": (pd.cut([1, 2, 3, 4], range(5)), ["x"]),
     "booleans": (np.array([True, False, True, False]), ["x", "C(x)"]),
@@ -71,6 +73,26 @@ def test_a_saved_model_predicts_its_own_rows(cli, name, terms, order):
         assert result.exit_code == 0, (path, result.stderr)
         assert pd.read_parquet("out.parquet")["rate"].tolist() == wanted, path
         Path("out.parquet").unlink()
+
+
+@pytest.mark.parametrize(
+    ("condition", "kept"),
+    [
+        (f"k in [{2**53 + 1}, 0.5]", [2**53 + 1]),
+        (f"k == {2**53}.0", [2**53]),
+        (f"k > {2**53}.0", [2**53 + 1]),
+        (f"f < {2**53 + 1}", [2**53, 2**53 + 1]),
+    ],
+)
+def test_a_long_integer_is_not_rounded_in_a_filter(condition, kept):
+    frame = pd.DataFrame({"k": [2**53, 2**53 + 1], "f": 2.0**53, "y": 1})
+    assert wk.validate(frame, wk.Count("y")).filter(condition).frame["k"].tolist() == kept
+
+
+def test_an_infinite_date_can_be_filtered():
+    days = pa.array([19_000, 2**31 - 1], pa.int32()).cast(pa.date32())
+    data = wk.validate(pa.table({"until": days, "y": [1, 2]}), wk.Count("y"))
+    assert data.filter('until > "2024-01-01"').frame["y"].tolist() == [2]
 
 
 def test_a_float32_is_its_decimal_in_a_filter():

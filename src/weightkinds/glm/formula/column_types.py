@@ -6,6 +6,7 @@ give its own rows other predictions after they had passed through one.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -31,7 +32,7 @@ class ColumnType:
     Attributes:
         holds: "numbers", "text", "dates" and so on, as `kind_of_values` names them.
         short_float: "float32" or "float16", if that was its type.
-        long_integers: Whether it had integers that a float would round, such as identifiers.
+        long_integers: Whether it had numbers that a float would round, such as identifiers.
             Readers of text files give those as text.
         zone: The time zone of its dates.
         plain_labels: False if the formula compares the column, and a text file would change some
@@ -87,10 +88,10 @@ class ColumnType:
                 )
             return values
         if given == "text" and self.long_integers:
-            digits = decoded(column).str.fullmatch(r"[-+]?\d+").to_numpy(bool)
-            if not digits.all():
-                raise UndefinedRows(~digits, "numeric", "must hold whole numbers, as in the fit")
-            return decoded(column).map(int)
+            numbers = decoded(column).str.fullmatch(r"[-+]?\d+(\.\d*)?").to_numpy(bool)
+            if not numbers.all():
+                raise UndefinedRows(~numbers, "numeric", "must hold numbers, as in the fit")
+            return decoded(column).map(lambda text: Decimal(text) if "." in text else int(text))
         if given == "dates" and self.zone and time_zone(column) is not None:
             return as_timestamps(column).dt.tz_convert(self.zone)
         return column
