@@ -11,6 +11,7 @@ from weightkinds.display import html_table, html_text, printable, text_table
 from weightkinds.glm.inference.plots import draw_estimates
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _ROWS_SHOWN = 60
@@ -175,19 +176,30 @@ class Averages(Table):
     reference: tuple[str, Any] | None = None
     factors: tuple[str, ...] = ()
 
-    def plot(self) -> "Figure":  # type: ignore[override]
-        """Draw each estimate with its interval.
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":  # type: ignore[override]
+        """Draw each estimate with its interval: a factor as points, and a number as a curve.
+
+        Args:
+            ax: The Matplotlib axes to draw on. By default, the plot gets a new figure.
 
         Returns:
-            A Matplotlib figure.
+            The Matplotlib figure.
 
         Raises:
+            InvalidOption: `ax` is not one Matplotlib Axes.
             Unsupported: The extra `plot` is not installed.
 
         >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
         >>> wk.fit(data, "dose").margins("dose", at=[1.7, 1.8]).plot().savefig(folder / "a.png")
         """
-        return draw_estimates(self, self.title, self.baseline)
+        return draw_estimates(
+            self,
+            self.title,
+            baseline=self.baseline,
+            reference=self.reference,
+            factors=self.factors,
+            ax=ax,
+        )
 
 
 def _wrapped(line: str) -> str:

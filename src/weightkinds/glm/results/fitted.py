@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, cast, overload
 import numpy as np
 import pandas as pd
 
+from weightkinds.blocks import Array
 from weightkinds.display import cell, listing, quote
 from weightkinds.errors import InvalidOption, Unsupported
 from weightkinds.glm.inference import anova, influence, margins, profiles
@@ -20,6 +21,7 @@ from weightkinds.layouts.layout import fresh_name
 from weightkinds.validation import Dataset
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _RESIDUALS = ("deviance", "pearson", "response")
@@ -269,25 +271,31 @@ class Fit(Estimate[L_co]):
         """
         return doses.effective_dose(self.inference, p, dose, at or {}, level)
 
-    def plot(self, x: str | None = None) -> "Figure":
+    def plot(
+        self, x: str | None = None, *, ax: "Axes | Sequence[Axes] | Array | None" = None
+    ) -> "Figure":
         """Plot the data and the fitted curve against a covariate, beside the residuals.
 
+        A fitter with a model of its own, such as a boosted one, has no residuals to plot.
+
         Args:
-            x: The covariate.
+            x: The covariate. The default is the formula's first number, or else its first factor.
+            ax: The Matplotlib axes to draw on. One gets the data and the curve, and the second of
+                a pair gets the residuals. By default, the plot gets a new figure.
 
         Returns:
-            A Matplotlib figure. Save it with its `savefig`.
+            The Matplotlib figure. Save it with its `savefig`.
 
         Raises:
             InvalidModel: If the model has no such covariate.
-            Unsupported: If the extra `plot` is not installed, or the fitter has a model of its own.
+            InvalidOption: If `ax` is not Matplotlib axes, or has more than the plot has panels.
+            Unsupported: If the extra `plot` is not installed, or the fit has no predictions.
 
         >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
         >>> len(wk.fit(data, "dose").plot("dose").axes)
         2
         """
-        self.inference.require_family("A plot of residuals")
-        return plotting.plot(self.inference, x)
+        return plotting.plot(self.inference, self.request(invalid="missing"), x, ax)
 
     def _profile(self, level: float) -> pd.DataFrame:
         intervals = profiles.profile_intervals(self.inference, level)
