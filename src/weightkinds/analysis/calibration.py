@@ -8,10 +8,10 @@ import pandas as pd
 from weightkinds.analysis.units import UsedRows
 from weightkinds.blocks import Array
 from weightkinds.conversion.grouping.groups import group
-from weightkinds.display import printable
-from weightkinds.extras import require
+from weightkinds.glm.inference import plots
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # Predictions that agree to this share differ only by the order of their arithmetic.
@@ -54,24 +54,25 @@ def table(
     return found.sort_values("bin").assign(bin=np.arange(1, len(found) + 1))
 
 
-def plot(bins: pd.DataFrame, quantity: str) -> "Figure":
-    matplotlib = require("matplotlib", "plot", "A plot")
-    # Dollar signs in a user's names are text, not mathematics.
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
-        figure: Figure = require("matplotlib.figure", "plot", "A plot").Figure(
-            figsize=(6, 5.4), layout="constrained"
+def plot(bins: pd.DataFrame, quantity: str, ax: "Axes | None") -> "Figure":
+    """Draw a line for each model and outcome. A well calibrated one follows the diagonal."""
+    (axes,) = plots.canvas(ax, [6.4])
+    keys = [name for name in ("model", "outcome") if name in bins]
+    series, entries = bins.groupby(keys, sort=False), []
+    for (labels, rows), colour in zip(series, plots.colours(len(series)), strict=True):
+        drawn = axes.errorbar(
+            rows["expected"],
+            rows["actual"],
+            yerr=2 * rows["se"],
+            color=colour,
+            marker="o",
+            markersize=4,
+            elinewidth=0.7,
         )
-        axes = figure.subplots()
-        curves, names = [], []
-        keys = [name for name in ("model", "outcome") if name in bins]
-        for labels, rows in bins.groupby(keys, sort=False):
-            points = rows["expected"], rows["actual"], 2 * rows["se"]
-            curves.append(axes.errorbar(*points, marker="o", markersize=4, elinewidth=0.7))
-            names.append(printable(": ".join(map(str, labels))))
-        start = bins["expected"].min()
-        axes.axline((start, start), slope=1, color="0.6", linewidth=1, linestyle="--", zorder=0)
-        axes.legend(curves, names, frameon=False, loc="upper left")
-        axes.set_xlabel(printable(f"expected {quantity}"))
-        axes.set_ylabel("actual, with two standard errors each way")
-        axes.set_title("Calibration, in bins of the prediction", size=10)
-    return figure
+        entries.append((drawn, ": ".join(map(plots.label_of, labels))))
+    start = bins["expected"].min()
+    axes.axline((start, start), slope=1, color=plots.GREY, linewidth=1, linestyle="--", zorder=0)
+    plots.add_legend(axes, entries)
+    title = "Calibration in bins of the prediction, ± 2 standard errors"
+    plots.set_titles(axes, title, f"expected {quantity}", f"actual {quantity}")
+    return plots.figure_of(axes)

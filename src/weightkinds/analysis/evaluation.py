@@ -33,6 +33,7 @@ from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import unpack
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _MOST_BINS = 1000
@@ -58,19 +59,23 @@ class Scores(Table):
     calibration: Table
     _quantity: str
 
-    def plot(self) -> "Figure":  # type: ignore[override]
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":  # type: ignore[override]
         """Draw the calibration: actual against expected, with two standard errors each way.
 
+        Args:
+            ax: The Matplotlib axes to draw on. By default, the plot gets a new figure.
+
         Returns:
-            A Matplotlib figure.
+            The Matplotlib figure.
 
         Raises:
+            InvalidOption: `ax` is not one Matplotlib Axes.
             Unsupported: The extra `plot` is not installed.
 
         >>> data = wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n"))
         >>> wk.evaluate(data, wk.fit(data, "dose")).plot().savefig(folder / "calibration.png")
         """
-        return calibration.plot(self.calibration, self._quantity)
+        return calibration.plot(self.calibration, self._quantity, ax)
 
 
 def evaluate(
