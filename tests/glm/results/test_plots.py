@@ -214,3 +214,12 @@ def test_a_factor_with_too_many_levels_for_colours_takes_the_axis():
     (axes,) = fit.margins("g", at={"age": [20, 40, 60, 80]}).plot().axes
     assert axes.get_xlabel() == "g"
     assert legend(axes) == ["20", "40", "60", "80"]
+
+
+def test_a_wide_legend_does_not_push_the_title_off_the_figure():
+    frame = FRAME.assign(g=FRAME.g + " and a long description of this group")
+    effect = wk.fit(wk.validate(frame, DATA.layout), "g * age").effect("age", by=["g", "dose"])
+    figure = effect.plot()
+    figure.draw_without_rendering()
+    title = figure.axes[0].title.get_window_extent()
+    assert 0 <= title.x0 < title.x1 <= figure.bbox.width

@@ -113,8 +113,18 @@ def _shortened(text: str, most: int) -> str:
     return f"{text[: half - 1]}…{text[-half:]}"
 
 
-def _size_in_inches(axes: "Axes") -> Array:
-    return np.array(axes.bbox.size) / axes.figure.dpi
+def _size_in_inches(axes: "Axes") -> tuple[float, float]:
+    """The width and the height that are left for the plot, after a legend beside it."""
+    width, height = axes.bbox.size
+    legend = axes.get_legend()
+    if legend is not None and _makes_room(axes):
+        width -= legend.get_window_extent().width
+    return width / axes.figure.dpi, height / axes.figure.dpi
+
+
+def _makes_room(axes: "Axes") -> bool:
+    """Whether the figure will shrink the axes to fit what is beside them."""
+    return figure_of(axes).get_layout_engine() is not None
 
 
 def set_titles(axes: "Axes", title: str, x: str, y: str) -> None:
@@ -131,7 +141,7 @@ def label_levels(axes: "Axes", labels: Sequence[str]) -> None:
     They are level if there is room, or else slanted, or else upright. If even that is too tight,
     only some are shown.
     """
-    inches, count = _size_in_inches(axes)[0], len(labels)
+    inches, count = max(_size_in_inches(axes)[0], 1), len(labels)
     room = max(int(inches * _DIGITS_PER_INCH / count) - 1, 1)  # One character is the gap.
     wrapped = [
         fill(label, room, break_long_words=False, break_on_hyphens=False) for label in labels
@@ -191,7 +201,7 @@ def add_legend(axes: "Axes", entries: Sequence[tuple[Any, str]], title: str = ""
     handles = [drawn for drawn, _ in entries[::step]]
     labels = [fill(label, _LINE_IN_A_LABEL) for _, label in entries[::step]]
     position: dict[str, Any] = {"loc": "best"}
-    if figure_of(axes).get_layout_engine() is not None:  # It makes room beside the plot.
+    if _makes_room(axes):
         position = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     legend = axes.legend(
         handles,
