@@ -16,6 +16,7 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.conversion.grouping.groups import Groups, group
 from weightkinds.errors import Unsupported
+from weightkinds.glm.inference.replicate_leverage import LEAST_SEEN, NOT_SAMPLED
 from weightkinds.glm.inference.surveys import (
     DesignTotals,
     ReplicateDesign,
@@ -85,7 +86,7 @@ def group_variance(
 
 
 class _Linearised(GroupVariance):
-    why_blank = "A mean has no standard error if all of its rows are in one cluster."
+    why_blank = "There is no standard error or interval if all the rows are in one cluster."
 
     def __init__(self, survey: Survey, frame: pd.DataFrame, used: Array, groups: Groups) -> None:
         self._survey, self._groups = survey, groups
@@ -192,7 +193,10 @@ class _Linearised(GroupVariance):
 
 
 class _Replicated(GroupVariance):
-    why_blank = "A mean has no standard error if some replicate leaves out all of its rows."
+    why_blank = (
+        "There is no standard error or interval if all the rows are in one cluster, or if some "
+        "replicate leaves them all out."
+    )
 
     def __init__(self, survey: Survey, frame: pd.DataFrame, used: Array, groups: Groups) -> None:
         self._survey, self._frame, self._groups = survey, frame, groups
@@ -204,26 +208,63 @@ class _Replicated(GroupVariance):
 
     def of_totals(self, values: Array, weight: Array) -> Array:
         self._require_same_size()
-        each, sums = values / self._full, self._groups.sum
-        changes = [sums((other - self._full) * each) for other in self._replicates()]
+        unit_values = values / self._full
+        changes = [
+            self._groups.sum((other - self._full) * unit_values) for other in self._replicates()
+        ]
         return self._design.variance_of_changes(np.array(changes))
 
     def of_means(self, deviations: Array, weight: Array) -> Array:
-        deviations, weight, sums = deviations / self._full, weight / self._full, self._groups.sum
-        changes = [sums(other * deviations) / sums(other * weight) for other in self._replicates()]
+        # These are per unit of survey weight, so that a replicate's weights can multiply them.
+        unit_deviations, unit_weight = deviations / self._full, weight / self._full
+        changes, sizes = [], []
+        for other in self._replicates():
+            size = self._groups.sum(other * unit_weight)
+            changes.append(self._groups.sum(other * unit_deviations) / size)
+            sizes.append(size)
         variance = self._design.variance_of_changes(np.array(changes))
-        return np.where(np.isfinite(variance), variance, np.nan)
+        blank = ~np.isfinite(variance) | self._in_one_cluster(weight, np.array(sizes))
+        return np.where(blank, np.nan, variance)
 
     def of_shares(self, cells: Array, size: int, weight: Array) -> Iterator[Array]:
-        each, length = weight / self._full, len(self._groups) * size
+        unit_weight, length = weight / self._full, len(self._groups) * size
 
-        def shares(weights: Array) -> Array:
-            totals = np.bincount(cells, weights * each, length).reshape(-1, size)
-            return np.asarray(totals / totals.sum(axis=1, keepdims=True))
+        def cell_totals(weights: Array) -> Array:
+            return np.bincount(cells, weights * unit_weight, length).reshape(-1, size)
 
-        changes = np.array([shares(other) for other in self._replicates()]) - shares(self._full)
+        def shares(totals: Array) -> Array:
+            return np.asarray(totals / totals.sum(axis=-1, keepdims=True))
+
+        totals = np.array([cell_totals(other) for other in self._replicates()])
+        changes = shares(totals) - shares(cell_totals(self._full))
+        changes[:, self._in_one_cluster(weight, totals.sum(axis=-1))] = np.nan
         for place in range(len(self._groups)):
             yield self._design.variance_of_changes(changes[:, place], joint=True)
+
+    def _in_one_cluster(self, weight: Array, sizes: Array) -> Array:
+        """Marks the groups whose weights all rise and fall together, as in `replicate_leverage`.
+
+        Args:
+            weight: Each row's weight in the full sample.
+            sizes: The groups' weights, with a row for each replicate.
+        """
+        full_sizes = self._groups.sum(weight)
+        ratios = sizes / full_sizes
+        mean_ratio = ratios.mean(axis=0)
+        missed = self._design.variance_of_changes(ratios - mean_ratio)
+        possible = missed > NOT_SAMPLED * mean_ratio**2
+        # A replicate that leaves out nearly all of a group shows how much depends on that part.
+        possible &= ratios.min(axis=0) > LEAST_SEEN * mean_ratio
+        scales = np.broadcast_to(self._survey.variance_scale, len(sizes))
+        seen = np.zeros(len(self._groups))
+        for scale, ratio, other in zip(scales, ratios, self._replicates(), strict=True):
+            # The sum only grows, so a few replicates rule out most groups.
+            if not possible.any():
+                break
+            differences = other / self._full - self._groups.spread(ratio)
+            seen += scale * self._groups.sum(weight * differences**2) / full_sizes
+            possible &= seen < LEAST_SEEN * (seen + missed)
+        return np.asarray(possible)
 
     def df(self, count: Array | None) -> Array:
         if self._survey.df:

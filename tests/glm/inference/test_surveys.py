@@ -199,7 +199,7 @@ def test_a_replicate_that_cannot_be_fitted_is_named():
 
 def test_a_row_that_a_replicate_leaves_out_may_have_an_impossible_mean():
     frame = pd.DataFrame({"x": [0, 0, 0, 0, 1, 1, 1, 1, 3], "hit": [1, 0, 0, 0, 1, 1, 1, 0, 0]})
-    frame = frame.assign(w=1.0, all=2.0, some=[1.0] * 8 + [0])
+    frame = frame.assign(w=1.0, all=1.0, some=[1.0] * 8 + [0])
     survey = wk.Survey("w", replicates=["all", "some"], method="bootstrap")
     fit = wk.fit(wk.validate(frame, wk.Bernoulli("hit", sampling=survey)), "x", link="log")
     np.testing.assert_allclose(fit.se, np.abs(np.log([0.25, 3]) - fit.coef), rtol=1e-7)

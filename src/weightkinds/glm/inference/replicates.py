@@ -23,6 +23,7 @@ from weightkinds.glm.fitting.answer import Answer
 from weightkinds.glm.fitting.boundary import has_boundary
 from weightkinds.glm.fitting.newton import is_accepted
 from weightkinds.glm.fitting.refitting import refit
+from weightkinds.glm.inference.replicate_leverage import unseen_by_replicates
 from weightkinds.glm.inference.sandwich import RobustVariance
 from weightkinds.glm.inference.surveys import ReplicateDesign
 from weightkinds.glm.model.batch import Batch, Patterns
@@ -90,6 +91,7 @@ def replicated(survey: Survey, answer: Answer) -> ReplicateSpread:
         design.description,
         design_df=design.df,
         undetermined=undetermined,
+        unseen=unseen_by_replicates(survey, answer),
         shifts=shifts,
     )
 
