@@ -83,6 +83,9 @@ def test_multipliers_are_refused(kind, calibrated, size):
         *((kind, "brr", False) for kind in ("fay0.5", "fay0.9")),
         *((kind, "jk1", True) for kind in ("jkn2", "jkn3", "jkn5", "brr", "bootstrap")),
         *((kind, "jk1", False) for kind in ("jkn2", "jkn15", "jkn22")),
+        *((kind, "jk1", True) for kind in ("fay0.3", "fay0.5", "sdr")),
+        *((kind, "sdr", True) for kind in ("jk1", "jkn2", "jkn5", "brr", "bootstrap")),
+        *((kind, method, True) for kind in ("jk1", "jkn2") for method in ("brr", "bootstrap")),
     ],
 )
 def test_another_method_is_refused(kind, method, calibrated):
@@ -155,3 +158,54 @@ def test_the_new_arguments_survive_toml_and_conversion_keeps_them():
         assert wk.Layout.from_toml(layout.to_toml()) == layout
     with pytest.raises(wk.InexactConversion, match="design"):
         layout.carried(wk.Count("y", sampling="w"))
+
+
+def fresh_design(method, random):
+    """A true design of a random shape, calibration and rounding: weights, then replicates."""
+    count = int(random.choice([4, 8, 16, 32, 64]))
+    signs = hadamard(count)
+    if method == "jk1":
+        count = int(random.integers(4, 80))
+        factors = (1 - np.eye(count)) * random.choice([1, count / (count - 1)])
+    elif method == "brr":
+        factors = 1.0 + np.vstack([signs[1:], -signs[1:]])
+    elif method == "sdr":
+        factors = 1 + (signs - np.roll(signs, 1, axis=0)) / 8**0.5
+    else:
+        sizes = random.integers(2, 12, random.integers(2, 10))
+        draws = [random.multinomial(n - 1, [1 / n] * n, count).T * n / (n - 1) for n in sizes]
+        # The finite population correction of Rao and Wu shrinks the changes.
+        factors = 1 + (np.vstack(draws) - 1) * random.choice([1, 1, 0.9, 0.5])
+    factors = np.vstack([factors, np.ones((random.integers(3), count))])  # Drawn with certainty.
+    cluster = np.repeat(np.arange(len(factors)), random.integers(4, 12, len(factors)))
+    weight = random.choice([3, 40, 2000]) * random.lognormal(0, 0.4, len(cluster))
+    replicates = factors[cluster] * weight[:, None]
+    cell = random.integers(0, 2, len(cluster))
+    if random.random() < 0.5:
+        for rows in (cell == 0, cell == 1):
+            replicates[rows] *= weight[rows].sum() / replicates[rows].sum(axis=0).clip(1e-9)
+    return np.vstack([weight, replicates.T]).round(random.choice([0, 2, 8])), cluster
+
+
+@pytest.mark.parametrize("method", ["jk1", "brr", "sdr", "bootstrap"])
+def test_random_true_designs_pass_whole_and_by_cluster(method):
+    random = np.random.default_rng(7)
+    for _ in range(25):
+        columns, cluster = fresh_design(method, random)
+        survey = wk.Survey("w", replicates=[f"r{r}" for r in range(1, len(columns))], method=method)
+        assert survey.votes(columns).max() <= 0
+        for chosen in (0, 1, cluster.max()):
+            assert survey.votes(columns[:, cluster == chosen]).max() <= 0
+
+
+@pytest.mark.parametrize("named", [5, 15, 29])
+def test_a_jackknife_with_some_of_its_columns_is_refused(named):
+    frame, arguments = sample("jk1")
+    found = broken(frame, replicates=arguments["replicates"][:named], method="jk1")
+    assert found == ["replicates-match-method"]
+
+
+@pytest.mark.parametrize(("method", "hint"), [("fay", r"\(1 - rho\)"), ("JKn", r"\(n - 1\) / n")])
+def test_a_method_with_no_fixed_scale_gets_its_formula(method, hint):
+    with pytest.raises(wk.InvalidOption, match=hint):
+        wk.Survey("w", replicates=["a", "b"], method=method)

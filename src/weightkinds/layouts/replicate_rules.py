@@ -6,6 +6,8 @@ Each method of replication leaves a pattern in a row's ratios of replicate weigh
     stratified jackknife    one 0, n/(n − 1) in the stratum's other n − 1 replicates, else 1
     brr                     0 in half of the replicates, and 2 in the others
     Fay's brr               ρ in half of the replicates, and 2 − ρ in the others
+    sdr                     1 in half of the replicates, and 1 ± 0.71 in the others
+    bootstrap               0 in about 37% of the replicates, and else a multiple of n/(n − 1)
 
 Calibration, rounding and units that were drawn with certainty blur these patterns, so no single
 row decides. A row votes +1 if it clearly contradicts the declaration, −1 if it clearly confirms
@@ -33,15 +35,18 @@ Evidence: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 
 # A block is judged by about this many of its rows, so the rules cost almost nothing.
 _VOTERS = 1000
-# With fewer replicates, the patterns of the methods cannot be told apart.
-_FEWEST_FOR_A_PATTERN = 4
+# With fewer replicates, a method can give a row the pattern of a jackknife by chance.
+_FEWEST_REPLICATES = {"jk1": 4, "brr": 4, "sdr": 8, "bootstrap": 16}
 # A row's multipliers average about 1. Their standard deviation is about 1 at most, in a bootstrap.
 _MULTIPLIER_MEANS, _MULTIPLIER_SDS = (0.4, 2.0), (0.01, 2.0)
 _ALWAYS_DOUBLED = (1.5, 3.0)  # The ratio 2, as calibration can leave it.
+# Successive differences leave a weight unchanged in half of the replicates. After calibration, at
+# least this share of them is within this relative distance.
+_SDR_UNCHANGED_SHARE, _UNCHANGED = 0.4, 0.15
 # How many standard errors apart two means must be to differ beyond any doubt.
 _STANDARD_ERRORS = 6
-# A standard error from R values is itself uncertain, so this number over R² is added to that gap.
-_FEW_REPLICATES_ALLOWANCE = 40
+# A standard error from R values is itself uncertain, so this number over R³ is added to that gap.
+_FEW_REPLICATES_ALLOWANCE = 640
 # Calibration moves the weight of a unit drawn with certainty by less than this share. Fay's
 # method moves every weight by 1 − ρ, which is more for the usual ρ of 0.3 to 0.7.
 _CALIBRATION_SWING = 0.25
@@ -52,6 +57,18 @@ _ROUNDING = 0.01
 _UNEXPLAINED = 0.2
 # With fewer replicates than this, a pattern can arise by chance, so the match must be closer.
 _ENOUGH_REPLICATES = 16
+# Apart from the 0, a jackknife's Σ (ratio − 1)² is at most 1. Calibration adds a little.
+_JACKKNIFE_SQUARES = 1.5
+# The mean of (ratio − 1)² is 0.25 for successive differences, and about 1 for half-samples and
+# for the bootstrap.
+_MOST_SDR_SQUARE = 0.7
+# Below this size, weights that were rounded to whole numbers can imitate another pattern.
+_SMALL_WHOLE_WEIGHT = 5
+# A number of clusters that is worked out from a rounded ratio may be this far from a whole number.
+_CLUSTER_COUNT_ERROR = 0.1
+# A jackknife with more clusters than this many times its replicates is not recognised. Its ratios
+# are so near 1 that rounding could have made them.
+_MOST_CLUSTERS_PER_REPLICATE = 10
 
 
 def replicate_rules(weight: str, replicates: tuple[str, ...], method: str | None) -> list[Rule]:
@@ -70,25 +87,37 @@ def replicate_rules(weight: str, replicates: tuple[str, ...], method: str | None
             f"{quote(weight)} first.",
         )
     ]
-    if method == "brr" and len(replicates) >= _FEWEST_FOR_A_PATTERN:
-        demand = 'with method="brr", each replicate must give half of the sample a weight of 0'
-        hint = (
-            "these weights rise and fall, but not to 0, as in Fay's method. Give "
-            f"scale=1 / ({len(replicates)} * (1 - rho) ** 2), with the rho from the survey's guide."
-        )
-        rules.append(rule(MATCH_METHOD, demand, _not_half_samples, hint))
-    if method == "jk1" and len(replicates) >= _FEWEST_FOR_A_PATTERN:
-        demand = (
-            'with method="jk1", each replicate must leave out one cluster, and raise the weights '
-            "of all the others alike"
-        )
-        hint = (
-            "a stratified jackknife raises the weights of one stratum only. For that, give scale= "
-            "a list with (n - 1) / n for each replicate, where its stratum has n clusters. In any "
-            "other case, give the scale= from the survey's guide."
-        )
-        rules.append(rule(MATCH_METHOD, demand, _not_simple_jackknife, hint))
+    if method is not None and len(replicates) >= _FEWEST_REPLICATES[method]:
+        demand, evidence = _METHODS[method]
+        demand = f"with method={quote(method)}, {demand}"
+        rules.append(rule(MATCH_METHOD, demand, evidence, _hint(method, len(replicates))))
     return rules
+
+
+def _hint(method: str, count: int) -> str:
+    """The likely true declarations of weights that do not match the `method`."""
+    jackknife = 'If each row has one weight of 0, they are a jackknife: declare method="jk1"'
+    stratified = (
+        "give scale= a list with (n - 1) / n for each replicate, where its stratum has n clusters"
+    )
+    fay = (
+        "If the weights rise and fall, but not to 0, as in Fay's method, give "
+        f'scale=1 / ({count} * (1 - rho) ** 2), or method="sdr" for successive differences.'
+    )
+    half_samples = 'If each row has many weights of 0, the method is "brr" or "bootstrap".'
+    any_jackknife = f"{jackknife}, or with strata {stratified}."
+    causes = {
+        "jk1": [
+            "Check that replicates= names every column.",
+            f"For a stratified jackknife, {stratified}.",
+            fay,
+            half_samples,
+        ],
+        "brr": [fay, any_jackknife],
+        "sdr": [any_jackknife, half_samples],
+        "bootstrap": [any_jackknife],
+    }
+    return " ".join(["the survey's guide gives the method or the scale.", *causes[method]])
 
 
 @dataclass(frozen=True)
@@ -119,27 +148,44 @@ def _multipliers(weight: Array, replicates: Array) -> tuple[Array, Array]:
     """A row's replicate weights average its weight. Its multipliers average 1."""
     count = replicates.shape[1]
     mean, sd = replicates.mean(axis=1), replicates.std(axis=1)
-    gap = _STANDARD_ERRORS * sd / np.sqrt(count) + _FEW_REPLICATES_ALLOWANCE / count**2
+    gap = _STANDARD_ERRORS * sd / np.sqrt(count) + _FEW_REPLICATES_ALLOWANCE / count**3
     from_weight, from_one = np.abs(mean - weight), np.abs(mean - 1)
     like_multipliers = _within(mean, _MULTIPLIER_MEANS) & _within(sd, _MULTIPLIER_SDS)
     like_multipliers &= (replicates == 0).mean(axis=1) <= 0.5
     # A true weight can average twice its size, if its cluster is in every half-sample.
     far_from_weight = (from_weight > gap) & ~_within(mean / weight, _ALWAYS_DOUBLED)
+    # Successive differences can move a weight in one direction only, but leave it alone as often.
+    unchanged = np.abs(replicates / weight[:, None] - 1) < _UNCHANGED
+    far_from_weight &= unchanged.mean(axis=1) < _SDR_UNCHANGED_SHARE
     contradict = like_multipliers & far_from_weight & (from_one < from_weight)
     confirm = (from_one > gap) & (from_weight < from_one)
-    return contradict, confirm
+    return contradict & ~_coarse(weight, replicates), confirm
 
 
 def _not_half_samples(weight: Array, replicates: Array) -> tuple[Array, Array]:
-    """In balanced repeated replication, a weight that really varies is sometimes 0."""
+    """In balanced repeated replication, a weight that really varies is often 0."""
     has_zero = (replicates == 0).any(axis=1)
-    swings = replicates.std(axis=1) > _CALIBRATION_SWING * replicates.mean(axis=1)
-    # Fay's ρ can be close to 1. The ratios are then still two values, equally far from 1.
     changes = replicates / weight[:, None] - 1
-    sizes = np.abs(changes)
-    equally_far = sizes.std(axis=1) < _ROUNDING * sizes.mean(axis=1)
     both_ways = (changes.min(axis=1) < -_ROUNDING) & (changes.max(axis=1) > _ROUNDING)
-    return ~has_zero & both_ways & (swings | equally_far), has_zero
+    like_fay = ~has_zero & both_ways & (_often_rises_and_falls(changes) | _equally_far(changes))
+    like_fay &= ~_coarse(weight, replicates)
+    like_jackknife = _like_jackknife(changes)
+    return like_fay | like_jackknife, has_zero & ~like_jackknife
+
+
+def _not_successive_differences(weight: Array, replicates: Array) -> tuple[Array, Array]:
+    """Successive differences change a weight in half of the replicates, and never to 0."""
+    changes = replicates / weight[:, None] - 1
+    changes_much = (changes**2).mean(axis=1) > _MOST_SDR_SQUARE
+    like_half_samples = _often_left_out(replicates) & changes_much
+    confirm = (replicates != 0).all(axis=1) & _often_rises_and_falls(changes)
+    return (_like_jackknife(changes) | like_half_samples) & ~_coarse(weight, replicates), confirm
+
+
+def _not_bootstrap(weight: Array, replicates: Array) -> tuple[Array, Array]:
+    """A rescaled bootstrap can look like any other method, except for a jackknife."""
+    changes = replicates / weight[:, None] - 1
+    return _like_jackknife(changes), _often_left_out(replicates) | _often_rises_and_falls(changes)
 
 
 def _not_simple_jackknife(weight: Array, replicates: Array) -> tuple[Array, Array]:
@@ -159,11 +205,71 @@ def _not_simple_jackknife(weight: Array, replicates: Array) -> tuple[Array, Arra
     small_stratum = 2 * (others + 1) <= count
     allowed = _UNEXPLAINED / others * min(count / _ENOUGH_REPLICATES, 1) ** 2
     is_stratified = small_stratum & (from_stratified < allowed * from_flat)
-    # A half-sample or a bootstrap sample leaves out a third of the rows, or more.
-    often_left_out = (zeros > max(count / 4, 1)) & (zeros < count)
-    contradict = ((zeros == 1) & is_stratified) | often_left_out
-    confirm = (zeros == 1) & (from_stratified >= _UNEXPLAINED * from_flat)
-    return contradict, confirm
+    like_fay = (zeros == 0) & _often_rises_and_falls(ratios - 1)
+
+    # With G clusters, the ratios are G/(G − 1). If G is above R, some replicates are not named,
+    # and the rows that those leave out have no 0.
+    highest = ratios.max(axis=1)
+    is_flat = ((ratios == highest[:, None]) | ~kept).all(axis=1)
+    clusters = highest / (highest - 1)
+    more_clusters = is_flat & _within(clusters, (count + 0.5, count * _MOST_CLUSTERS_PER_REPLICATE))
+    is_whole = np.abs(clusters - clusters.round()) < _CLUSTER_COUNT_ERROR
+    lacks_replicate = (zeros == 0) & more_clusters & is_whole
+
+    contradict = ((zeros == 1) & is_stratified) | _often_left_out(replicates)
+    confirm = (zeros == 1) & (from_stratified >= _UNEXPLAINED * from_flat) & ~more_clusters
+    return contradict | like_fay | lacks_replicate, confirm
+
+
+# For each method, what it demands, and the evidence against it.
+_METHODS: dict[str, tuple[str, Evidence]] = {
+    "jk1": (
+        "each cluster must be left out of one replicate, which raises all the other weights alike",
+        _not_simple_jackknife,
+    ),
+    "brr": ("each replicate must give half of the sample a weight of 0", _not_half_samples),
+    "sdr": (
+        "each replicate must raise or lower about half of the weights, and none to 0",
+        _not_successive_differences,
+    ),
+    "bootstrap": ("each replicate must draw the whole sample again", _not_bootstrap),
+}
+
+
+# In the functions below, a row's `changes` are its ratios minus 1.
+
+
+def _like_jackknife(changes: Array) -> Array:
+    """One replicate leaves the row out, and the others hardly change its weight."""
+    left_out = changes == -1
+    squares = (changes**2).sum(axis=1, where=~left_out)
+    return np.asarray((left_out.sum(axis=1) == 1) & (squares < _JACKKNIFE_SQUARES))
+
+
+def _coarse(weight: Array, replicates: Array) -> Array:
+    """Small whole numbers, whose ratios may be mostly rounding error."""
+    all_whole = (replicates == replicates.round()).all(axis=1) & (weight == weight.round())
+    return np.asarray(all_whole & (weight < _SMALL_WHOLE_WEIGHT))
+
+
+def _often_left_out(replicates: Array) -> Array:
+    """Half-samples and bootstrap samples leave a row out a third of the time, or more."""
+    count, zeros = replicates.shape[1], (replicates == 0).sum(axis=1)
+    return np.asarray((zeros > max(count / 4, 1)) & (zeros < count))
+
+
+def _often_rises_and_falls(changes: Array) -> Array:
+    """Successive differences move a weight far each way a quarter of the time, and Fay's more."""
+    often = max(changes.shape[1] / 5, 2)
+    rises = (changes > _CALIBRATION_SWING).sum(axis=1)
+    falls = (changes < -_CALIBRATION_SWING).sum(axis=1)
+    return np.asarray((rises >= often) & (falls >= often))
+
+
+def _equally_far(changes: Array) -> Array:
+    """Fay's ρ can be close to 1. The ratios are then still two values, equally far from 1."""
+    sizes = np.abs(changes)
+    return np.asarray(sizes.std(axis=1) < _ROUNDING * sizes.mean(axis=1))
 
 
 def _within(values: Array, limits: tuple[float, float]) -> Array:

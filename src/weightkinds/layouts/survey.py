@@ -109,7 +109,7 @@ class Survey(Declaration):
         if not _is_one_of(self.method, get_args(ReplicateMethod)):
             raise InvalidOption(
                 f"method= must be one of {listing(_SCALES)}, not {brief(self.method)}.\n"
-                "Hint: for another method, give the multiplier from the survey's guide as scale=."
+                f"Hint: {_scale_hint(self.method)}"
             )
         if not _is_one_of(self.lonely, get_args(Lonely)):
             raise InvalidOption(f'lonely= must be "adjust" or "average", not {brief(self.lonely)}.')
@@ -248,6 +248,24 @@ class Survey(Declaration):
         if self.lonely:
             story += f"; {LONELY_TREATMENTS[self.lonely]}"
         return story
+
+
+def _scale_hint(method: object) -> str:
+    """How to declare replicate weights whose method has no fixed scale."""
+    name = str(method).lower()
+    if "fay" in name:
+        return (
+            "for Fay's method with R replicates, give scale=1 / (R * (1 - rho) ** 2), with the rho "
+            "from the survey's guide."
+        )
+    if name == "jkn":
+        return (
+            "for a stratified jackknife, give scale= a list with (n - 1) / n for each replicate, "
+            "where its stratum has n clusters."
+        )
+    if name == "jk2":
+        return "for a paired jackknife with one replicate for each stratum, give scale=1."
+    return "for another method, give the multiplier from the survey's guide as scale=."
 
 
 def _is_one_of(value: object, choices: Sequence[str]) -> bool:
