@@ -109,7 +109,9 @@ class StratifiedDesign:
         unit = f"each value of {quote(survey.cluster)}" if survey.cluster else "each row"
         counts = f"{int(self._used.sum()):,} of them"
         if survey.strata:
-            counts += f", in {int(self._in_use.sum()):,} strata of {quote(survey.strata)}"
+            strata = int(self._in_use.sum())
+            noun = "stratum" if strata == 1 else "strata"
+            counts += f", in {strata:,} {noun} of {quote(survey.strata)}"
         text = f"design-based; the independent unit is {unit} ({counts})"
         if survey.population:
             text += f", out of as many as {quote(survey.population)} says"
