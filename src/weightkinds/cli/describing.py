@@ -11,6 +11,8 @@ from weightkinds.cli.root import AsJson, TableInput, app, text_flag
 from weightkinds.cli.terminal import exit_statuses, show
 
 if TYPE_CHECKING:
+    from weightkinds.engines import Scan
+    from weightkinds.errors import InvalidData
     from weightkinds.glm.inference.tables import Table
     from weightkinds.layouts import Layout
     from weightkinds.validation import Dataset
@@ -53,12 +55,16 @@ def describe(
     """
     with exit_statuses(as_json):
         from weightkinds.cli.inputs import scanned
+        from weightkinds.errors import InvalidData
 
         tabulate = _tabulation(variable or [], by, level, totals, quantile or [], crosstab)
         named = [*(variable or []), *(by or [])]
         with scanned(context, file, named, only=bool(variable)) as rows:
             data = rows.collect()
-        table = tabulate(data)
+            try:
+                table = tabulate(data)
+            except InvalidData as error:
+                raise _with_lines(error, rows, tabulate) from None
     show(as_json, lambda: _document(data, table), table.text())
 
 
@@ -92,6 +98,28 @@ def _tabulation(
     if totals:
         return partial(analysis.totals, columns=variables, by=by, level=level)
     return partial(analysis.quantiles, columns=variables, at=shares, by=by, level=level)
+
+
+def _with_lines(
+    error: "InvalidData", rows: "Scan[Layout]", tabulate: Callable[["Dataset[Layout]"], "Table"]
+) -> "InvalidData":
+    """The same fault, found again in the file's blocks. Only these know their line numbers."""
+    from weightkinds.errors import InvalidData, WeightKindsError
+
+    def try_block(block: "Dataset[Layout]") -> bool:
+        try:
+            tabulate(block)
+        except InvalidData:
+            raise
+        except WeightKindsError:
+            pass  # A block alone need not be a valid design, or have any rows to describe.
+        return True
+
+    try:
+        with rows.in_passes(lambda batches, head, cells: batches.fold(try_block, all), None):
+            return error
+    except InvalidData as located:
+        return located
 
 
 def _document(data: "Dataset[Layout]", table: "Table") -> dict[str, Any]:
