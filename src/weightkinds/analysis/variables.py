@@ -1,6 +1,6 @@
 """A dataset's responses and covariates, in the one form that every tabulation reads."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -228,6 +228,10 @@ def level_codes(column: "pd.Series[Any]") -> tuple[list[Any], Array]:
     """The levels in a fit's order, and each row's place among them. A missing value is last."""
     distinct = group(column.to_frame(0), [0])
     seen = column.take(distinct.first)
+    if isinstance(seen.dtype, pd.ArrowDtype) and kind_of_values(seen) == "mixed values":
+        # Arrow cannot sort UUIDs or nested values. A list or a struct is labelled by its text.
+        values = seen.tolist()
+        seen = pd.Series([v if isinstance(v, Hashable) else str(v) for v in values], dtype=object)
     levels = level_order(seen)
     places = {level: place for place, level in enumerate(levels)}
     codes = np.array([places.get(value, len(levels)) for value in seen.tolist()], np.int32)
