@@ -241,12 +241,13 @@ def _count(axes: list[_Axis], used: UsedRows, units: Units) -> _Cells:
         totals = n if units.record_weight is None else sums(present.weight)
         return _Cells(n, totals, missing, numbers, present.full_weight)
     # The rows all stand at the response's first outcome. Each outcome's trials move to their own.
-    place, records = 1 if axes[0].codes is None else 2, used.records
-    outcomes = [
-        sums(product(records.frequency, records.count_of(outcome), known)).take(0, axis=place)
-        for outcome in range(shape[place])
-    ]
-    n = np.stack(outcomes, axis=place)
+    records = used.records
+    response_axis = 1 if axes[0].codes is None else 2
+    outcomes = []
+    for outcome in range(shape[response_axis]):
+        trials = product(records.frequency, records.count_of(outcome), known)
+        outcomes.append(sums(trials).take(0, axis=response_axis))
+    n = np.stack(outcomes, axis=response_axis)
     return _Cells(n, n, missing, numbers, present.full_weight)
 
 

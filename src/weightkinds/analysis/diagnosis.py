@@ -231,8 +231,8 @@ def _read(
     except InvalidData as error:
         rules = tuple(dict.fromkeys(each.rule for each in error.report.violations))
         reading = replace(reading, ruled_out=rules)
-        shares = (name, rules) == ("ignored", ("outcome-binary",))
-        if not (shares and frame[layout.response].between(0, 1).all()):
+        only_not_binary = name == "ignored" and rules == ("outcome-binary",)
+        if not (only_not_binary and frame[layout.response].between(0, 1).all()):
             return reading
         # A share read as one trial is the commonest mistake, so show what it would claim.
         data = trusted(frame, layout)

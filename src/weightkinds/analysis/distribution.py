@@ -17,7 +17,7 @@ from weightkinds.conversion.grouping.groups import Groups, group, worth_pooling
 
 _MOST_BINS = 1024
 _ROWS_PER_BIN = 8  # With fewer, the histogram would cost more than the sorting that it saves.
-_ROWS_FOR_RANGE = 4096
+_ROWS_FOR_RANGE = 4096  # The bins span a sample of this size. It affects only the speed.
 # A share that is reached exactly must not depend on the rounding of the weights' sum.
 _SUM_TOLERANCE = 1e-11
 

@@ -54,9 +54,10 @@ class Intervals:
         ends = self.symmetric(special.logit(share), se / (share * (1 - share)))
         lower, upper = special.expit(ends)
         bound = np.where(np.isnan(se), np.nan, self.unseen_share())
-        lower = np.select([share == 0, share == 1], [0 * bound, 1 - bound], lower)
-        upper = np.select([share == 0, share == 1], [bound, 1 + 0 * bound], upper)
-        return lower, upper
+        lower = np.select([share == 0, share == 1], [0, 1 - bound], lower)
+        upper = np.select([share == 0, share == 1], [bound, 1], upper)
+        blank = np.isnan(bound) & ((share == 0) | (share == 1))
+        return np.where(blank, np.nan, lower), np.where(blank, np.nan, upper)
 
     def unseen_share(self) -> Array:
         """The upper bound for the share of something that no sampled unit has."""

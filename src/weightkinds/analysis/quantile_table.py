@@ -136,7 +136,7 @@ def _woodruff(
         error = units.design_se(above - units.groups.spread(share_above) * weight)
         lower, upper = intervals.symmetric(1 - share_above, error["se"])
         # At the greatest value the standard error is 0, but the share is not certain.
-        unseen = 1 - intervals.unseen_share() + error["se"]
+        unseen = np.where(np.isnan(error["se"]), np.nan, 1 - intervals.unseen_share())
         share_ends.append([np.where(share_above == 0, unseen, lower), upper])
         errors.append(error)
 
