@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -71,10 +72,42 @@ def from_arrow(table: pa.Table, types: object = None) -> pd.DataFrame:  # ALIAS:
             values = pd.array(column.fill_null(pa.scalar(0).cast(column.type)).to_numpy())
             values[column.is_null().to_numpy()] = pd.NA
             frame[name] = values
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if _loses_type_of_levels(field.type) and name_counts[field.name] == 1:
+            frame[field.name] = _categorical(column.combine_chunks())
     for name in unordered_columns(table.schema):
         if name_counts[name] == 1:
             frame[name] = sort_levels(frame[name])
     return frame
+
+
+def _loses_type_of_levels(arrow_type: pa.DataType) -> bool:
+    """Whether Arrow gives pandas a dictionary's values without their zone, or as Python objects."""
+    if not pa.types.is_dictionary(arrow_type):
+        return False
+    return bool(
+        pa.types.is_timestamp(arrow_type.value_type) or stays_in_arrow(arrow_type.value_type)
+    )
+
+
+def _categorical(column: pa.DictionaryArray) -> pd.Categorical:
+    levels = pd.Index(from_arrow(pa.table({"levels": column.dictionary}))["levels"].array)
+    codes = column.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+    return pd.Categorical.from_codes(codes, levels, ordered=column.type.ordered)
+
+
+def category_values(column: "pd.Series[Any]") -> "pd.Series[Any]":
+    """A categorical's values in the type of its levels, which becomes nullable if it has to.
+
+    >>> category_values(pd.Series(pd.Categorical([2**60 + 1, None]))).tolist()
+    [1152921504606846977, <NA>]
+    """
+    levels = column.cat.categories
+    values = levels.array
+    if column.hasnans and levels.dtype.kind in "biu" and isinstance(levels.dtype, np.dtype):
+        values = pd.array(levels.to_numpy())
+    taken = values.take(column.cat.codes.to_numpy(), allow_fill=True)
+    return pd.Series(taken, column.index, name=column.name)
 
 
 def _arrow_dtype(arrow_type: pa.DataType) -> pd.ArrowDtype | None:
