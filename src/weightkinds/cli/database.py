@@ -17,6 +17,12 @@ _URL = re.compile(rf"({_SCHEME})://(.*)", re.DOTALL)
 # One slash is enough, because a URL that was taken for a path has lost the other.
 _PASSWORD_AFTER_USER = re.compile(rf"({_SCHEME}:/+[^:/\s]*:)(.*)(?=@)")
 _SECRET_PARAMETER = re.compile(r"(?i)([?&;][\w.-]*(?:pass|pwd|token|secret|key)[\w.-]*=)([^&\n]*)")
+# PostgreSQL also takes "host=... password=...". A message may close that text with a quote.
+_PASSWORD_KEYWORD = re.compile(
+    r"""(?i)((?<![?&;\w])(?:password|pwd)\s*=\s*)('(?:\\.|[^'])*'|\S+?(?=(?:"[:.]?)?(?:\s|$)))"""
+)
+# SQLAlchemy names a driver in the scheme, as in postgresql+psycopg. Ibis chooses its own.
+_DRIVER = re.compile(r"^(\w+)\+\w+(?=://)")
 _HIDDEN = "***"
 _FILE_SCHEMES = ("sqlite", "duckdb")
 _SECONDS_TO_CONNECT = 10  # By default, PostgreSQL's driver waits for over two minutes.
@@ -28,7 +34,7 @@ def is_url(text: str) -> bool:
 
 def without_passwords(text: str) -> str:
     """The text, with the password of any URL in it hidden."""
-    for pattern in (_PASSWORD_AFTER_USER, _SECRET_PARAMETER):
+    for pattern in (_PASSWORD_AFTER_USER, _SECRET_PARAMETER, _PASSWORD_KEYWORD):
         text = pattern.sub(rf"\1{_HIDDEN}", text)
     return text
 
@@ -56,6 +62,7 @@ def database_table(url: str, name: str) -> Iterator[Any]:
             "--table goes with the URL of a database.\nHint: write sqlite://shop.db, "
             "duckdb://shop.duckdb or postgres://user@host/shop. For a workbook, use --sheet."
         )
+    url = _DRIVER.sub(r"\1", url)
     _require_encoded_password(url)
     library = require("duckdb" if _scheme(url) == "duckdb" else "ibis", "sql", "--table")
     shown = quote(without_passwords(url))
@@ -157,7 +164,7 @@ def _reason(error: BaseException, url: str) -> str:
     """The first line of a driver's message, without any of the URL's secrets."""
     if _is_missing_table(error):
         return "there is no such table"
-    text = str(error)
+    text = str(error).replace(repr(url), "this URL").replace(url, "this URL")
     for pattern in (_PASSWORD_AFTER_USER, _SECRET_PARAMETER):
         for _, secret in pattern.findall(url):
             for spelling in filter(None, (secret, unquote(secret), unquote_plus(secret))):
