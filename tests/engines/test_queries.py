@@ -198,6 +198,7 @@ class EvenCount(wk.Count):
         return [wk.Rule("even", (self.count,), "it must be even", is_odd)]
 
 
+@pytest.mark.filterwarnings("ignore:SQL cannot express")
 def test_a_rule_that_only_numpy_can_run_gets_the_distinct_values(hold_in_query, fetched):
     scan, odd = wk.scan(hold_in_query(OFFERS), EvenCount("y")), OFFERS.y % 2 == 1
     assert counts(scan.check()) == {"even": odd.sum()}
@@ -303,3 +304,51 @@ def test_a_lost_postgres_connection_leaves_an_old_file_alone(postgres, tmp_path)
         with pytest.raises(wk.Unsupported, match="query failed"):
             job()
     assert len(wk.read(tmp_path / "k.parquet")) == 1
+
+
+def test_postgres_types_that_arrow_lacks_are_read_as_text(postgres):
+    columns = "md5((i % 2)::text)::uuid id, '{}'::jsonb j, '10.0.0.1'::inet ip, 1.5::money cost"
+    postgres.con.execute(f"create table odd as select {columns} from generate_series(1, 4) i")
+    scan = wk.scan(postgres.table("odd"), wk.Amount("cost"))
+    frame = scan.collect().frame
+    assert (frame.id.nunique(), frame.j[0], frame.id.dtype) == (2, "{}", "str")
+    assert wk.aggregate(scan, by="id").frame.cost.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize(
+    ("layout", "row"),
+    [
+        (wk.Binomial("k", failures="n"), [1e308, 1e308]),
+        (wk.Rate("k", exposure="n"), [1e300, 1e300]),
+        (wk.Proportion("k", trials="n"), [1e-320, 3]),
+        (wk.Measurement("k", frequency="n"), [1e-170, 1]),
+    ],
+    ids=repr,
+)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_extreme_value_stops_no_scan(hold_in_query, layout, row):
+    frame = pd.DataFrame([[1.0, 2.0], [0.0, 2.0], row], columns=["k", "n"])
+    scan, report = wk.scan(hold_in_query(frame), layout), wk.check(frame, layout)
+    rest = wk.validate(report.set_aside(frame), layout)
+    assert counts(scan.check()) == counts(report)
+    assert len(scan.set_aside().collect()) == len(rest)
+    assert wk.equivalent(wk.aggregate(scan.set_aside()), wk.aggregate(rest))
+    assert wk.fit(scan.set_aside()).n_obs == wk.fit(rest).n_obs
+
+
+def test_rejects_that_are_a_copy_say_so():
+    with pytest.warns(UserWarning, match="not a dbt test"):
+        wk.scan(ibis.memtable(OFFERS), EvenCount("y")).rejects()
+
+
+def test_polars_integers_of_128_bits_are_read():
+    table = pl.LazyFrame({"k": pl.Series([1, 2], dtype=pl.Int128)})
+    assert wk.aggregate(wk.scan(table, wk.Count("k"))).frame.k.tolist() == [3]
+
+
+def test_the_command_shows_no_password_of_any_form(cli):
+    for secret in ("hunter2", "'hunter2 hunter2'"):
+        output = cli(f'check "host=db password={secret} port=1" --count k').output
+        assert ("hunter2" in output, "port=1" in output) == (False, True)
+    output = cli("check nosuch+driver://me:hunter2@db/shop --table t --count k").output
+    assert ("hunter2" in output, "how to connect" in output) == (False, True)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
@@ -64,6 +65,7 @@ def test_dropped_rows_are_counted(hold):
         assert scan.n_dropped == 2
 
 
+@pytest.mark.filterwarnings("ignore:SQL cannot express")
 def test_a_model_checks_the_other_columns_too(hold):
     @wk.with_layout(GROUPS)
     class Offers(pa.DataFrameModel):
@@ -144,7 +146,7 @@ def test_bad_arguments_are_refused_at_once():
         (wk.InvalidOption, lambda: wk.scan("sqlite://shop.db", GROUPS)),
         (wk.InvalidOption, lambda: wk.scan(table, GROUPS, missing="omit")),
         (wk.InvalidOption, lambda: wk.scan(table, GROUPS, delimiter=";")),
-        (wk.InvalidOption, lambda: wk.scan(table, GROUPS).rejects("g")),
+        (wk.InvalidOption, lambda: wk.scan(table, GROUPS).rejects("G")),
         (wk.InvalidLayout, lambda: wk.scan(table, GROUPS).select("g").filter("id > 1")),
         (wk.InexactConversion, lambda: wk.convert(wk.scan(table, GROUPS), wk.Count("y"))),
     ]:
@@ -179,3 +181,9 @@ def test_rows_are_counted_even_if_the_layout_names_no_column(hold):
     scan = wk.scan(hold(GOOD), wk.Rows())
     assert (scan.check().n_rows, len(hold.to_pandas(scan.rejects()))) == (4, 0)
     assert wk.aggregate(scan, by=[]).frame.to_numpy().tolist() == [[4]]
+
+
+def test_a_partition_that_cannot_be_read_is_our_error(tmp_path):
+    frame = dd.from_map(pd.read_csv, [tmp_path / "gone.csv"], meta=GOOD[:0])
+    with pytest.raises(wk.ClusterFailure, match="gone"):
+        wk.scan(frame, GROUPS).check()

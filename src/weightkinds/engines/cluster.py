@@ -55,7 +55,7 @@ class DaskEngine(Engine):
 
     def map(self, plan: Plan, work: Callable[[Block], Result]) -> Iterator[Result]:
         """The partitions come to this machine one at a time."""
-        return (work(_block(partition.compute())) for partition in self._partitions(plan))
+        return (work(_block(_compute(partition)[0])) for partition in self._partitions(plan))
 
     def empty(self, plan: Plan) -> pd.DataFrame:
         return _block(self._narrowed(plan)._meta).frame
@@ -65,7 +65,7 @@ class DaskEngine(Engine):
         while len(level) > 1:
             starts = range(0, len(level), _FAN_IN)
             level = [_dask.delayed(one_pass.merge)(level[at : at + _FAN_IN]) for at in starts]
-        outcome: Outcome[Result] = level[0].compute()
+        outcome: Outcome[Result] = _compute(level[0])[0]
         return outcome
 
     def pool(self, plan: Plan, pooling: Pooling) -> Dataset[Layout]:
@@ -102,7 +102,7 @@ class DaskEngine(Engine):
         converting = replace(converting, max_rows=_MAX_CONVERTED_ROWS, destination="a lazy frame")
         meta = converting.prepare(self.head(plan)).whole().frame
         measuring: Pass[ConvertedSize] = Pass(plan.apply, [converting.prepare, converting.size])
-        sizes = _dask.compute(*self._outcomes(plan, measuring))
+        sizes = _compute(*self._outcomes(plan, measuring))
         report = self.for_user(Report.merge([outcome.report for outcome in sizes]))
         self.n_dropped = report.n_dropped
         if not report.ok:
@@ -203,6 +203,13 @@ def _persisted_if_room(partitions: list[Any]) -> list[Any]:
 def _lazy_frame(parts: Sequence[Any], meta: pd.DataFrame) -> Any:
     with _dask.config.set({"dataframe.convert-string": False}):
         return _frames.from_delayed(parts, meta=meta, verify_meta=False)
+
+
+def _compute(*tasks: Any) -> tuple[Any, ...]:
+    try:
+        return tuple(_dask.compute(*tasks))
+    except OSError as error:  # Such as a partition whose file is gone.
+        raise ClusterFailure(f"Dask did not finish the job: {printable(error)}") from error
 
 
 def _on_worker(one_pass: Pass[Any], partition: Any) -> Any:

@@ -179,9 +179,11 @@ class Engine(ABC):
 
     def require_rejects(self, plan: Plan, name: str) -> None:
         """Refuse to list bad rows if a column is absent, or if `name` is taken."""
-        if name in self.head(replace(plan, response=None)).frame.columns:
+        columns = self.head(replace(plan, response=None)).frame.columns
+        # Many engines and file formats ignore the case of a name.
+        if taken := [each for each in columns if str(each).lower() == name.lower()]:
             raise InvalidOption(
-                f"The table already has a column {quote(name)}.\n"
+                f"The table already has a column {quote(taken[0])}.\n"
                 'Hint: give the new column another name, such as name="broken_rule".'
             )
 

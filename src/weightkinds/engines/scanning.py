@@ -243,7 +243,8 @@ class Scan(Generic[L_co]):
 
         Returns:
             A lazy table of the source's own type. For files it is a pandas frame, whose index
-            holds the positions of the rows. A filter does not hide bad rows.
+            holds the positions of the rows. A filter does not hide bad rows. If a query cannot
+            express the rules, as with `columns=`, the table holds a copy that is made now.
 
         Raises:
             InvalidData: A column of the layout is absent.

@@ -24,6 +24,10 @@ Query = nw.LazyFrame[Any]
 ROWS_IN_A_BATCH = 1 << 18
 
 
+class ArithmeticFailure(Unsupported):
+    """A query failed on a value with which NumPy can compute."""
+
+
 class Backend(ABC):
     """A user's lazy table.
 
@@ -102,7 +106,11 @@ class Backend(ABC):
             raise
         except Exception as error:
             reason = printable(str(error).strip().partition("\n")[0]).rstrip(".")
-            raise Unsupported(f"The query failed: {reason}.") from error
+            failure = ArithmeticFailure if self.is_arithmetic_error(error) else Unsupported
+            raise failure(f"The query failed: {reason}.") from error
+
+    def is_arithmetic_error(self, error: Exception) -> bool:
+        return False
 
     def from_pandas(self, frame: pd.DataFrame) -> Any:
         return self.from_arrow(plain_arrow(frame).replace_schema_metadata())
@@ -123,13 +131,13 @@ class PolarsBackend(Backend):
         return query.to_native().select(pl.nth(at).alias(name) for at, name in enumerate(names))
 
     def _batches(self, query: Query) -> Iterator[pd.DataFrame]:
-        return map(to_pandas, query.to_native().collect_batches(chunk_size=ROWS_IN_A_BATCH))
+        return map(_from_polars, query.to_native().collect_batches(chunk_size=ROWS_IN_A_BATCH))
 
     def _fetch(self, query: Query) -> pd.DataFrame:
-        return to_pandas(query.to_native().collect(engine="streaming"))
+        return _from_polars(query.to_native().collect(engine="streaming"))
 
     def empty(self, query: Query) -> pd.DataFrame:
-        return to_pandas(query.to_native().collect_schema().to_frame())
+        return _from_polars(query.to_native().collect_schema().to_frame())
 
     def from_arrow(self, rows: pa.Table) -> Any:
         import polars as pl
@@ -213,6 +221,13 @@ class SparkBackend(Backend):
 def as_query(table: Any) -> Query:
     query: Query = nw.from_native(table)
     return query
+
+
+def _from_polars(frame: Any) -> pd.DataFrame:
+    """Arrow has no 128-bit integers, so they become decimals, as they do in DuckDB."""
+    import polars as pl
+
+    return to_pandas(frame.with_columns(pl.col(pl.Int128, pl.UInt128).cast(pl.Decimal(38, 0))))
 
 
 def _numbers(names: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 Ibis writes all the SQL. It is imported only by functions, which run only on an Ibis table.
 """
 
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from decimal import Decimal
@@ -25,6 +26,8 @@ from weightkinds.validation.arrow import from_arrow
 
 # These drivers make a Python object for every cell, so their batches are smaller.
 _ROWS_FROM_A_CURSOR = 1 << 15
+# PostgreSQL's error codes.
+_VALUE_OUT_OF_RANGE, _CANNOT_CAST = "22003", "42846"
 
 
 class _Ibis(Backend):
@@ -38,7 +41,9 @@ class _Ibis(Backend):
             column = self.table[name]
             if at in compared and not self.has_strict_types:
                 columns[f"is_text{at}"] = column.typeof().isin(["text", "blob"])
-            if at in compared and column.type().is_string():
+            if at in compared and column.type().is_uuid():
+                column = column.cast("string")
+            elif at in compared and column.type().is_string():
                 column = self.exact_text(column)
             columns[f"c{at}"] = column
         return as_query(self.table.select(**columns))
@@ -58,6 +63,11 @@ class _Ibis(Backend):
     def from_arrow(self, rows: pa.Table) -> Any:
         import ibis
 
+        warnings.warn(
+            "SQL cannot express these rules, so the bad rows were found now, in Python. The result "
+            "is a copy: it will not follow the table, and ibis.to_sql of it is not a dbt test.",
+            stacklevel=1,
+        )
         return ibis.memtable(rows)
 
 
@@ -86,7 +96,8 @@ class _IbisDuckDB(_Ibis):
 
     def _batches(self, query: Query) -> Iterator[pd.DataFrame]:
         """Ibis 12 asks for batches by a method that DuckDB 2 no longer has."""
-        return as_frames(_cursor(query.to_native()).to_arrow_reader(ROWS_IN_A_BATCH))
+        connection, sql = _compiled(query.to_native())
+        return as_frames(connection.con.sql(sql).to_arrow_reader(ROWS_IN_A_BATCH))
 
 
 class _IbisWarehouse(_Ibis):
@@ -123,16 +134,24 @@ class _IbisPostgres(_Ibis):
 
     def _batches(self, query: Query) -> Iterator[pd.DataFrame]:
         table = query.to_native()
-        batches = _decimals_as_text(table).to_pyarrow_batches(chunk_size=_ROWS_FROM_A_CURSOR)
+        batches = _with_text(table).to_pyarrow_batches(chunk_size=_ROWS_FROM_A_CURSOR)
         return (_with_decimals(pa.Table.from_batches([batch]), table) for batch in batches)
 
     def _fetch(self, query: Query) -> pd.DataFrame:
         """Batches come from a cursor on the server, which would keep the query on one core."""
         table = query.to_native()
-        as_text = _decimals_as_text(table)
+        as_text = _with_text(table)
         with closing(_cursor(as_text)) as cursor:
             rows = pa.array(cursor.fetchall(), pa.struct(as_text.schema().to_pyarrow()))
         return _with_decimals(pa.Table.from_struct_array(rows), table)
+
+    def empty(self, query: Query) -> pd.DataFrame:
+        table = query.to_native()
+        return _with_decimals(_with_text(table).schema().to_pyarrow().empty_table(), table)
+
+    def is_arithmetic_error(self, error: Exception) -> bool:
+        """PostgreSQL raises on overflow and underflow, and cannot cast money to a float."""
+        return getattr(error, "sqlstate", None) in (_VALUE_OUT_OF_RANGE, _CANNOT_CAST)
 
 
 class _IbisSQLite(_Ibis):
@@ -178,6 +197,12 @@ def ibis_backend(table: Any) -> Backend:
 
 def _cursor(table: Any) -> Any:
     """Run the SQL that Ibis writes for a table, and give the driver's own result."""
+    connection, sql = _compiled(table)
+    return connection.raw_sql(sql)
+
+
+def _compiled(table: Any) -> tuple[Any, str]:
+    """A table's Ibis connection, and SQL that is ready to run on it."""
     import ibis
     from ibis.expr.operations import InMemoryTable, ScalarUDF
     from ibis.expr.operations.udf import InputType
@@ -186,7 +211,7 @@ def _cursor(table: Any) -> Any:
     if any(getattr(node, "__input_type__", None) != InputType.BUILTIN for node in nodes):
         table.limit(0).to_pyarrow()  # Ibis registers those with the database when it first runs.
     connection = ibis.get_backend(table)
-    return connection.raw_sql(connection.compile(table, limit=None))
+    return connection, connection.compile(table, limit=None)
 
 
 @cache
@@ -209,14 +234,24 @@ def _decimal_columns(table: Any) -> dict[str, Any]:
     return {name: each for name, each in table.schema().items() if each.is_decimal()}
 
 
-def _decimals_as_text(table: Any) -> Any:
-    """PostgreSQL's decimals travel as text. They can be NaN, or have more digits than Arrow's."""
-    names = _decimal_columns(table)
-    return table.cast(dict.fromkeys(names, "string")) if names else table
+def _with_text(table: Any) -> Any:
+    """Turn into text the PostgreSQL types that Arrow cannot take from the driver.
+
+    Those are UUIDs, JSON, addresses and unknown types; and decimals, which can be NaN, or have
+    more digits than Arrow's.
+    """
+    texts = {}
+    for name, dtype in table.schema().items():
+        is_address = dtype.is_inet() or dtype.is_macaddr()
+        if dtype.is_decimal():  # Money would otherwise get a currency sign.
+            texts[name] = table[name].cast("decimal").cast("string")
+        elif dtype.is_uuid() or dtype.is_json() or is_address or dtype.is_unknown():
+            texts[name] = table[name].cast("string")
+    return table.mutate(**texts) if texts else table
 
 
 def _with_decimals(rows: pa.Table, table: Any) -> pd.DataFrame:
-    """Undo `_decimals_as_text`. NaN becomes a missing value."""
+    """Read the decimals that `_with_text` turned into text. NaN becomes a missing value."""
     frame = from_arrow(rows)
     for name, declared in _decimal_columns(table).items():
         texts = rows[name].to_pylist()

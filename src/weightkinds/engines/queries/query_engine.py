@@ -9,7 +9,7 @@ with another by position.
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ from weightkinds.engines.engine import Engine, Job, local_copy
 from weightkinds.engines.passes import Streamed
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.pooling import MAX_POOLED_ROWS, Pooling, pooling_pass
-from weightkinds.engines.queries.backends import Backend, Query
+from weightkinds.engines.queries.backends import ArithmeticFailure, Backend, Query
 from weightkinds.engines.queries.columns import QueryColumns
 from weightkinds.engines.queries.counting import (
     report_by_pattern,
@@ -53,6 +53,17 @@ class QueryEngine(Engine):
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._can_translate = True
+
+    def run(self, job: Callable[[], Result]) -> Result:
+        """If the engine's arithmetic fails on an extreme value, leave all arithmetic to NumPy."""
+        try:
+            return job()
+        except ArithmeticFailure:
+            if not self._can_translate:
+                raise
+            self._can_translate = False
+        return job()
 
     def map(self, plan: Plan, work: Callable[[Block], Result]) -> Iterator[Result]:
         names = plan.columns_to_read(self._backend.names)
@@ -73,6 +84,12 @@ class QueryEngine(Engine):
             self.n_dropped = narrowed.n_dropped
 
     def check(self, plan: Plan) -> Report:
+        return self.run(partial(self._check, plan))
+
+    def pool(self, plan: Plan, pooling: Pooling) -> Dataset[Layout]:
+        return self.run(partial(self._pool, plan, pooling))
+
+    def _check(self, plan: Plan) -> Report:
         votes_on_replicates = any(rule.new_data_only for rule in plan.layout.rules())
         names_are_known = set(plan.named_columns) <= set(self._backend.names)
         if plan.schema is not None or votes_on_replicates or not names_are_known:
@@ -92,7 +109,7 @@ class QueryEngine(Engine):
         report = Engine.check(self._narrowed(plan), plan)
         return report if report.ok else _restated(report, on_rules.n_rows, report.n_broken)
 
-    def pool(self, plan: Plan, pooling: Pooling) -> Dataset[Layout]:
+    def _pool(self, plan: Plan, pooling: Pooling) -> Dataset[Layout]:
         head = self.head(plan)
         pooling.pool(head)  # With no rows, so that a refusal comes before any work.
         keys = chosen_covariates(head, pooling.by)
@@ -123,6 +140,11 @@ class QueryEngine(Engine):
     @contextmanager
     def in_passes(self, plan: Plan, job: Job[Result], all_rows: bool) -> Iterator[Result]:
         """Read the source once, with identical rows merged, and take the passes over that copy."""
+        with ExitStack() as stack:
+            yield self.run(lambda: stack.enter_context(self._in_passes(plan, job, all_rows)))
+
+    @contextmanager
+    def _in_passes(self, plan: Plan, job: Job[Result], all_rows: bool) -> Iterator[Result]:
         head = self.head(plan)
         frames = self._distinct_rows(plan) if _rows_can_repeat(head) else None
         if frames is None:
@@ -216,6 +238,8 @@ class QueryEngine(Engine):
         return QueryEngine(type(self._backend)(table))
 
     def _translated(self, plan: Plan, keys: list[Any] | None = None) -> TranslatedPlan | None:
+        if not self._can_translate:
+            return None
         try:
             return TranslatedPlan(self._backend, plan, keys or ())
         except Untranslatable:
