@@ -525,3 +525,49 @@ def test_stored_replicate_weights_open_though_new_ones_would_be_refused(tmp_path
         pd.testing.assert_frame_equal(wk.read(tmp_path / "old.parquet", declared).frame, frame)
     with pytest.raises(wk.InvalidData, match="replicates-are-weights"):
         wk.read(tmp_path / "new.parquet", layout)
+
+
+def parts_with(*columns):
+    Path("parts").mkdir()
+    for place, column in enumerate(columns):
+        pq.write_table(pa.table({"k": column, "y": [1] * len(column)}), f"parts/{place}.parquet")
+    return "parts"
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    ("first", "second", "key", "count"),
+    [
+        (pa.array([0.1], pa.float32()), pa.array([0.1]), 0.1, 2),
+        (pa.array(np.float16([0.1])), pa.array([0.1], pa.float32()), 0.1, 2),
+        (pa.array([0.1], pa.float32()), pa.array([0.10000000149011612]), 0.10000000149011612, 2),
+        (pa.array([2**30], pa.float32()), pa.array([2**30]), 2**30, 2),
+        (pa.array([Decimal(2**53 + 1)]), pa.array([None], pa.float64()), 2**53 + 1, 1),
+        (pa.array(["a"]), pa.array([None], pa.float64()), "a", 1),
+    ],
+)
+def test_parts_have_the_keys_that_concat_gives(cli, first, second, key, count, step):
+    path = parts_with(*[first, second][::step])
+    stacked = wk.concat([wk.read(f"parts/{place}.parquet", wk.Count("y")) for place in (0, 1)])
+    wanted = wk.aggregate(stacked).frame[["k", "y"]].to_numpy(object, na_value=None).tolist()
+    assert [key, count] in wanted
+    assert read_and_streamed(cli, path) == [wanted] * 2
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        ([Decimal(2**53 + 1), Decimal(2**53)], [0.5]),
+        ([1, 2**53 + 1], [0.5]),
+        (["a"], [b"a"]),
+        ([[Decimal(2**53 + 1)]], [[0.5]]),
+    ],
+)
+def test_parts_whose_values_could_change_are_refused(cli, columns):
+    with pytest.raises(wk.UnreadableFile, match=r'"k" holds|9007199254740993'):
+        wk.read(parts_with(*columns), wk.Count("y"))
+
+
+def test_a_role_column_may_be_decimal_in_only_some_parts(cli):
+    path = parts_with([Decimal("1.5")], [0.5])
+    assert wk.read(path, wk.Measurement("k")).frame.k.tolist() == [1.5, 0.5]

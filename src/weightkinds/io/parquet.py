@@ -21,6 +21,7 @@ from weightkinds.display import quote
 from weightkinds.errors import InvalidLayout
 from weightkinds.io.folders import partition_keys
 from weightkinds.io.options import ReadOptions
+from weightkinds.io.shared_types import SharedTypes
 from weightkinds.io.source import (
     Block,
     Result,
@@ -52,6 +53,7 @@ class _File:
     Attributes:
         path: The file.
         schema: The columns to read, with the types that all the files share.
+        types: Brings the file's columns to those types.
         stored: What `write` stored beside the columns.
         names: Every column of the frame, in order, and the caller's spelling of it.
         keys: The value of each `key=value` folder above the file.
@@ -61,6 +63,7 @@ class _File:
 
     path: Path
     schema: pa.Schema
+    types: SharedTypes
     stored: Stored
     names: dict[str, str]
     keys: dict[str, pa.Array]
@@ -94,7 +97,7 @@ class _File:
                     columns[name] = pd.arrays.ArrowExtensionArray(table[name].combine_chunks())
             others = [field for field in self.schema if field.name not in columns]
             schema = pa.schema(others, self.schema.metadata)
-            columns |= self.stored.restore(from_arrow(table.select(schema.names).cast(schema)))
+            columns |= self.stored.restore(from_arrow(self.types.cast(table, schema)))
             for name, value in self.keys.items():
                 key = self.stored.restore(from_arrow(pa.table({name: value})))
                 columns.setdefault(name, key[name].array.repeat(rows))
@@ -213,8 +216,10 @@ class ParquetSource(Source):
                     "Hint: read each by itself, and stack them with wk.concat."
                 )
         require_same_columns(paths, [[*s.names, *r] for s, r in zip(schemas, ranges, strict=True)])
+        numbers = Wanted(stored[0].layout or wanted.layout).numbers
         with reading(root or paths[0].absolute().parent, "one table"):
-            schema = pa.unify_schemas(schemas, promote_options="permissive")
+            shared = SharedTypes.of(paths, schemas, numbers)
+            schema = shared.schema
             recorded = _shared_pandas_metadata(schemas)
             types = {column["name"]: column["pandas_type"] for column in recorded["columns"]}
             keys = partition_keys(paths, root, types)
@@ -237,7 +242,7 @@ class ParquetSource(Source):
         self._files = []
         for position, path in enumerate(paths):
             its_keys = {name: values[position : position + 1] for name, values in keys.items()}
-            file = _File(path, schema, stored[position], names, its_keys, ranges[position])
+            file = _File(path, schema, shared, stored[position], names, its_keys, ranges[position])
             self._files.append(file)
         if self.layout and not options.get("keep_totals"):
             self._settle_totals(self.layout, options)

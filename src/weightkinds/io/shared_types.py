@@ -1,0 +1,125 @@
+"""Give each column one type in several Parquet files, by the rules of `concat`.
+
+Only a column whose type differs between the files is looked at.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from weightkinds.blocks import Array
+from weightkinds.conversion.common_type import Column, in_common_type
+from weightkinds.display import printable, quote
+from weightkinds.errors import InexactConversion, UnreadableFile
+from weightkinds.expressions.same_value import printed_decimals, with_common_floats
+from weightkinds.io.source import is_among, reading
+from weightkinds.validation.arrow import from_arrow
+
+_SHORT_FLOATS = (pa.float16(), pa.float32())
+
+
+@dataclass(frozen=True)
+class SharedTypes:
+    """The types that some files share.
+
+    Attributes:
+        schema: Each column, with a type that holds its values in every file.
+        plain_casts: For each column that is a float32 in only some files, the values in the
+            others that are a float32 after a plain cast, such as 0.10000000149 for 0.1.
+    """
+
+    schema: pa.Schema
+    plain_casts: dict[str, Array]
+
+    @classmethod
+    def of(
+        cls, paths: Sequence[Path], schemas: Sequence[pa.Schema], numbers: Sequence[str]
+    ) -> "SharedTypes":
+        """Raise `UnreadableFile` if a column holds two kinds of value.
+
+        The layout's `numbers` are quantities and never keys, so they may mix kinds of number.
+        """
+        files: dict[str, dict[pa.DataType, list[Path]]] = defaultdict(lambda: defaultdict(list))
+        for path, schema in zip(paths, schemas, strict=True):
+            for field in schema:
+                files[field.name][field.type].append(path)
+        shared, plain_casts = schemas[0], {}
+        for name, by_type in files.items():
+            if len(by_type) == 1:
+                continue
+            # Files with no value in a column have no say in its type.
+            examples = {each: found for each in by_type if (found := _example(by_type[each], name))}
+            if not is_among(name, numbers):
+                _require_one_kind(name, list(examples.values()))
+            types = list(examples) or [pa.null()]
+            if len(types) > 1 and any(each in _SHORT_FLOATS for each in types):
+                others = [each for each in types if each not in _SHORT_FLOATS]
+                plain_casts[name] = _plain_casts([p for t in others for p in by_type[t]], name)
+                types = [pa.float64(), *others]
+            position = shared.get_field_index(name)
+            alternatives = [pa.schema({name: each}) for each in types]
+            widest = pa.unify_schemas(alternatives, promote_options="permissive").types[0]
+            shared = shared.set(position, shared.field(position).with_type(widest))
+        return cls(pa.schema([f.with_nullable(True) for f in shared], shared.metadata), plain_casts)
+
+    def cast(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
+        """Rows of one file, in `schema`, which has some of the shared columns."""
+        table = table.select(schema.names)
+        for position, (field, column) in enumerate(zip(schema, table.columns, strict=True)):
+            if column.type == field.type:
+                continue
+            if column.null_count == len(column):
+                table = table.set_column(position, field, pa.nulls(len(column), field.type))
+            elif column.type in _SHORT_FLOATS:
+                pieces = [pd.Series(column.to_numpy()), pd.Series(self.plain_casts[field.name])]
+                table = table.set_column(position, field, pa.array(with_common_floats(pieces)[0]))
+        return table.cast(schema)
+
+
+def _values(path: Path, name: str) -> Iterator[pa.Array]:
+    """One column of a file, in batches, without its missing values."""
+    with reading(path, "Parquet"), pq.ParquetFile(path) as parquet:
+        for batch in parquet.iter_batches(columns=[name]):
+            yield batch[name].drop_null()
+
+
+def _example(paths: Iterable[Path], name: str) -> tuple[Path, Column] | None:
+    """The first value of a column in these files, and the file that has it."""
+    for path in paths:
+        for values in _values(path, name):
+            if len(values):
+                return path, from_arrow(pa.table({name: values[:1]}))[name]
+    return None
+
+
+def _require_one_kind(name: str, examples: Sequence[tuple[Path, Column]]) -> None:
+    for path, column in examples[1:]:
+        first_path, first = examples[0]
+        try:
+            in_common_type([first, column])
+        except InexactConversion as error:
+            raise UnreadableFile(
+                f"The column {quote(name)} holds {printable(first.dtype)} in {quote(first_path)}, "
+                f"but {printable(column.dtype)} in {quote(path)}, and one type for both could "
+                "change a value.\nHint: read each file by itself, give the column one type, and "
+                "stack them with wk.concat."
+            ) from error
+
+
+def _plain_casts(paths: Iterable[Path], name: str) -> Array:
+    """The column's values that equal a float32, but not the decimal that it prints as."""
+    found = [np.zeros(0)]
+    for path in paths:
+        for batch in _values(path, name):
+            values = batch.cast(pa.float64(), safe=False).to_numpy()
+            with np.errstate(over="ignore"):
+                short = values.astype(np.float32)
+            short = np.unique(short[short == values])
+            found.append(short[printed_decimals(short) != short])
+    return np.unique(np.concatenate(found))
