@@ -710,3 +710,28 @@ def test_labels_that_differ_only_in_case_are_kept_and_mentioned(save, recwarn, p
 
 def test_a_stray_null_in_a_cell_does_not_make_a_file_binary(save):
     assert wk.read_table(save("g,y\na\0b,1\n")).g.item() == "a\0b"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hair,\nred,3\ndark,4\n",
+        "hair,\nred,NA\ndark,4\n",
+        "hair,\nred,long\ndark,short\n",
+        "hair,,\nred,a,3\ndark,b,4\n",
+    ],
+)
+def test_a_header_with_gaps_is_not_taken_for_a_title(save, tmp_path, text):
+    rows = [line.split(",") for line in text.splitlines()]
+    for path in (save(text), workbook(tmp_path / "t.xlsx", a=rows)):
+        with pytest.raises(wk.UnreadableFile, match="line 1 or on line 2"):
+            wk.read(path, wk.Rows())
+        assert wk.read(path, wk.Rows(), header=1).frame.hair.tolist() == ["red", "dark"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Survey,\nhair,n\nred,3\n", "Survey,\n,\nhair,eye\nred,blue\n", "Survey\nhair,1,2\nred,3,4\n"],
+)
+def test_a_title_is_skipped_though_the_layout_names_no_column(save, text):
+    assert wk.read(save(text), wk.Rows()).frame.hair.tolist() == ["red"]

@@ -41,7 +41,7 @@ Shape: TypeAlias = Literal[
 # Follows a fraction that a sheet stores as a number, whose point is certainly a decimal point.
 # It counts as white space, so trimming removes it.
 SHEET_NUMBER_SUFFIX = "\x1f"
-_MISSING_MARKERS = ["NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
+MISSING_MARKERS = ["NA", "N/A", "n/a", "na", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."]
 _GROUPING_SPACES = " \u00a0\u202f\u2009'’"
 
 
@@ -135,7 +135,7 @@ class Cells:
         with_point = present & match(_number_pattern(".", ","))
         with_comma = present & match(_number_pattern(",", "."))
         number = with_point | with_comma
-        marker = present & mask(pc.is_in(self.values, pa.array(_MISSING_MARKERS)))
+        marker = present & mask(pc.is_in(self.values, pa.array(MISSING_MARKERS)))
         boolean = present & match("^(true|false)$")
 
         sheet_number = mask(pc.ends_with(self._encoded.dictionary, SHEET_NUMBER_SUFFIX))
@@ -234,7 +234,7 @@ def _parse_plain(text: Any, cell_type: CellType, na: list[str]) -> Any:
     is_number = cell_type.kind == "integer" or (cell_type.kind == "float" and cell_type.mark)
     if not is_number or cell_type.percent is not None:
         return None
-    missing = pa.array(["", *_MISSING_MARKERS, *na])
+    missing = pa.array(["", *MISSING_MARKERS, *na])
     # Most columns have no missing cell, so first try without the search for them.
     for find_missing in [True] if na else [False, True]:
         cells = pc.if_else(pc.is_in(text, missing), None, text) if find_missing else text

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from weightkinds.display import quote
 from weightkinds.errors import OversizedFile, UnreadableFile
+from weightkinds.io.grids.cells import MISSING_MARKERS
 from weightkinds.io.options import option
 from weightkinds.io.source import Wanted
 from weightkinds.layouts.layout import fresh_name
@@ -56,27 +57,36 @@ def _row_with_names(rows: Sequence[Row], wanted: Wanted) -> Row | None:
         return None
     wide = [row for row in rows[:position] if filled(row[1]) >= min(3, width)]
     if wide:
-        below = (map(_pattern, cells) for _, cells in rows[position + 1 :])
-        columns = [set(column) - {""} for column in zip_longest(*below, fillvalue="")]
-        if any(_looks_like_data(cells, columns) for _, cells in wide):
+        columns = _column_patterns(rows[position + 1 :])
+        if any(_likeness(cells, columns) > 0 for _, cells in wide):
             raise _either(wide[0], header)
     return header
 
 
 def _pattern(cell: str) -> str:
-    """The cell, with every number written alike."""
+    """The cell, with every number written alike, and every missing value blank."""
+    if cell.strip() in MISSING_MARKERS:
+        return ""
     return "0" if is_number(cell) else cell.strip()
 
 
-def _looks_like_data(cells: Sequence[str], columns: Sequence[set[str]]) -> bool:
-    """Whether more cells match their column than are words where it has numbers or has ended."""
+def _column_patterns(rows: Sequence[Row]) -> list[set[str]]:
+    patterns = (map(_pattern, cells) for _, cells in rows)
+    return [set(column) - {""} for column in zip_longest(*patterns, fillvalue="")]
+
+
+def _likeness(cells: Sequence[str], columns: Sequence[set[str]]) -> int:
+    """Positive if a row looks like data, negative if it does not, and 0 if nothing tells.
+
+    It counts the cells that match their column, less the words where it has numbers or has ended.
+    """
     matches = misfits = 0
     for pattern, column in zip_longest(map(_pattern, cells), columns):
         if column and pattern in column:
             matches += 1
         elif pattern and column in (None, {"0"}):
             misfits += 1
-    return matches > misfits
+    return matches - misfits
 
 
 def _first_full_row(rows: Sequence[Row]) -> Row:
@@ -88,7 +98,7 @@ def _first_full_row(rows: Sequence[Row]) -> Row:
         if counts[position] == width - 1 and not cells[0]:
             counts[position] = width  # pandas and R give the column of row names no name.
     first = next(position for position, count in enumerate(counts) if 2 * count > width)
-    if first > 0 and numbers[first] == counts[first]:
+    if first > 0 and (numbers[first] == counts[first] or _may_follow_header(rows, first)):
         raise _either(rows[first - 1], rows[first])
     # A row with gaps, above a full row of words, may hold the names of groups of columns.
     second = first + 1
@@ -96,6 +106,16 @@ def _first_full_row(rows: Sequence[Row]) -> Row:
     if counts[first] < width and next_is_all_words and any(numbers[second + 1 :]):
         raise _either(rows[first], rows[second])
     return rows[first]
+
+
+def _may_follow_header(rows: Sequence[Row], position: int) -> bool:
+    """Whether a row may be data, and the line above it a header that leaves columns unnamed."""
+    (line_above, above), (line, cells) = rows[position - 1], rows[position]
+    if len(above) < extent(cells) - 1:  # A header has every field, except one for R's row names.
+        return False
+    likeness = _likeness(cells, _column_patterns(rows[position + 1 :]))
+    is_set_apart = line > line_above + 1  # A title often has a blank line below it.
+    return likeness > 0 or (likeness == 0 and not is_set_apart)
 
 
 def _numbers(cells: Sequence[str]) -> int:
