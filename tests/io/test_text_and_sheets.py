@@ -735,3 +735,11 @@ def test_a_header_with_gaps_is_not_taken_for_a_title(save, tmp_path, text):
 )
 def test_a_title_is_skipped_though_the_layout_names_no_column(save, text):
     assert wk.read(save(text), wk.Rows()).frame.hair.tolist() == ["red"]
+
+
+def test_integers_that_fit_in_64_bits_keep_every_digit(save):
+    ids = [1234567890123456789, 1234567890123456788, 2**63 - 1, -(2**63)]
+    text = "id\n" + "".join(f"{each}\n" for each in ids)
+    assert wk.read_table(save(text), numbers=["id"]).id.tolist() == ids
+    for larger in (2**63, -(2**63) - 1, 10**19):
+        assert wk.read_table(save(f"id\n{larger}\n"), numbers=["id"]).id[0] == float(larger)

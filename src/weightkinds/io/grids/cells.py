@@ -25,7 +25,7 @@ Shape: TypeAlias = Literal[
     "boolean",
     "word",
     "number",  # The shapes below are all numbers.
-    "code",  # Has a leading zero, or more digits than an integer holds.
+    "code",  # Has a leading zero, or 19 digits or more.
     "dotted",  # Has several dots and no comma, as an IP address does.
     "localised",  # Has a comma or a space among its digits.
     "decimal point",  # A number only if the decimal mark is a point, such as 1.5.
@@ -144,8 +144,8 @@ class Cells:
         has_mark = (has_dot | has_comma) & ~sheet_number
         unclear = has_mark & with_point & with_comma
         percent = number & match("%")
-        # An exponent, "inf", a % sign, or more digits than an int64 holds.
-        always_float = match(r"[en%]|(\d\D?){19}")
+        # An exponent, "inf", a % sign, or a size that an int64 does not hold.
+        always_float = match("[en%]") | self._past_int64(number)
         return {
             "marker": marker,
             "boolean": boolean,
@@ -163,6 +163,18 @@ class Cells:
             "float if point": number & (always_float | has_dot),
             "float if comma": number & (always_float | has_comma | sheet_number),
         }
+
+    def _past_int64(self, number: Array) -> Array:
+        """A mask of the numbers among `values` whose digits make too large an integer."""
+        long = number & self.matching(r"^\D?(\d\D?){19}")
+        cells = self.values.filter(long)
+        digits = pc.replace_substring_regex(cells, r"^[^1-9]+|\D", "")
+        lengths = np.asarray(pc.binary_length(digits))
+        limits = pc.if_else(pc.match_substring_regex(cells, "^[-−]"), str(2**63), str(2**63 - 1))
+        past = np.zeros_like(long)
+        # Digits of one length are in the same order as their numbers.
+        past[long] = (lengths > 19) | ((lengths == 19) & mask(pc.greater(digits, limits)))
+        return past
 
     def plain_numbers(self, cell_type: CellType, via_distinct: bool = False) -> Any:
         """The column in Arrow, or None unless each cell is missing or a plain number.
