@@ -307,7 +307,7 @@ def test_a_bare_na_is_missing_in_a_wide_file_too(save):
 
 
 @pytest.mark.parametrize(
-    "pair", [("250.1", "250.10"), ("44", "+44"), ("1E2", "10E1"), ("1000", "1 000"), ("2", "2.0")]
+    "pair", [("250.1", "250.10"), ("44", "+44"), ("1e2", "10E1"), ("1000", "1 000"), ("2", "2.0")]
 )
 @pytest.mark.parametrize("between", [0, 5000])
 def test_two_spellings_never_become_one_key(save, pair, between):
@@ -743,3 +743,13 @@ def test_integers_that_fit_in_64_bits_keep_every_digit(save):
     assert wk.read_table(save(text), numbers=["id"]).id.tolist() == ids
     for larger in (2**63, -(2**63) - 1, 10**19):
         assert wk.read_table(save(f"id\n{larger}\n"), numbers=["id"]).id[0] == float(larger)
+
+
+def test_codes_that_look_like_powers_of_ten_are_not_guessed(save):
+    path = save("g,y\n1E5,1E1\n2E3,2E1\n")
+    with pytest.raises(wk.UnreadableFile, match='"1E5" on line 2, which could be a label'):
+        wk.read(path, wk.Count("y"))
+    assert wk.read(path, wk.Count("y"), text=["g"]).frame.g.tolist() == ["1E5", "2E3"]
+    assert wk.read(path, wk.Count("y"), numbers=["g"]).frame.g.tolist() == [1e5, 2e3]
+    for number in ("1e5", "1E+05", "1.0E5"):
+        assert wk.read_table(save(f"g\n{number}\n")).g.tolist() == [1e5]

@@ -26,7 +26,7 @@ Shape: TypeAlias = Literal[
     "word",
     "number",  # The shapes below are all numbers.
     "code",  # Has a leading zero, or 19 digits or more.
-    "dotted",  # Has several dots and no comma, as an IP address does.
+    "like a label",  # Such as 192.168.100.200, or 1E5, which no program writes for a number.
     "localised",  # Has a comma or a space among its digits.
     "decimal point",  # A number only if the decimal mark is a point, such as 1.5.
     "decimal comma",
@@ -144,6 +144,7 @@ class Cells:
         has_mark = (has_dot | has_comma) & ~sheet_number
         unclear = has_mark & with_point & with_comma
         percent = number & match("%")
+        bare_exponent = mask(pc.match_substring_regex(self.values, r"^\d+E\d+$"))
         # An exponent, "inf", a % sign, or a size that an int64 does not hold.
         always_float = match("[en%]") | self._past_int64(number)
         return {
@@ -152,7 +153,7 @@ class Cells:
             "word": present & ~(marker | boolean | number),
             "number": number,
             "code": number & match(r"^[-+]?(0\d|\d{19,}$)"),
-            "dotted": number & (dots > 1) & ~has_comma,
+            "like a label": number & (((dots > 1) & ~has_comma) | bare_exponent),
             "localised": number & match(rf"[,{_GROUPING_SPACES}]\d"),
             "decimal point": has_mark & with_point & ~with_comma,
             "decimal comma": has_mark & with_comma & ~with_point,

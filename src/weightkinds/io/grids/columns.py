@@ -91,14 +91,14 @@ class Column:
         return mostly_numbers and not self._has("code")
 
     @property
-    def _may_be_addresses(self) -> bool:
-        """Whether every number has several dots, as IP addresses and version numbers do."""
-        return not self._declared_numbers and self._cells["dotted"] == self._cells["number"]
+    def _may_be_labels(self) -> bool:
+        """Whether every number looks like a label, as IP addresses and codes such as 1E5 do."""
+        return not self._declared_numbers and self._cells["like a label"] == self._cells["number"]
 
     @property
     def marks(self) -> set[str]:
         """The decimal marks that this column's numbers prove."""
-        if not self._is_numeric or self._may_be_addresses:
+        if not self._is_numeric or self._may_be_labels:
             return set()
         return {mark for mark, shape in _PROVES.items() if self._has(shape)}
 
@@ -126,10 +126,9 @@ class Column:
 
     def _number_type(self, file_marks: Collection[str], delimiter: str | None) -> CellType:
         numbers_or_text = f"pass {option('numbers', [self.name])}, or {self._text_hint}"
-        if self._may_be_addresses:
+        if self._may_be_labels:
             raise self._refusal(
-                f"has {self._example('dotted')}, which could be a label or a number with dots "
-                "between its thousands",
+                f"has {self._example('like a label')}, which could be a label or a number",
                 numbers_or_text,
             )
         if self._stored_as_text and not self._given_mark:
