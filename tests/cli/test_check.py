@@ -50,3 +50,10 @@ def test_a_share_of_bad_rows_is_tolerated_but_no_fault_of_the_table(cli, flags, 
     if status < 2:
         printed = json.loads(result.stdout)
         assert (printed["ok"], printed["tolerated"]) == (False, status == 0)
+
+
+def test_rejected_numbers_beside_words_stay_as_they_were_typed(cli):
+    cells = ["9", "x", "7.50", "9007199254740993"]
+    Path("t.csv").write_text("y,n\n1,5\n" + "".join(f"{each},5\n" for each in cells))
+    cli("check t.csv --successes y --trials n --rejects bad.parquet")
+    assert pd.read_parquet("bad.parquet").y.tolist() == cells

@@ -119,7 +119,8 @@ class Sink(ABC):
         if not self.copy(block, rows, **added):
             mixed = [n for n in numbers if n in block.frame and block.frame[n].dtype == "object"]
             frame = block.frame[rows].astype(dict.fromkeys(mixed, "str"))
-            for name, values in added.items():
+            typed = {name: text[rows] for name, text in block.texts.items() if name in frame}
+            for name, values in (typed | added).items():
                 frame[name] = values
             self(frame)
 

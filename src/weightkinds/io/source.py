@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 from unicodedata import normalize
@@ -139,12 +139,14 @@ class Block:
         lines: Each row's line in its file, if the file has lines.
         files: The name of each row's file, if several are read.
         verbatim: For a single text file, gives the rows as they were typed.
+        texts: For each number column that also has words, its cells as they were typed.
     """
 
     frame: pd.DataFrame
     lines: Array | None = None
     files: Array | None = None
     verbatim: Verbatim | None = None
+    texts: Mapping[str, Any] = field(default_factory=dict)
 
     def located(self, report: Report) -> Report:
         """A report on these rows, with the line and the file of each row that it cites."""

@@ -237,7 +237,9 @@ class GridSource(Source):
         # Files that are read together may differ in the order of their columns.
         verbatim = grid.verbatim if len(self.files) == 1 else None
         files = file_names(grid.file.path, len(grid.lines), self.files)
-        return Block(pd.DataFrame(columns, copy=False), grid.lines, files, verbatim)
+        mixed = [name for name, cell_type in types.items() if cell_type.kind == "mixed"]
+        texts = {name: grid.columns[name].read(CellType("text")) for name in mixed}
+        return Block(pd.DataFrame(columns, copy=False), grid.lines, files, verbatim, texts)
 
     def _is_filler(self, name: str, cell_type: CellType) -> bool:
         """Whether the column has no name, and is empty or the row index of R or pandas."""
