@@ -571,3 +571,13 @@ def test_parts_whose_values_could_change_are_refused(cli, columns):
 def test_a_role_column_may_be_decimal_in_only_some_parts(cli):
     path = parts_with([Decimal("1.5")], [0.5])
     assert wk.read(path, wk.Measurement("k")).frame.k.tolist() == [1.5, 0.5]
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.csv", "t.xlsx"])
+def test_rows_with_no_columns_are_not_written(tmp_path, name):
+    data = wk.validate(pd.DataFrame({"g": list("aab")}), wk.Rows()).select()
+    with pytest.raises(wk.Unsupported, match="no columns"):
+        wk.write(data, tmp_path / name)
+    assert not list(tmp_path.iterdir())
+    wk.write(wk.compress(data), tmp_path / name)
+    assert wk.read_table(tmp_path / name).to_numpy().tolist() == [[3]]

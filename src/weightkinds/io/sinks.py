@@ -78,9 +78,15 @@ class Sink(ABC):
     def __call__(self, rows: Dataset[Layout] | pd.DataFrame) -> None:
         with format_errors():
             if isinstance(rows, Dataset):
-                self.append(_with_index_as_columns(self.frame_of(rows)), rows.layout)
+                frame, layout = _with_index_as_columns(self.frame_of(rows)), rows.layout
             else:
-                self.append(_with_index_as_columns(rows), None)
+                frame, layout = _with_index_as_columns(rows), None
+            if frame.columns.empty:
+                raise Unsupported(
+                    "The table has no columns, so a file would lose its rows.\n"
+                    "Hint: keep a column, or count the rows with wk.compress."
+                )
+            self.append(frame, layout)
 
     def copy(self, block: Block, rows: Array, /, **more: Any) -> bool:
         """From text to text, append the marked rows as they were typed, with `more` columns.
