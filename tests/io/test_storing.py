@@ -541,7 +541,7 @@ def parts_with(*columns):
         (pa.array([0.1], pa.float32()), pa.array([0.1]), 0.1, 2),
         (pa.array(np.float16([0.1])), pa.array([0.1], pa.float32()), 0.1, 2),
         (pa.array([0.1], pa.float32()), pa.array([0.10000000149011612]), 0.10000000149011612, 2),
-        (pa.array([2**30], pa.float32()), pa.array([2**30]), 2**30, 2),
+        (pa.array([2.0**30], pa.float32()), pa.array([2**30]), 2**30, 2),
         (pa.array([Decimal(2**53 + 1)]), pa.array([None], pa.float64()), 2**53 + 1, 1),
         (pa.array(["a"]), pa.array([None], pa.float64()), "a", 1),
     ],

@@ -559,7 +559,7 @@ def test_a_binary_workbook(tmp_path):
         wk.read_table(binary_workbook(path, [["y", *[""] * 30]], last_row=10**6))
 
 
-@pytest.mark.parametrize("end", ["", ",", ";"])
+@pytest.mark.parametrize("end", [",", ";"])
 def test_a_blank_line_is_no_row_of_a_single_column(save, end):
     assert wk.read_table(save(f"y\n1{end}\n\n2{end}\n3{end}\n\n")).y.tolist() == [1, 2, 3]
 
@@ -753,3 +753,61 @@ def test_codes_that_look_like_powers_of_ten_are_not_guessed(save):
     assert wk.read(path, wk.Count("y"), numbers=["g"]).frame.g.tolist() == [1e5, 2e3]
     for number in ("1e5", "1E+05", "1.0E5"):
         assert wk.read_table(save(f"g\n{number}\n")).g.tolist() == [1e5]
+
+
+@pytest.mark.parametrize(
+    ("text", "layout"),
+    [("y\n1\n\n3\n", wk.Count("y")), ("y\n1\n\n3\n", wk.Rows()), ("y,g\n1,a\n,\n3,b\n", wk.Rows())],
+)
+def test_a_blank_row_that_may_be_data_is_not_guessed(save, tmp_path, text, layout):
+    rows = [line.split(",") for line in text.splitlines()]
+    for path in (save(text), workbook(tmp_path / "t.xlsx", a=rows)):
+        with pytest.raises(wk.UnreadableFile, match="line 3 is blank"):
+            wk.read(path, layout)
+        assert len(wk.read(path, layout, blank_rows="skip")) == 2
+        assert len(wk.read(path, wk.Rows(), blank_rows="keep")) == 3
+        with pytest.raises(wk.InvalidData, match="line 3"):
+            wk.read(path, wk.Count("y"), blank_rows="keep")
+
+
+def test_a_blank_row_is_noticed_wherever_the_text_is_cut(save, monkeypatch):
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCH_BYTES", 16)
+    monkeypatch.setattr("weightkinds.io.text.delimited._BATCHES_IN_A_BLOCK", 1)
+    for rows in range(10, 20):
+        start = "y\n" + "1\n" * rows + "\n" * 40
+        assert len(wk.read_table(save(start))) == rows
+        with pytest.raises(wk.UnreadableFile, match=f"line {rows + 2} is blank"):
+            wk.read_table(save(start + "3\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "layout"),
+    [
+        ("y,g\n1,a\n\n  \n3,b\n,\n,\n", wk.Rows()),
+        ('"y","g"\n"1","a"\n"",""\n"3","b"\n', wk.Count("y")),
+        ("y\n1\n3\n\n\n", wk.Count("y")),
+    ],
+)
+def test_blank_rows_that_are_only_space(save, text, layout):
+    assert wk.read(save(text), layout).frame.y.tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.tsv", "t.xlsx"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"g": ["a", None, "b"], "h": [1, None, 2]},
+        {"h": [None, 1.5, None], "g": [None, "two\n\nlines", None]},
+        {"h": [*[None] * 300, 1], "k": [*[None] * 300, 2]},
+        {"g": ["a", None, "not a note at all"], "h": [1, None, None]},
+        {"g": ["a", "", " "], "h": ["b", "", None]},
+        {"g": [None, "a", None]},
+        {"h": [None, None]},
+    ],
+)
+def test_rows_of_missing_values_are_read_back(tmp_path, name, columns):
+    frame = pd.DataFrame(columns)
+    wk.write(wk.validate(frame, wk.Rows()), path := tmp_path / name)
+    wanted = frame.replace(["", " "], None).to_numpy(object, na_value=None).tolist()
+    for back in (wk.read(path, wk.Rows()).frame, wk.read_table(path)):
+        assert back.astype(object).to_numpy(na_value=None).tolist() == wanted

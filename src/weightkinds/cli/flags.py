@@ -25,6 +25,7 @@ _FILE_FLAGS = {
     "text": Flag(list[str], "COLUMN", "Keep this column as text. Can be repeated."),
     "numbers": Flag(list[str], "COLUMN", "Read this column as numbers. Can be repeated."),
     "na": Flag(list[str], "TEXT", "Read this cell as a missing value. Can be repeated."),
+    "blank_rows": Flag(str, "keep|skip", "Whether a blank row is a row of missing values."),
     "keep_totals": Flag(bool, None, "Read rows that look like totals as data."),
     "drop_totals": Flag(bool, None, "Leave out the rows of totals, and say how many."),
 }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, get_args
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class ReadOptions(TypedDict, total=False):
         text: Columns to keep as text, although their cells are numbers.
         numbers: Columns to read as numbers, however they are spelt or stored.
         na: Cells that mean "missing" in every column. In a number column "NA" always does.
+        blank_rows: "keep" reads a row of blank cells as missing values, and "skip" leaves it out.
         keep_totals: Take the rows that look like totals for data.
         drop_totals: Leave out the totals, and say in a warning how many there were.
 
@@ -45,6 +46,7 @@ class ReadOptions(TypedDict, total=False):
     text: Collection[str]
     numbers: Collection[str]
     na: Collection[str]
+    blank_rows: Literal["keep", "skip"]
     keep_totals: bool
     drop_totals: bool
 
@@ -61,8 +63,9 @@ def check_options(options: ReadOptions) -> None:
                 raise InvalidOption(f"{name}= takes a list, as in {name}=[{cell(value)}].")
         elif isinstance(declared, type) and not isinstance(value, declared):
             raise InvalidOption(f"{name}= takes {kind_of(declared())}, not {cell(value)}.")
-    if options.get("decimal", ".") not in (".", ","):
-        raise InvalidOption(f'decimal= must be "." or ",", not {cell(options["decimal"])}.')
+        elif (choices := get_args(declared)) and value not in choices:
+            allowed = " or ".join(map(quote, choices))
+            raise InvalidOption(f"{name}= must be {allowed}, not {cell(value)}.")
 
 
 def unskipped(lines: Array, options: ReadOptions) -> Array:

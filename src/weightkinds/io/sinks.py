@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -23,8 +24,10 @@ from weightkinds.errors import (
     WeightKindsError,
 )
 from weightkinds.extras import require
+from weightkinds.io.grids.blank_rows import MISSING_ROW_MARK
 from weightkinds.io.source import Block, decoded
 from weightkinds.io.stored import KEY, Stored
+from weightkinds.io.text.rows import with_prefix
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 from weightkinds.validation.arrow import ARROW_ERRORS, plain_arrow
@@ -56,6 +59,20 @@ def _with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
     """A named index is data, so it is written as columns."""
     named = [name for name in frame.index.names if name is not None and name not in frame]
     return decoded(frame.reset_index(named) if named else frame).rename(columns=str)
+
+
+def _blank_rows(frame: pd.DataFrame) -> Array:
+    """A mask of the rows that have no value. Unless they are marked, they are read as space."""
+    blank = np.ones(len(frame), bool)
+    # A column of numbers usually settles it at once, so those come first.
+    for _, column in sorted(frame.items(), key=lambda each: each[1].dtype.kind not in "biuf"):
+        has_value = column.notna().to_numpy()
+        if column.dtype.kind not in "biuf":
+            has_value = has_value & (column.astype("str").str.strip() != "").to_numpy()
+        blank &= ~has_value
+        if not blank.any():
+            break
+    return blank
 
 
 class Sink(ABC):
@@ -197,13 +214,19 @@ class CsvSink(Sink):
             if column.dtype != "str" and pd.api.types.infer_dtype(column) not in _UNQUOTED_TYPES:
                 frame[name] = column.astype("str")
         table = pa.Table.from_pandas(frame, preserve_index=False)
+        blank = _blank_rows(frame)
+        if blank.any():  # Taking a null gives a row of nulls, with no empty text in quotes.
+            table = table.take(pa.array(np.arange(len(table)), mask=blank))
 
-        def render(rows: slice) -> pa.Buffer:
+        def render(rows: slice) -> pa.Buffer | bytes:
             header = rows.start == 0 and not self.has_header
             options = pyarrow.csv.WriteOptions(include_header=header, delimiter=self.delimiter)
             text = pa.BufferOutputStream()
             pyarrow.csv.write_csv(table[rows], text, options)
-            return text.getvalue()
+            if not blank[rows].any():
+                return text.getvalue()
+            positions = np.flatnonzero(blank[rows]) + (1 if header else 0)
+            return with_prefix(text.getvalue(), positions, MISSING_ROW_MARK)
 
         for text in over_blocks(render, len(table), _CSV_ROWS_AT_A_TIME):
             self.stream.write(text)
@@ -236,8 +259,10 @@ class ExcelSink(Sink):
         try:
             sheet.append([self._cell(sheet, name) for name in self._frames[0].columns])
             for frame in self._frames:
-                for row in frame.itertuples(index=False, name=None):
-                    sheet.append([self._cell(sheet, value) for value in row])
+                rows = frame.itertuples(index=False, name=None)
+                for row, is_blank in zip(rows, _blank_rows(frame), strict=True):
+                    # openpyxl stores this text as the error that stands for a missing value.
+                    sheet.append(["#N/A"] if is_blank else [self._cell(sheet, v) for v in row])
         finally:
             book.save(self.stream)  # Only saving removes openpyxl's temporary files.
 

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from weightkinds.blocks import Array, in_parallel
 from weightkinds.display import counted, listing, quote, suggestion
 from weightkinds.errors import UnreadableFile
+from weightkinds.io.grids.blank_rows import unclear_blank_row
 from weightkinds.io.grids.cells import Cells, CellType, mask
 from weightkinds.io.grids.columns import Column
 from weightkinds.io.grids.spellings import FractionLengths
@@ -68,13 +69,25 @@ class GridFile(ABC):
 
 @dataclass(frozen=True)
 class Grid:
-    """Some rows of a file, as text. `totals` has the label of each total that was left out."""
+    """Some rows of a file, as text.
+
+    Attributes:
+        file: The file.
+        columns: The cells of each column.
+        lines: Each row's line.
+        verbatim: For a text file, gives the rows as they were typed.
+        marked_and_full: For a text file, gives the masks of `blank_rows.marked_and_full`.
+        totals: The label of each total that was left out.
+        unclear_line: The first blank row that was left out, though it may be data.
+    """
 
     file: GridFile
     columns: dict[str, Cells]
     lines: Array
     verbatim: Verbatim | None = None
+    marked_and_full: Callable[[], tuple[Array, Array]] | None = None
     totals: Sequence[str] = ()
+    unclear_line: int | None = None
 
     def where(self, row: int) -> str:
         return f"line {self.lines[row]}{self.file.of_file}"
@@ -163,7 +176,7 @@ class GridSource(Source):
     def _typed_grids(self) -> Iterator[tuple[Grid, _Types]]:
         """Each grid with the types of its columns, up to the first grid that changes a type."""
         parsers = self.open_files.enter_context(closing(self._parsers()))
-        grids = in_parallel(self._parsed, parsers)
+        grids = _without_unclear_rows(in_parallel(self._parsed, parsers))
         for position, grid in enumerate(grids):
             if self._learn(grid, self._needed):
                 self._types_changed = True
@@ -223,10 +236,25 @@ class GridSource(Source):
         totals = labelled_totals(with_words, self._wanted, self._options, grid.where)
         if not totals and not blank.any():
             return grid
-        kept = ~blank
+        spacers, unclear_line = self._spacers(grid, blank)
+        kept = ~spacers
         kept[list(totals)] = False
         columns = {name: cells.filter(kept) for name, cells in grid.columns.items()}
-        return replace(grid, columns=columns, lines=grid.lines[kept], totals=list(totals.values()))
+        grid = replace(grid, columns=columns, lines=grid.lines[kept])
+        return replace(grid, totals=list(totals.values()), unclear_line=unclear_line)
+
+    def _spacers(self, grid: Grid, blank: Array) -> tuple[Array, int | None]:
+        """The blank rows to leave out, and the line of the first that may be data."""
+        marked, full = np.zeros_like(blank), blank
+        if grid.marked_and_full and blank.any():
+            marked, full = grid.marked_and_full()
+        spacers, choice = blank & ~marked, self._options.get("blank_rows")
+        if choice == "keep":
+            return spacers & ~full, None
+        requires_no_value = self.layout is not None and not self.layout.columns
+        may_be_data = choice is None and (requires_no_value or len(grid.columns) == 1)
+        lines = grid.lines[spacers & full]
+        return spacers, int(lines[0]) if may_be_data and len(lines) else None
 
     def _block(self, grid: Grid, types: _Types) -> Block:
         columns = {
@@ -275,3 +303,13 @@ class GridSource(Source):
             elif name in findings.fraction_lengths:
                 lengths = findings.fraction_lengths[name]
                 column.refuse_second_spelling(cells, cell_type, lengths, grid.where)
+
+
+def _without_unclear_rows(grids: Iterator[Grid]) -> Iterator[Grid]:
+    """Raise `UnreadableFile` if data follows a blank row that may be data too."""
+    unclear: dict[GridFile, int | None] = {}
+    for grid in grids:
+        line = unclear[grid.file] = unclear.get(grid.file) or grid.unclear_line
+        if line and len(grid.lines) and grid.lines[-1] > line:
+            raise unclear_blank_row(f"line {line}{grid.file.of_file}")
+        yield grid

@@ -17,7 +17,8 @@ from weightkinds.io.options import ReadOptions, unskipped
 from weightkinds.io.sheets.workbook import Uncalculated, Workbook
 from weightkinds.io.source import Wanted, reading
 
-_INFINITE_OR_BLANK = {"inf", "-inf", ""}
+_INFINITE_OR_BLANK = {"inf", "-inf", "", None}
+_PLAIN_TYPES = {str, int, float, bool}
 _LARGEST_INTEGER = 1e18  # A whole float below this fits in an int64.
 
 
@@ -50,6 +51,10 @@ class SheetFile(GridFile):
         rows = [values[line - 1] for line in self._lines]
         columns = {name: [row[position] for row in rows] for position, name in enumerate(names)}
         types = {name: {type(c) for c in cells if c != ""} for name, cells in columns.items()}
+        for name, cells in columns.items():
+            if types[name] - _PLAIN_TYPES:  # The error #N/A is a sheet's own missing value.
+                columns[name] = [None if getattr(c, "value", "") == "#N/A" else c for c in cells]
+                types[name] = {type(c) for c in columns[name] if c not in ("", None)}
         for name in wanted.needed(names):  # In a role column, it breaks a rule in its own row.
             if Uncalculated in types[name] and name not in wanted.numbers:
                 raise UnreadableFile(
@@ -61,7 +66,8 @@ class SheetFile(GridFile):
         # A sheet has no infinite number, so pandas and `write` store one as text.
         text -= {name for name in text if _INFINITE_OR_BLANK.issuperset(columns[name])}
         self._columns = {
-            name: pa.array(map(_as_text, cells), pa.string()) for name, cells in columns.items()
+            name: pa.array([None if c is None else _as_text(c) for c in cells], pa.string())
+            for name, cells in columns.items()
         }
         indexed = bool(rows) and rows[0][0] in (0, 1)
         super().__init__(path, names, unnamed, text, indexed)

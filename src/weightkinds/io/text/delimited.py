@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from itertools import compress, islice
+from itertools import compress, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import pyarrow.csv
 from weightkinds.blocks import Array
 from weightkinds.display import cell, counted, quote
 from weightkinds.errors import InvalidOption, UnreadableFile
+from weightkinds.io.grids.blank_rows import marked_and_full, missing_row
 from weightkinds.io.grids.cells import Cells
 from weightkinds.io.grids.grid import Grid, GridFile
 from weightkinds.io.grids.header import (
@@ -56,7 +57,9 @@ class TextFile(GridFile):
         below = [dialect.fields(row) for line, row in head.items() if line > self._header_line]
         widths = Counter(len(row) for row in below if len(row) >= extent(header))
         self._usual_width = widths.most_common(1)[0][0] if widths else len(header)
-        sample = [row for row in below if len(row) == self._usual_width]
+        self._missing_row = missing_row(delimiter, self._usual_width)
+        missing = dialect.fields(self._missing_row)
+        sample = [row for row in below if len(row) == self._usual_width and row != missing]
 
         # R and `write` put all text in quotes, so that NA is missing and "NA" is Namibia.
         unquoted = [field for row in sample for field in row if not field.startswith('"')]
@@ -129,8 +132,6 @@ class TextFile(GridFile):
             piece = self._without_notes(piece)
         if piece.multiline and not self._quotes_all_text:
             self._refuse_swallowed_rows(piece)
-        if width == 1:  # Arrow could not tell an empty line from "".
-            piece = piece.filter(pc.binary_length(piece.rows).to_numpy() > 1)
         block_size = max(_ARROW_BLOCK_BYTES, self._usual_width * _ARROW_BYTES_PER_FIELD)
         columns = self._parsed(piece.text, self._usual_width, block_size, piece.multiline)
         extra_has_text = (pc.any(pc.not_equal(extra, "")).as_py() for extra in columns[width:])
@@ -138,16 +139,19 @@ class TextFile(GridFile):
         if ragged:
             text = b"".join(map(self._with_header_width, piece.lines, piece.rows.to_pylist()))
             columns = self._parsed(text, width, len(text) + 1, piece.multiline)
-        if width == 1:  # Empty lines are gone, so this was "": a missing value.
-            columns = [pc.if_else(pc.equal(columns[0], ""), None, columns[0])]
         na = self._options.get("na", ())
         cells = {name: Cells(raw, na) for name, raw in zip(self.names, columns, strict=False)}
-        return Grid(self, cells, piece.lines, partial(self._verbatim, piece, ragged))
+        verbatim = partial(self._verbatim, piece, ragged)
+        return Grid(self, cells, piece.lines, verbatim, partial(self._marked_and_full, piece))
+
+    def _marked_and_full(self, piece: Piece) -> tuple[Array, Array]:
+        return marked_and_full(piece.rows, self._dialect.delimiter, self._usual_width)
 
     def _without_notes(self, piece: Piece) -> Piece:
         rows = len(piece.lines)
-        backwards = (self._dialect.cells(piece.rows[row].as_py()) for row in reversed(range(rows)))
-        notes = count_notes(backwards, self._named_width)
+        backwards = (piece.rows[row].as_py() for row in reversed(range(rows)))
+        below_data = takewhile(lambda row: row != self._missing_row, backwards)
+        notes = count_notes(map(self._dialect.cells, below_data), self._named_width)
         if notes == 1 and not piece.ends_line:
             notes = 0  # A short last line with no line break may be a row that was cut off.
         return piece.filter(np.arange(rows) < rows - notes)

@@ -64,6 +64,14 @@ def _row_starts(text: Any, quotes: Array) -> tuple[Array, Array]:
     return line_starts[lines_before], lines_before
 
 
+def with_prefix(text: Any, rows: Array, prefix: bytes) -> bytes:
+    """The text, with a prefix at the start of the rows at these positions."""
+    starts, _ = _row_starts(text, _positions(text, '"'))
+    places = np.repeat(starts[rows], len(prefix))
+    added = np.frombuffer(prefix * len(rows), np.uint8)
+    return np.insert(np.frombuffer(text, np.uint8), places, added).tobytes()
+
+
 def joined(rows: pa.Array) -> pa.Buffer:
     """The rows' bytes, one after another, with no copy."""
     _, offsets, text = rows.buffers()
