@@ -75,7 +75,7 @@ def test_sigterm_removes_the_drafts(cli):
 
 
 def test_text_is_copied_as_it_was_typed(cli):
-    header, good, bad = "gene;share;killed;n\n", '2310009E13;"5,0%";1;+2\n', "12E3;7,5%;nine;3\n"
+    header, good, bad = "gene;share;killed;n\n", '2310009E13;"5,0%";1;+2\n', "12e3;7,5%;nine;3\n"
     Path("t.csv").write_text(f"A title\n{header}{bad}\n{good}")
     cli(f"check t.csv {GROUPS} --valid good.csv --rejects bad.tsv")
     assert Path("good.csv").read_text() == header + good

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from weightkinds.blocks import Array
@@ -74,7 +75,7 @@ class SharedTypes:
         for position, (field, column) in enumerate(zip(schema, table.columns, strict=True)):
             if column.type == field.type:
                 continue
-            if column.null_count == len(column):
+            if pc.all(column.is_null(nan_is_null=True), min_count=0).as_py():
                 table = table.set_column(position, field, pa.nulls(len(column), field.type))
             elif column.type in _SHORT_FLOATS:
                 pieces = [pd.Series(column.to_numpy()), pd.Series(self.plain_casts[field.name])]
@@ -86,7 +87,7 @@ def _values(path: Path, name: str) -> Iterator[pa.Array]:
     """One column of a file, in batches, without its missing values."""
     with reading(path, "Parquet"), pq.ParquetFile(path) as parquet:
         for batch in parquet.iter_batches(columns=[name]):
-            yield batch[name].drop_null()
+            yield batch[name].filter(pc.invert(batch[name].is_null(nan_is_null=True)))
 
 
 def _example(paths: Iterable[Path], name: str) -> tuple[Path, Column] | None:
