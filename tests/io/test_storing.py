@@ -543,6 +543,7 @@ def parts_with(*columns):
         (pa.array([0.1], pa.float32()), pa.array([0.10000000149011612]), 0.10000000149011612, 2),
         (pa.array([2.0**30], pa.float32()), pa.array([2**30]), 2**30, 2),
         (pa.array([Decimal(2**53 + 1)]), pa.array([None], pa.float64()), 2**53 + 1, 1),
+        (pa.array([Decimal(2**53 + 1)]), pa.array([np.nan]), 2**53 + 1, 1),
         (pa.array(["a"]), pa.array([None], pa.float64()), "a", 1),
     ],
 )
@@ -558,6 +559,7 @@ def test_parts_have_the_keys_that_concat_gives(cli, first, second, key, count, s
     "columns",
     [
         ([Decimal(2**53 + 1), Decimal(2**53)], [0.5]),
+        ([Decimal(2**53 + 1)], [np.nan, 0.5]),
         ([1, 2**53 + 1], [0.5]),
         (["a"], [b"a"]),
         ([[Decimal(2**53 + 1)]], [[0.5]]),
@@ -581,3 +583,13 @@ def test_rows_with_no_columns_are_not_written(tmp_path, name):
     assert not list(tmp_path.iterdir())
     wk.write(wk.compress(data), tmp_path / name)
     assert wk.read_table(tmp_path / name).to_numpy().tolist() == [[3]]
+
+
+@pytest.mark.parametrize(
+    "values", [pa.array([2**53 + 1, 2**53, None]), pa.array([1, 2, None], pa.decimal128(18, 2))]
+)
+def test_levels_with_a_gap_keep_their_type(tmp_path, values):
+    data = wk.validate(pa.table({"k": values.dictionary_encode(), "y": [1, 2, 3]}), wk.Count("y"))
+    wk.write(data, path := tmp_path / "t.parquet")
+    assert pq.read_table(path)["k"].combine_chunks().equals(values)
+    assert pa.table(wk.read(path))["k"].combine_chunks().dictionary_decode().equals(values)

@@ -30,7 +30,7 @@ from weightkinds.io.stored import KEY, Stored
 from weightkinds.io.text.rows import with_prefix
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
-from weightkinds.validation.arrow import ARROW_ERRORS, plain_arrow
+from weightkinds.validation.arrow import ARROW_ERRORS, category_values, plain_arrow
 from weightkinds.validation.dataset import unpack
 
 # Columns of these inferred types are written to CSV without quotes.
@@ -185,9 +185,7 @@ class ParquetSink(Sink):
         for name, dtype in categories.items():
             # Parquet has dictionaries only for text, so other levels are written as values.
             if not pd.api.types.is_string_dtype(dtype.categories):
-                levels: Any = dtype.categories
-                levels = pd.array(levels) if frame[name].hasnans else levels.array
-                frame[name] = levels.take(frame[name].cat.codes.to_numpy(), allow_fill=True)
+                frame[name] = category_values(frame[name])
         table = plain_arrow(frame)
         if self._writer is None:
             fields = list(map(_with_wide_codes, table.schema))

@@ -19,6 +19,7 @@ import pyarrow as pa
 from weightkinds.display import cell, printable
 from weightkinds.errors import InvalidLayout, UnreadableFile
 from weightkinds.layouts import Layout
+from weightkinds.validation.arrow import from_arrow, plain_arrow
 
 KEY = b"weightkinds"
 VERSION = 1
@@ -76,10 +77,13 @@ class Stored:
 
 
 def _pack(levels: "pd.Index[Any]") -> str:
-    stream = pa.ipc.serialize_pandas(pd.DataFrame({"levels": levels}), preserve_index=False)
-    return b64encode(stream).decode()
+    table, stream = plain_arrow(pd.DataFrame({"levels": levels})), pa.BufferOutputStream()
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+    return b64encode(stream.getvalue()).decode()
 
 
 def _unpack(text: str) -> "pd.Index[Any]":
-    levels: pd.Index[Any] = pd.Index(pa.ipc.deserialize_pandas(b64decode(text))["levels"])
+    table = pa.ipc.open_stream(b64decode(text)).read_all()
+    levels: pd.Index[Any] = pd.Index(from_arrow(table)["levels"])
     return levels.rename(None)
