@@ -110,3 +110,39 @@ def test_large_frames_stack_as_pandas_would_stack_them(monkeypatch):
     second = first.assign(widened=[0.5, 1], gaps=pd.array([None, 3], "Int64"), truth=2)
     for pair in ([first, second], [first, second.iloc[:, ::-1]], [first.iloc[:, 1:], second]):
         pd.testing.assert_frame_equal(concatenate(pair), pd.concat(pair, ignore_index=True))
+
+
+ARMS = pd.DataFrame({"died": [1], "lived": 9, "died_t": 2, "lived_t": 8, "u": "no", "v": "yes"})
+CONTROL = wk.Binomial("died", failures="lived")
+TREATED = wk.Binomial("died_t", failures="lived_t")
+ANSWERS = [wk.Categorical("u", ["no", "yes", "both"]), wk.Categorical("v", ["both", "yes", "no"])]
+
+
+def stacked(responses, layout):
+    return wk.stack(wk.validate(ARMS, wk.Rows(dict(zip("ab", responses, strict=True)))), layout)
+
+
+@pytest.mark.parametrize(
+    ("responses", "layout"),
+    [
+        ([CONTROL, TREATED], wk.Binomial("lived", failures="died")),
+        (ANSWERS, wk.Multinomial(["n1", "n2", "n3"])),
+        (
+            [
+                wk.Bernoulli("u", event="yes", nonevent="no"),
+                wk.Bernoulli("v", event="no", nonevent="yes"),
+            ],
+            wk.Binomial("k", trials="n"),
+        ),
+    ],
+)
+def test_stack_never_takes_one_outcome_for_another(responses, layout):
+    for order in (responses, responses[::-1]):
+        with pytest.raises(wk.InexactConversion, match="taken for another"):
+            stacked(order, layout)
+
+
+def test_stack_accepts_outcomes_that_are_matched_alike():
+    assert stacked([CONTROL, TREATED], CONTROL).frame["died"].tolist() == [1, 2]
+    by_name = stacked(ANSWERS, wk.Multinomial(["no", "yes", "both"])).frame
+    assert by_name[["no", "yes", "both"]].to_numpy().tolist() == [[1, 0, 0], [0, 1, 0]]

@@ -11,6 +11,7 @@ from weightkinds.conversion.converting import convert, require_free_names
 from weightkinds.errors import InvalidLayout
 from weightkinds.layouts import Layout, Rows
 from weightkinds.layouts.layout import fresh_name
+from weightkinds.layouts.outcome_matching import require_matched_alike
 from weightkinds.records import refuse
 from weightkinds.validation import Dataset
 from weightkinds.validation.dataset import L, require_dataset, require_layout, trusted
@@ -35,8 +36,9 @@ def stack(data: Dataset[Rows], layout: L, name: str = "response") -> Dataset[L]:
     Raises:
         InvalidLayout: The data have no named responses.
         InvalidOption: `name` is not the name of a new column.
-        InexactConversion: A response cannot be converted exactly, or the rows are a survey whose
-            design would take the rows of one respondent for independent.
+        InexactConversion: A response cannot be converted exactly; one response's outcome would be
+            taken for another's; or the rows are a survey whose design would take the rows of one
+            respondent for independent.
 
     >>> frame = pd.DataFrame({"study": ["x"], "a": [1], "n1": [10], "c": [3], "n2": [12]})
     >>> arms = {"control": wk.Binomial("c", trials="n2"), "treated": wk.Binomial("a", trials="n1")}
@@ -60,6 +62,7 @@ def stack(data: Dataset[Rows], layout: L, name: str = "response") -> Dataset[L]:
     for response in rows.response_layouts().values():
         roles = frame[list(response.columns)].assign(**{position: np.arange(len(frame))})
         parts.append(convert(trusted(roles, response), layout))
+    require_matched_alike(layout, rows.response_layouts())
     long = concat(parts).frame
 
     order = np.argsort(long[position].to_numpy(), kind="stable")

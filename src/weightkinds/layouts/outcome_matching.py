@@ -5,6 +5,7 @@ Matching by position is refused if it would give one outcome's name to another o
 """
 
 import re
+from collections.abc import Mapping
 from decimal import Decimal
 from unicodedata import normalize
 
@@ -59,6 +60,47 @@ def require_same_outcomes(first: Layout, other: Layout) -> None:
             "one outcome would be taken for another",
             "declare the same outcomes in both. If they only have other names, convert first",
         )
+
+
+def require_matched_alike(target: Layout, sources: Mapping[str, Layout]) -> None:
+    """Refuse to stack responses whose outcomes would reach the target in different ways.
+
+    Each response may match the target when taken alone, one by name and another by position.
+    """
+    orders = {name: match_outcomes(target, source) for name, source in sources.items()}
+    first = next(iter(sources))
+    names = set(_normal_names(target))
+    # Where no outcome is the success, the same names may be listed in any order.
+    order_is_free = all(
+        not _declares_success(source) and set(_normal_names(source)) == names
+        for source in sources.values()
+    )
+    seen: dict[str | Decimal, tuple[str, int]] = {}
+    for name, source in sources.items():
+        if orders[name] != orders[first] and not order_is_free:
+            raise _mixed_outcomes(first, name)
+        for outcome, place in _places_of_names(source, orders[name]).items():
+            earlier, earlier_place = seen.setdefault(outcome, (name, place))
+            if place != earlier_place:
+                raise _mixed_outcomes(earlier, name)
+
+
+def _places_of_names(source: Layout, order: list[int]) -> dict[str | Decimal, int]:
+    """Where each named outcome goes. Beside a declared success, a number is only a code."""
+    places = {}
+    for place, position in enumerate(order):
+        label = source.outcomes[position]
+        if label is not None and not (_declares_success(source) and _is_code(_normal_name(label))):
+            places[_normal_name(label)] = place
+    return places
+
+
+def _mixed_outcomes(first: str, other: str) -> InexactConversion:
+    return refuse(
+        f"stack the responses {quote(first)} and {quote(other)}",
+        "one outcome would be taken for another",
+        "list the outcomes in the same order in every response and in the result",
+    )
 
 
 def _refuse_ambiguous_codes(target: Layout, source: Layout) -> None:
