@@ -151,3 +151,16 @@ def test_the_narwhals_backend_and_the_environment_in_a_fresh_process():
     environment = os.environ | {"PANDERA_USE_NARWHALS_BACKEND": "True"}
     environment.pop("PYARROW_IGNORE_TIMEZONE", None)
     subprocess.run([sys.executable, "-c", FRESH_PROCESS], env=environment, check=True)
+
+
+@both
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_model_may_coerce_all_of_its_columns(api, table, strict):
+    model = offers_model(api, coerce=True, strict=strict)
+    frame = table(GOOD | {"price": [5]})
+    for result in (model.validate(frame), wk.validate(frame, model).frame):
+        assert str(result["price"].dtype).lower() == "float64"
+    assert model.empty().shape == (0, 3)
+    schema = SOLD.schema("pandas" if api is pa else "polars")
+    schema.coerce = True
+    assert schema.validate(frame).equals(frame)

@@ -143,6 +143,18 @@ def with_rules(column: Any, rules: list[RuleCheck]) -> Any:
     return column
 
 
+def coercing_typed_columns(schema: Any) -> Any:
+    """A Polars schema that coerces only its columns with a dtype. Pandera fails on the others."""
+    if not schema.coerce or schema.dtype is not None:
+        return schema
+    result = shallow_copy(schema)
+    result.coerce = False
+    result.columns = {name: shallow_copy(column) for name, column in schema.columns.items()}
+    for column in result.columns.values():
+        column.coerce = column.dtype is not None
+    return result
+
+
 def shallow_copy(part: Any) -> Any:
     """A copy of a schema or a column. With `copy` alone, the two would share one `__dict__`."""
     result = copy(part)

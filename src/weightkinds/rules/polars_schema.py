@@ -5,7 +5,7 @@ from typing import Any
 import pandera.polars as pa
 import polars as pl
 
-from weightkinds.rules.layout_schema import LayoutSchema, shallow_copy
+from weightkinds.rules.layout_schema import LayoutSchema, coercing_typed_columns, shallow_copy
 
 
 class DataFrameSchema(LayoutSchema, pa.DataFrameSchema):
@@ -32,9 +32,14 @@ class DataFrameSchema(LayoutSchema, pa.DataFrameSchema):
                 except pa.errors.SchemaErrors as failure:
                     if any(error.check_output is None for error in failure.schema_errors):
                         raise
+            schema = coercing_typed_columns(schema)
             return pa.DataFrameSchema.validate(schema, frame, *arguments, **options)
 
         return self._validate_with(validate, self._rechunked(check_obj))
+
+    def coerce_dtype(self, check_obj: Any) -> Any:
+        """As in Pandera, but a column with no dtype is left as it is."""
+        return pa.DataFrameSchema.coerce_dtype(coercing_typed_columns(self), check_obj)
 
     def _rechunked(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Join the chunks of the schema's columns once. Each check would otherwise do it again."""

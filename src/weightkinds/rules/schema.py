@@ -9,7 +9,7 @@ from weightkinds.display import cell
 from weightkinds.errors import InvalidOption
 from weightkinds.extras import require
 from weightkinds.rules.checks import HasRules, RuleCheck, rules_of
-from weightkinds.rules.layout_schema import shallow_copy, with_rules
+from weightkinds.rules.layout_schema import coercing_typed_columns, shallow_copy, with_rules
 
 _BACKENDS = ("pandas", "polars")
 
@@ -64,7 +64,7 @@ def allowing(schema: Any, names: Iterable[str]) -> Any:
     result.columns = dict(schema.columns)
     for name in names:
         result.columns.setdefault(name, column_class(name=name, nullable=True, required=False))
-    return result
+    return coercing_typed_columns(result) if backend_of(schema) == "polars" else result
 
 
 def backend_of(part: object) -> str | None:
