@@ -164,3 +164,40 @@ def test_a_model_may_coerce_all_of_its_columns(api, table, strict):
     schema = SOLD.schema("pandas" if api is pa else "polars")
     schema.coerce = True
     assert schema.validate(frame).equals(frame)
+
+
+@both
+def test_a_default_does_not_hide_a_missing_response(api, table):
+    @wk.with_layout(SOLD)
+    class Filled(api.DataFrameModel):
+        sold: float = api.Field(default=0)
+
+    with pytest.raises(pa.errors.SchemaError, match="not-missing"):
+        Filled.validate(table({"sold": [1.0, None], "offers": [5, 5]}))
+
+
+@both
+@pytest.mark.parametrize("drop", [False, True])
+@pytest.mark.parametrize(("kind", "value"), [(int, 2.7), (float, 2**53 + 1), (bool, 2)])
+def test_coercion_may_change_a_responses_type_but_not_its_value(api, table, drop, kind, value):
+    @wk.with_layout(wk.Measurement("y"))
+    class Coerced(api.DataFrameModel):
+        y: kind = api.Field(coerce=True)
+        x: int = api.Field(gt=0)
+        Config = type("Config", (), {"drop_invalid_rows": drop})
+
+    x = [1, 0 if drop else 1]
+    with pytest.raises(pa.errors.SchemaErrors, match="role-unchanged"):
+        Coerced.validate(table({"y": [value, value], "x": x}), lazy=True)
+    if kind is not bool:
+        result = Coerced.validate(table({"y": [type(value)(3)] * 2, "x": x}), lazy=True)
+        assert list(result["y"]) == [3] * sum(x)
+
+
+def test_a_parser_may_change_only_the_covariates():
+    schema = SOLD.schema()
+    schema.parsers = [pa.Parser(lambda frame: frame.assign(price=1))]
+    assert schema.validate(pd.DataFrame(GOOD))["price"].tolist() == [1]
+    schema.parsers = [pa.Parser(lambda frame: frame.assign(sold=1))]
+    with pytest.raises(pa.errors.SchemaError, match="role-unchanged"):
+        schema.validate(pd.DataFrame(GOOD))

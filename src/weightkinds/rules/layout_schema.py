@@ -1,12 +1,15 @@
 """What a layout's schemas add to Pandera's, for pandas and Polars alike."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from typing import Any, ClassVar, Self, TypeAlias
 
+import pandas as pd
+from pandera.api.checks import Check
 from pandera.errors import SchemaErrors
 
-from weightkinds.display import printable_lines
+from weightkinds.display import printable_lines, quote
 from weightkinds.rules.checks import RuleCheck, all_pass
 from weightkinds.rules.violation import warn_of_shrinking
 
@@ -67,11 +70,11 @@ class LayoutSchema:
         return changed
 
     def _validate_with(self, validate: Validate, table: Any) -> Any:
-        """Validate an eager frame, so that coercion cannot hide a bad value from the rules."""
+        """Validate an eager frame, so that the rules see the layout's columns as they were given."""
         given = table
-        if self._coerces_role_column():
+        if self._may_change_role_column():
             table = self._check_rules_first(validate, table)
-            checked = validate(self, table)
+            checked = self._validate_keeping_roles(validate, table)
         elif self._rules_hold(table):
             checked = validate(self._without_rules(), table)
         else:
@@ -92,27 +95,57 @@ class LayoutSchema:
                 raise SchemaErrors(self, errors, others.data) from None
             raise
 
-    def _coerces_role_column(self) -> bool:
+    def _may_change_role_column(self) -> bool:
+        """Whether Pandera may coerce, fill or parse one of the layout's columns."""
         schema: Any = self
-        for name in self._column_rules():
-            column = self.columns[name]
+        if self.parsers:
+            return True
+        roles = self._column_rules()
+        for name, column in self.columns.items():
+            if name not in roles and not column.regex:
+                continue
             has_type = column.dtype is not None or schema.dtype is not None
-            if has_type and (column.coerce or schema.coerce):
+            coerces = has_type and (column.coerce or schema.coerce)
+            if coerces or column.parsers or column.default is not None:
                 return True
         return False
+
+    def _validate_keeping_roles(self, validate: Validate, table: Any) -> Any:
+        """Validate, and fail if that changes a value in one of the layout's columns."""
+        given = {name: table[name] for name in self._column_rules() if name in table.columns}
+        n_rows = len(table)
+        checked = parsed = validate(self, table)
+        if self.drop_invalid_rows and len(checked) < n_rows:
+            parsed = self._parsed_with_all_rows(validate, table)
+        for name, column in given.items():
+            if name not in parsed.columns or not _same_values(column, parsed[name]):
+                problem = (
+                    f"role-unchanged: the schema's coercion, default or parser would change the "
+                    f"values of {quote(name)}, which is one of the layout's columns"
+                )
+                # A check that fails gives the error that the caller expects, lazy or not.
+                check = Check(lambda _: False, name="role-unchanged", error=problem)
+                validate(self.pandera_class(checks=[check]), table)
+        return checked
+
+    def _parsed_with_all_rows(self, validate: Validate, table: Any) -> Any:
+        reporting = shallow_copy(self)
+        reporting.drop_invalid_rows = False
+        try:
+            return validate(reporting, table)
+        except SchemaErrors as failure:
+            return failure.data
 
     def _rules_hold(self, table: Any) -> bool:
         """Whether one pass over the table shows that every rule would pass in Pandera.
 
         Pandera calls each check by itself, which reads a column once for each of its rules.
         """
-        if self.parsers:
-            return False
         checks = _rule_checks(self)
         for name, rules in self._column_rules().items():
             column = self.columns[name]
             is_renamed = any(check.reads != (name,) for check in rules)
-            if is_renamed or column.regex or column.parsers or column.default is not None:
+            if is_renamed or column.regex:
                 return False
             checks += rules
         return all_pass(checks, table)
@@ -160,6 +193,24 @@ def shallow_copy(part: Any) -> Any:
     result = copy(part)
     result.__dict__ = dict(vars(part))
     return result
+
+
+def _same_values(given: Any, parsed: Any) -> bool:
+    """Whether two pandas or Polars columns hold the same values, whatever their types."""
+    if given.dtype == parsed.dtype and given.equals(parsed):
+        return True
+    before, after = given.to_numpy(), parsed.to_numpy()
+    present = ~pd.isna(before)
+    if len(before) != len(after) or (present == pd.isna(after)).any():
+        return False
+    before, after = before[present], after[present]
+    if before.dtype == object and after.dtype.kind == "f":
+        with suppress(TypeError, ValueError):
+            before = before.astype(float)  # The rules, too, read a decimal as its nearest float.
+    if not (before == after).all():
+        return False
+    # NumPy compares an integer with a float by rounding the integer.
+    return bool((after.astype(before.dtype) == before).all())
 
 
 def _rule_checks(part: Any) -> list[RuleCheck]:

@@ -23,8 +23,9 @@ def with_layout(layout: Layout) -> Callable[[Model], Model]:
     """Add a layout's rules to a Pandera `DataFrameModel`, for pandas or Polars.
 
     The model's `validate` and `@check_types` then enforce the rules too, on the values as they
-    were before any coercion. `check`, `validate`, `read` and `scan` take the model in place of a
-    layout. A subclass of the model has the same layout, unless it is decorated with another.
+    were given. They fail if a coercion, a default or a parser would change a value in one of the
+    layout's columns. `check`, `validate`, `read` and `scan` take the model in place of a layout.
+    A subclass of the model has the same layout, unless it is decorated with another.
 
     Args:
         layout: What the response and the weights mean. The model need not list their columns.
