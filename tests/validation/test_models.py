@@ -201,3 +201,21 @@ def test_a_parser_may_change_only_the_covariates():
     schema.parsers = [pa.Parser(lambda frame: frame.assign(sold=1))]
     with pytest.raises(pa.errors.SchemaError, match="role-unchanged"):
         schema.validate(pd.DataFrame(GOOD))
+
+
+@both
+def test_a_model_with_two_layouts_among_its_parents_must_choose(api, table):
+    @wk.with_layout(wk.Count("visits"))
+    class Visits(api.DataFrameModel):
+        pass
+
+    class Both(offers_model(api), Visits):
+        pass
+
+    frame = table(GOOD | {"visits": [-1]})
+    for route in (Both.validate, lambda frame: wk.check(frame, Both)):
+        with pytest.raises(wk.InvalidLayout, match="different layouts from Offers and Visits"):
+            route(frame)
+    wk.with_layout(wk.Rows({"sold": SOLD, "visits": wk.Count("visits")}))(Both)
+    with pytest.raises(pa.errors.SchemaError, match="non-negative"):
+        Both.validate(frame)

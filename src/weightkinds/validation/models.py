@@ -25,7 +25,8 @@ def with_layout(layout: Layout) -> Callable[[Model], Model]:
     The model's `validate` and `@check_types` then enforce the rules too, on the values as they
     were given. They fail if a coercion, a default or a parser would change a value in one of the
     layout's columns. `check`, `validate`, `read` and `scan` take the model in place of a layout.
-    A subclass of the model has the same layout, unless it is decorated with another.
+    A subclass of the model has the same layout, unless it is decorated with another. One whose
+    parents have different layouts must be decorated, or using it raises `InvalidLayout`.
 
     Args:
         layout: What the response and the weights mean. The model need not list their columns.
@@ -74,10 +75,11 @@ class _SchemaWithRules:
 
     def __get__(self, instance: object, model: Any) -> Any:
         schemas = vars(self._of_thread)
-        key: Any = (model, model._weightkinds_layout)
+        layout = _layout_of(model)
+        key: Any = (model, layout)
         if key not in schemas:
             own = self.own_schema(model)
-            schemas[key] = schema_for(model._weightkinds_layout, backend_of(own), own)
+            schemas[key] = schema_for(layout, backend_of(own), own)
         return schemas[key]
 
 
@@ -92,15 +94,30 @@ def layout_and_columns(
     """
     if isinstance(layout, Layout):
         return layout, columns
-    found = getattr(layout, "_weightkinds_layout", None) if _is_model(layout) else None
-    if found is None:
+    if not (_is_model(layout) and hasattr(layout, "_weightkinds_layout")):
         raise _not_a_layout(layout)
     if columns is not None:
         raise InvalidOption(
             f"The model {layout.__name__} already describes the columns, so columns= cannot be "
             "given too.\nHint: add those columns to the model, or to a subclass of it."
         )
-    return found, layout
+    return _layout_of(layout), layout
+
+
+def _layout_of(model: LayoutModel) -> Layout:
+    """The layout that a model was decorated with, or else the one that it inherits."""
+    decorated = [each for each in model.__mro__ if "_weightkinds_layout" in vars(each)]
+    nearest = decorated[0]
+    layout: Layout = vars(nearest)["_weightkinds_layout"]
+    for other in decorated:
+        is_replaced = any(each is not other and issubclass(each, other) for each in decorated)
+        if not is_replaced and vars(other)["_weightkinds_layout"] != layout:
+            raise InvalidLayout(
+                f"The model {model.__name__} inherits different layouts from {nearest.__name__} "
+                f"and {other.__name__}.\nHint: decorate it with @wk.with_layout(layout). For "
+                "several responses, use wk.Rows."
+            )
+    return layout
 
 
 def own_schema(model: LayoutModel) -> Any:
@@ -109,7 +126,7 @@ def own_schema(model: LayoutModel) -> Any:
     if not isinstance(descriptor, _SchemaWithRules):
         return model.to_schema()
     schema = descriptor.own_schema(model)
-    return allowing(schema, model._weightkinds_layout.columns)  # type: ignore[attr-defined]
+    return allowing(schema, _layout_of(model).columns)
 
 
 def require_layout(layout: object) -> None:
