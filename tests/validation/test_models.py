@@ -219,3 +219,19 @@ def test_a_model_with_two_layouts_among_its_parents_must_choose(api, table):
     wk.with_layout(wk.Rows({"sold": SOLD, "visits": wk.Count("visits")}))(Both)
     with pytest.raises(pa.errors.SchemaError, match="non-negative"):
         Both.validate(frame)
+
+
+@both
+@pytest.mark.parametrize("cell", [None, "bad"])
+@pytest.mark.parametrize("on_field", [False, True])
+def test_a_row_that_cannot_be_coerced_still_repeats_its_key(api, table, cell, on_field):
+    @wk.with_layout(wk.Count("y"))
+    class Keyed(api.DataFrameModel):
+        key: str = api.Field(unique=on_field)
+        x: int = api.Field(coerce=True)
+        Config = type("Config", (), {"unique": None if on_field else ["key"]})
+
+    frame = table({"key": list("abbcc"), "x": ["1", cell, "2", "3", "4"], "y": [1] * 5})
+    report = wk.check(frame, Keyed)
+    assert report.rejects(frame).index.tolist() == [1, 2, 3, 4]
+    assert [each.count for each in report.violations if "unique" in each.rule] == [4]

@@ -31,6 +31,7 @@ from weightkinds.validation.subsets import in_whole_table
 Columns: TypeAlias = Mapping[str, ComponentSchema[Any]] | DataFrameSchema[Any] | type[BaseModel]
 
 _COLUMNS_SHOWN = 6
+_UNIQUENESS_RULES = ("field_uniqueness", "multiple_fields_uniqueness")
 _TEXT_TYPES = ("str", "string", "large_string")
 
 
@@ -90,11 +91,31 @@ def run_schema(
     # So the other rows are checked again without these.
     bad = np.logical_or.reduce([mask for _, mask in not_coerced])
     rest = np.flatnonzero(~bad)
-    if not len(rest):
-        return Outcome(not_coerced)
-    others = replace(table, rows=rest if table.rows is None else table.rows[rest])
-    later = run_schema(columns, others, roles, excused[rest], parse=False).findings
-    return Outcome(not_coerced + [in_whole_table(finding, rest, len(bad)) for finding in later])
+    later = []
+    if len(rest):
+        others = replace(table, rows=rest if table.rows is None else table.rows[rest])
+        found = run_schema(columns, others, roles, excused[rest], parse=False).findings
+        later = [in_whole_table(finding, rest, len(bad)) for finding in found]
+    return Outcome(not_coerced + _with_duplicates(later, outcome.findings, table))
+
+
+def _with_duplicates(later: list[Finding], first: list[Finding], table: Table) -> list[Finding]:
+    """Add the duplicates of the first run. A row that cannot be coerced still repeats its key."""
+    findings = list(later)
+    for violation, mask in first:
+        if violation.rule not in _UNIQUENESS_RULES or not violation.rows:
+            continue
+        for place, (other, other_mask) in enumerate(findings):
+            if (other.rule, other.columns) == (violation.rule, violation.columns):
+                mask = mask | other_mask
+                del findings[place]
+                break
+        shown = list(violation.columns)
+        frame = table.to_pandas(shown)
+        findings.append(
+            (rows_violation(violation.rule, frame, shown, violation.demand, mask, ""), mask)
+        )
+    return findings
 
 
 def _run_once(
