@@ -96,3 +96,26 @@ def test_an_index_with_a_columns_name_must_have_its_values():
     assert wk.validate(frame, GROUPS).covariates == ("arm",)
     report = wk.check(frame.assign(arm="c"), GROUPS)
     assert [each.rule for each in report.violations] == ["distinct-names"]
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_blank_rows_and_notes_do_not_hide_a_total(form):
+    table = form(pd.concat([FRAME, pd.DataFrame({"arm": [None, "Source: us"]})], ignore_index=True))
+    report = wk.check(table, GROUPS, missing="drop")
+    assert [(each.rule, each.rows) for each in report.violations] == [("no-total-row", (2,))]
+    assert report.set_aside(table)["k"].tolist() == [1, 2]
+    assert wk.check(table, GROUPS).set_aside(table)["k"].tolist() == [1, 2]
+
+
+def test_a_new_response_is_checked_for_a_total():
+    rows = wk.validate(FRAME, wk.Rows())
+    with pytest.raises(wk.InvalidData, match="no-total-row"):
+        rows.response(GROUPS)
+    assert len(rows.response(GROUPS, keep_totals=True)) == 3
+    kept = wk.validate(FRAME, wk.Rows({"won": GROUPS}), keep_totals=True)
+    assert len(kept.response("won", missing="drop")) == 3
+
+
+def test_a_total_that_has_moved_is_not_left_in():
+    with pytest.raises(wk.InvalidLayout, match="order in which they were checked"):
+        wk.check(FRAME, GROUPS).set_aside(FRAME[::-1])

@@ -70,7 +70,7 @@ class LayoutSchema:
         return changed
 
     def _validate_with(self, validate: Validate, table: Any) -> Any:
-        """Validate an eager frame, so that the rules see the layout's columns as they were given."""
+        """Validate an eager frame, so that the rules see the layout's columns as given."""
         given = table
         if self._may_change_role_column():
             table = self._check_rules_first(validate, table)

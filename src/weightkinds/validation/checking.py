@@ -141,12 +141,13 @@ def check_block(
     columns: "Columns | None" = None,
     missing: Missing = "raise",
     new_data: bool = False,
+    keep_totals: bool = True,
 ) -> tuple[Report, Dataset[L] | None]:
     """Check a block of a larger table, or a file. If its rows are valid, give them without a copy.
 
-    It does not look for a total. It applies the rules that are `new_data_only` only if `new_data`.
+    By default it does not look for a total, and leaves out the rules that are `new_data_only`.
     """
-    checker = _Checker(layout, columns, missing, keep_totals=True, new_data=new_data)
+    checker = _Checker(layout, columns, missing, keep_totals=keep_totals, new_data=new_data)
     examined = checker.examine(frame, keep_covariates=True)
     if not examined.report.rows_ok:
         return examined.report, None
@@ -238,7 +239,7 @@ class _Checker:
                 parsed = index_as_columns(outcome.frame)
         if table.rows is not None:
             findings = [in_whole_table(finding, table.rows, n_rows) for finding in findings]
-        if total is not None and (dropped is None or not dropped[-1]):
+        if total is not None and (dropped is None or not dropped[total[1]][-1]):
             findings.append(total)
 
         violations = [violation for violation, _ in findings]

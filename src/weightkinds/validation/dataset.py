@@ -174,11 +174,15 @@ class Dataset(Generic[L_co]):
         return _with_records(self._with(frame))
 
     @overload
-    def response(self, response: str, *, missing: "Missing" = "raise") -> "Dataset[Layout]": ...
-    @overload
-    def response(self, response: L, *, missing: "Missing" = "raise") -> "Dataset[L]": ...
     def response(
-        self, response: str | Layout, *, missing: "Missing" = "raise"
+        self, response: str, *, missing: "Missing" = "raise", keep_totals: bool = False
+    ) -> "Dataset[Layout]": ...
+    @overload
+    def response(
+        self, response: L, *, missing: "Missing" = "raise", keep_totals: bool = False
+    ) -> "Dataset[L]": ...
+    def response(
+        self, response: str | Layout, *, missing: "Missing" = "raise", keep_totals: bool = False
     ) -> "Dataset[Layout]":
         """Choose one response of a table whose layout is `Rows`, or declare a new one.
 
@@ -186,6 +190,7 @@ class Dataset(Generic[L_co]):
             response: The name of a response, or a layout for some of the covariates.
             missing: For a new response, `"drop"` sets aside the rows that lack it, as in
                 `validate`.
+            keep_totals: For a new response, accept a last row that looks like its total.
 
         Returns:
             A dataset with that response, the rows' frequency or sampling weight, and the
@@ -206,7 +211,10 @@ class Dataset(Generic[L_co]):
         frame = self._frame.drop(columns=others)
         if isinstance(response, str) and missing == "raise":
             return _with_records(trusted(frame, layout, self._dropped))
-        report, data = check_block(frame, layout, missing=missing)
+        # `validate` has already looked for a total of the frequency and of a declared response.
+        is_new = layout not in self._layout.response_layouts().values()
+        keep_totals = keep_totals or not is_new or layout.frequency is not None
+        report, data = check_block(frame, layout, missing=missing, keep_totals=keep_totals)
         report.require()
         assert data is not None
         return trusted(data._frame, layout, self._dropped + data.n_dropped)

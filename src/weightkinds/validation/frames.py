@@ -115,9 +115,14 @@ class Table:
         frame = pl.DataFrame(frame)
         return frame if self.rows is None else frame[self.rows]
 
-    def last_texts(self, skip: Collection[Any]) -> list[tuple[Any, str]]:
-        """The last row's text and index labels, each with its column, except those in `skip`."""
+    def last_texts(self, skip: Collection[Any], n_rows: int) -> list[tuple[Any, str]]:
+        """The text and index labels of the last of the first `n_rows` rows.
+
+        Each comes with its column. The columns in `skip` are left out.
+        """
         table = self.source
+        if n_rows < len(table):
+            table = table.iloc[:n_rows] if isinstance(table, pd.DataFrame) else table[:n_rows]
         if not len(table):
             return []
         if isinstance(table, pd.DataFrame):
@@ -175,8 +180,9 @@ def _last_of_polars(frame: Any, query: Any) -> list[tuple[Any, Any]]:
     import polars as pl
 
     if query is not None:
-        frame = query.select(pl.selectors.by_dtype(pl.String, pl.Categorical, pl.Enum)).last()
-        frame = frame.collect()
+        n_rows = len(frame)
+        frame = query.select(pl.selectors.by_dtype(pl.String, pl.Categorical, pl.Enum))
+        frame = frame.slice(n_rows - 1, 1).collect()
     text = pl.String | pl.Categorical | pl.Enum
     return [(column.name, column[-1]) for column in frame if isinstance(column.dtype, text)]
 

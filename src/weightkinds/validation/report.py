@@ -239,7 +239,8 @@ class Report(Readable):
             The other rows, as a pandas frame.
 
         Raises:
-            InvalidLayout: The table does not have the faults that this report lists.
+            InvalidLayout: The table does not have the faults that this report lists, or its total
+                is no longer the last row.
 
         >>> frame = pd.DataFrame({"y": [1, 9, 0], "w": [2.5, 4, 1]})
         >>> wk.check(frame, wk.Bernoulli("y", sampling="w")).set_aside(frame)
@@ -264,7 +265,8 @@ class Report(Readable):
             The rows that `set_aside` removes, as a pandas frame with one more column.
 
         Raises:
-            InvalidLayout: The table does not have the faults that this report lists.
+            InvalidLayout: The table does not have the faults that this report lists, or its total
+                is no longer the last row.
             InvalidOption: The table already has a column of that name.
 
         >>> frame = pd.DataFrame({"y": [1, 9, 0.5], "n": 3})
@@ -294,12 +296,18 @@ class Report(Readable):
             self.layout,
             columns=self._columns,
             missing="drop" if self.n_dropped else "raise",
-            keep_totals=all(each.rule != TOTAL_ROW for each in self.violations),
+            keep_totals=not self._has_total,
         )
         if again.n_rows != self.n_rows:
             raise InvalidLayout(
                 f"The report is on {counted(self.n_rows, 'row')}, "
                 f"but the table has {again.n_rows:,}."
+            )
+        if self._has_total and not again._has_total:
+            raise InvalidLayout(
+                "The report lists a total in the last row, but this table's last row is not a "
+                "total.\nHint: a total is found only there. Pass the rows in the order in which "
+                "they were checked."
             )
         if again.n_broken != self.n_broken or again._row_counts() != self._row_counts():
             found = "other faults" if again.n_broken == self.n_broken else f"{again.n_broken:,}"
@@ -317,6 +325,10 @@ class Report(Readable):
             if each.is_about_rows:
                 counts[each.rule, each.columns] += each.count
         return counts
+
+    @property
+    def _has_total(self) -> bool:
+        return any(each.rule == TOTAL_ROW for each in self.violations)
 
     @property
     def _lacks_records(self) -> bool:

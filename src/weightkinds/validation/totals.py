@@ -66,7 +66,7 @@ class LastRow:
                 values[name] = float(numbers[-1])
                 with np.errstate(all="ignore"):
                     sums[name] = float(np.nansum(numbers, dtype=float))
-        texts = Table.of(frame).last_texts(skip=layout.text_columns)
+        texts = Table.of(frame).last_texts(layout.text_columns, len(frame))
         label = total_label(text for _, text in texts)
         return cls(label, values, sums, len(frame), bool(counts))
 
@@ -103,23 +103,43 @@ def total_label(texts: Iterable[str]) -> str | None:
     return None
 
 
+def rows_before_blanks(frame: "pd.DataFrame | Mapping[str, pd.Series[Any]]", layout: Layout) -> int:
+    """The number of rows up to the last one with a number that a total would add up.
+
+    Blank rows and notes may follow a total.
+    """
+    all_names = list(frame)
+    n_rows = 0
+    for name in _count_columns(layout) or _number_columns(layout):
+        if all_names.count(name) != 1:
+            continue
+        column = frame[name]
+        if len(column) and not pd.isna(column.iloc[-1]):
+            return len(column)
+        filled = np.flatnonzero(column.notna())
+        if len(filled):
+            n_rows = max(n_rows, int(filled[-1]) + 1)
+    return n_rows
+
+
 def find_total(table: Table, evaluator: RuleEvaluator, layout: Layout) -> Finding | None:
     """The finding on a last row that is a total. `evaluator` holds the layout's columns."""
+    end = rows_before_blanks(evaluator.columns, layout)
     # The label is the cheaper test, except in a query, which must run again to give it.
-    if table.query is not None and not LastRow.of(evaluator.frame, layout).is_sum:
+    if table.query is not None and not LastRow.of(evaluator.frame.iloc[:end], layout).is_sum:
         return None
-    texts = table.last_texts(skip=layout.text_columns)
+    texts = table.last_texts(layout.text_columns, end)
     labels = [(name, text) for name, text in texts if total_label([text])]
     if not labels:
         return None
     frame = evaluator.frame
-    last_row = LastRow.of(frame, layout)
-    is_last = np.arange(len(frame)) == len(frame) - 1
+    last_row = LastRow.of(frame.iloc[:end], layout)
+    is_last = np.arange(len(frame)) == end - 1
     totals = is_last
     if not last_row.is_sum:
         # A crosstab with margins, once stacked, has subtotals too. They have the same labels.
         totals = _rows_labelled(table, labels)
-        if not LastRow.of(frame[is_last | ~totals], layout).is_sum:
+        if not LastRow.of(frame.iloc[:end][(is_last | ~totals)[:end]], layout).is_sum:
             return None
     label = labels[0][1]
     demand = f"the last row, labelled {quote(label)}, cannot be the sum of the other rows"
