@@ -1,3 +1,6 @@
+from datetime import date, time, timedelta
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -76,6 +79,9 @@ def test_storage_may_differ():
         ([1], ["1"]),
         ([1], pd.Categorical([1])),
         ([True], [2]),
+        ([Decimal("12345678901234567.01")], [0.5]),
+        (["01/02/2024"], [date(2024, 1, 2)]),
+        (["2020-01-01 12:00Z"], times(None)),
         ([2**60 + 1], [0.5]),
         ([2**60 + 1], pd.array([0.5], "double[pyarrow]")),
         (pd.Categorical([2**60 + 1]), pd.Categorical([0.5])),
@@ -146,3 +152,48 @@ def test_stack_accepts_outcomes_that_are_matched_alike():
     assert stacked([CONTROL, TREATED], CONTROL).frame["died"].tolist() == [1, 2]
     by_name = stacked(ANSWERS, wk.Multinomial(["no", "yes", "both"])).frame
     assert by_name[["no", "yes", "both"]].to_numpy().tolist() == [[1, 0, 0], [0, 1, 0]]
+
+
+def arrow(values):
+    return pd.arrays.ArrowExtensionArray(pa.array(values))
+
+
+SAME_NUMBERS = [
+    (arrow([Decimal(1), Decimal(2**60 + 1)]), [1, 2**60 + 1]),
+    ([Decimal("1.00"), None], pd.array([1, None], "Int8")),
+    (arrow([Decimal("0.1"), None]), [0.1, np.nan]),
+    (arrow([Decimal("0.1")]), np.array([0.1], "float32")),
+    (np.array([2**53 + 1], "uint64"), [2**53 + 1]),
+    (pd.array([2**53 + 1, None], "UInt64"), arrow([2**53 + 1, None])),
+]
+SAME_TIMES = [
+    (arrow([date(2024, 2, 1), None]), ["2024-02-01", None]),
+    (times(None), pd.Categorical(["2020-01-01T12:00"])),
+    (times("Asia/Tokyo"), ["2020-01-01 03:00Z"]),
+    (arrow([time(9, 30)]), ["09:30"]),
+    ([timedelta(hours=2)], ["2h"]),
+]
+
+
+@pytest.mark.parametrize("pieces", SAME_NUMBERS + SAME_TIMES)
+def test_the_same_values_in_two_types_become_one(pieces):
+    for order in (pieces, pieces[::-1]):
+        column, half = stack(*order), len(pieces[0])
+        assert column.dtype != object
+        assert column[:half].equals(column[half:].reset_index(drop=True))
+        assert column.count() == 2 * pd.Series(pieces[0]).count()
+
+
+@pytest.mark.parametrize("pieces", SAME_NUMBERS)
+def test_the_same_numbers_in_two_types_are_equivalent(pieces):
+    first, second = (table(COUNT, x=piece, y=range(len(piece))) for piece in pieces)
+    assert wk.equivalent(first, second)
+    assert wk.equivalent(second, first)
+
+
+def test_long_numbers_stay_apart():
+    assert stack(np.array([2**64 - 1], "uint64"), [1]).tolist() == [2**64 - 1, 1]
+    assert stack(arrow([Decimal("0.5")]), [2**60 + 1]).tolist() == [Decimal("0.5"), 2**60 + 1]
+    long = table(COUNT, y=1, x=arrow([Decimal(2**60 + 1)]))
+    for other in (2**60, 2.0**60):
+        assert not wk.equivalent(long, table(COUNT, y=1, x=[other]))

@@ -1,18 +1,25 @@
 """Bring the pieces of a column, from several tables, to one type without changing a value."""
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from weightkinds.conversion.assembly import merged_levels
-from weightkinds.display import quote
+from weightkinds.display import cell, quote
 from weightkinds.errors import InexactConversion
-from weightkinds.expressions.same_value import as_timestamps, with_common_floats
+from weightkinds.expressions.same_value import (
+    as_timestamps,
+    read_texts,
+    time_zone,
+    with_common_floats,
+)
 from weightkinds.records import refuse
 from weightkinds.rules.numbers import LARGEST_COUNT
-from weightkinds.validation.arrow import from_arrow, stays_in_arrow
+from weightkinds.validation.arrow import category_values, from_arrow, stays_in_arrow
 
 Column: TypeAlias = "pd.Series[Any]"
 
@@ -27,12 +34,24 @@ _KINDS = {
     "date": "dates",
     "datetime64": "times",
     "timedelta64": "durations",
+    "decimal": "decimals",
+    "time": "times of day",
 }
+# The kinds that text can stand for, each with its name in `same_value.READERS`.
+_READ_AS = {
+    "dates": "dates",
+    "times": "dates",
+    "times with a zone": "dates",
+    "durations": "durations",
+    "times of day": "times of day",
+}
+# Every 64-bit integer has at most 20 digits.
+_WHOLE_DECIMAL = pa.decimal128(20, 0)
 
 
 def in_common_type(columns: Sequence[Column]) -> list[Column]:
     """The pieces of a column, in types that stack without changing a value or its meaning."""
-    columns = _days_as_times([_dictionary_as_categorical(column) for column in columns])
+    columns = _in_one_kind([_dictionary_as_categorical(column) for column in columns])
     filled = {place: column for place, column in enumerate(columns) if column.notna().any()}
     start = next(iter(filled), 0)
     model = columns[start]
@@ -69,8 +88,13 @@ def comparable(first: Column, second: Column) -> list[Column]:
     is_categorical = [isinstance(column.dtype, pd.CategoricalDtype) for column in columns]
     if is_categorical[0] != is_categorical[1]:
         place = is_categorical.index(True)
-        columns[place] = _category_values(columns[place])
-    columns = with_common_floats(_days_as_times(columns))
+        columns[place] = category_values(columns[place])
+    try:
+        columns = _in_one_kind(columns)
+    except ValueError:
+        # No one type holds both, but Python compares its numbers exactly.
+        return [column.astype(object).where(column.notna(), None) for column in columns]
+    columns = with_common_floats(columns)
     letters = {column.dtype.kind for column in columns}
     mixed_numbers = len(letters) > 1 and letters <= set("iuf")
     if mixed_numbers and any((column.abs() >= LARGEST_COUNT).any() for column in columns):
@@ -110,6 +134,87 @@ def _all_missing(like: Column, rows: int) -> Column:
 # Numbers and dates
 
 
+def _in_one_kind(columns: list[Column]) -> list[Column]:
+    """Convert the pieces that hold the same values as the others in another form."""
+    first = columns[0].dtype
+    if first != np.dtype(object) and all(column.dtype == first for column in columns):
+        return columns
+    places = [place for place, column in enumerate(columns) if column.notna().any()]
+    pieces = [columns[place] for place in places]
+    for step in (_text_as_values, _days_as_times, _decimals_and_numbers, _signed_and_unsigned):
+        pieces = step(pieces)
+    converted = dict(zip(places, pieces, strict=True))
+    return [converted.get(place, column) for place, column in enumerate(columns)]
+
+
+def _signed_and_unsigned(columns: list[Column]) -> list[Column]:
+    """Integers of both sorts as int64 or uint64, if one of those holds them all."""
+    if {column.dtype.kind for column in columns} != {"i", "u"}:
+        return columns
+    if all(int(column.max()) <= np.iinfo(np.int64).max for column in columns):
+        plain, nullable = "int64", "Int64"
+    elif all(int(column.min()) >= 0 for column in columns):
+        plain, nullable = "uint64", "UInt64"
+    else:
+        return columns
+    is_plain = all(isinstance(column.dtype, np.dtype) for column in columns)
+    dtype = pd.api.types.pandas_dtype(plain if is_plain else nullable)
+    return [column.astype(dtype) for column in columns]
+
+
+def _decimals_and_numbers(columns: list[Column]) -> list[Column]:
+    """Beside decimals, integers become decimals. Beside floats, decimals become floats."""
+    kinds = [kind_held(column) for column in columns]
+    if set(kinds) != {"decimals", "numbers"}:
+        return columns
+    pairs = list(zip(columns, kinds, strict=True))
+    if all(kind == "decimals" or column.dtype.kind in "iu" for column, kind in pairs):
+        return [_as_arrow_decimals(column) for column in columns]
+    return [_as_floats(column) if kind == "decimals" else column for column, kind in pairs]
+
+
+def _as_arrow_decimals(column: Column) -> Column:
+    values = pa.array(column)
+    if pa.types.is_integer(values.type):
+        values = values.cast(_WHOLE_DECIMAL)
+    return pd.Series(pd.arrays.ArrowExtensionArray(values), column.index, name=column.name)
+
+
+def _as_floats(column: Column) -> Column:
+    """Decimals as the floats that print as them."""
+    codes, decimals = pd.factorize(column)
+    floats = [float(value) for value in decimals]
+    for value, nearest in zip(decimals, floats, strict=True):
+        if Decimal(repr(nearest)) != value:
+            raise _cannot_stack(column, f"its decimal {value} would be rounded to a float")
+    # The code of a missing cell is -1, which picks the NaN at the end.
+    return pd.Series(np.append(floats, np.nan)[codes], column.index, name=column.name)
+
+
+def _text_as_values(columns: list[Column]) -> list[Column]:
+    """Beside dates, times or durations, text becomes the values that it stands for."""
+    kinds = [kind_held(column) for column in columns]
+    pairs = list(zip(columns, kinds, strict=True))
+    model = next((column for column, kind in pairs if kind in _READ_AS), None)
+    if model is None:
+        return columns
+    return [_read_like(column, model) if kind == "text" else column for column, kind in pairs]
+
+
+def _read_like(text: Column, model: Column) -> Column:
+    kind = kind_held(model)
+    zone = time_zone(model) if kind == "times with a zone" else None
+    values = read_texts(text, _READ_AS[kind], zone)
+    unread = text[values.isna() & text.notna()]
+    if len(unread):
+        why = f"one table has {kind} there, but {cell(unread.iloc[0])} has no single reading as one"
+        raise _cannot_stack(text, why)
+    if kind == "dates" and kind_held(values) == "times":
+        are_days = values.dt.normalize().equals(values)
+        return values.dt.date.astype(model.dtype) if are_days else values
+    return values.astype(model.dtype) if kind == "times of day" else values
+
+
 def _require_exact_integers(columns: Sequence[Column]) -> None:
     """Integers become floats beside floats, and so do signed and unsigned ones together."""
     pieces = [c.cat.categories if isinstance(c.dtype, pd.CategoricalDtype) else c for c in columns]
@@ -127,8 +232,6 @@ def _as_python_numbers(column: Column) -> Column:
 
 def _days_as_times(columns: list[Column]) -> list[Column]:
     """Beside times without a zone, a day is its midnight."""
-    if all(column.dtype == columns[0].dtype for column in columns):
-        return columns
     kinds = [kind_held(column) for column in columns]
     if "times" not in kinds:
         return columns
@@ -147,11 +250,6 @@ def _dictionary_as_categorical(column: Column) -> Column:
     categorical = from_arrow(pa.table({"values": pa.array(column)}))["values"]
     categorical.name = column.name
     return categorical
-
-
-def _category_values(column: Column) -> Column:
-    values = column.cat.categories.array.take(column.cat.codes.to_numpy(), allow_fill=True)
-    return pd.Series(values, column.index)
 
 
 def _with_same_levels(columns: Sequence[Column], dtype: pd.CategoricalDtype) -> list[Column]:
