@@ -184,3 +184,20 @@ def test_current_pandas_metadata_is_obeyed():
     months = pd.period_range("2020-01", periods=2, freq="M")
     frame = pd.DataFrame({"x": pd.array([1, 2], "Int8"), "month": months, "y": 1})
     pd.testing.assert_frame_equal(wk.validate(pa.table(frame), COUNTS).frame, frame)
+
+
+WIDE = pa.array([Decimal(1)] * 3, pa.decimal256(50, 2))
+NOT_IN_POLARS = [RARE["union"], RARE["list view"], RARE["interval"], WIDE]
+
+
+@pytest.mark.parametrize("column", [*NOT_IN_POLARS, pa.StructArray.from_arrays([WIDE], ["a"])])
+def test_a_type_that_polars_lacks_is_refused_by_name(column, capfd):
+    data = wk.validate(pa.table({"x": column, "y": [1, 2, 3]}), COUNTS)
+    with pytest.raises(wk.Unsupported, match='"x" has no Polars form'):
+        data.to_polars()
+    assert not capfd.readouterr().err
+
+
+def test_rows_with_no_columns_keep_their_number():
+    data = wk.validate(pd.DataFrame({"g": list("aab")}), wk.Rows()).select()
+    assert data.to_polars().shape == pa.table(data).shape == (3, 0)

@@ -25,7 +25,7 @@ _ENUM_LEVELS = b"_PL_ENUM_VALUES2"
 _TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
 
-def first_line(error: Exception) -> str:
+def first_line(error: BaseException) -> str:
     """The first line of another library's message."""
     return printable(str(error).partition("\n")[0])
 
@@ -221,6 +221,9 @@ def plain_arrow(frame: pd.DataFrame) -> pa.Table:
 
 def to_arrow(frame: pd.DataFrame) -> pa.Table:
     """The frame without its index. Polars reads its categorical text as an `Enum`, in order."""
+    if frame.columns.empty:
+        # Arrow keeps the number of rows only when the last column is taken away.
+        return pa.table({"rows": pa.nulls(len(frame))}).select([])
     with converting("The table", "Arrow"):
         try:
             table = plain_arrow(frame.rename(columns=str))
@@ -236,3 +239,37 @@ def to_arrow(frame: pd.DataFrame) -> pa.Table:
             field = table.field(index).with_metadata({_ENUM_LEVELS: levels})
             table = table.set_column(index, field, table.column(index))
     return table
+
+
+def to_polars(table: pa.Table) -> Any:
+    """The table as a Polars frame, or `Unsupported` for a type that Polars lacks."""
+    import polars as pl
+
+    for field in table.schema:
+        if _polars_lacks(field.type):
+            raise Unsupported(
+                f"The column {quote(field.name)} has no Polars form: Polars has no type for "
+                f"{printable(str(field.type))}."
+            )
+    try:
+        return pl.DataFrame(table)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, *ARROW_ERRORS) as error:
+        raise Unsupported(f"The table has no Polars form: {first_line(error)}") from error
+
+
+def _polars_lacks(arrow_type: pa.DataType) -> bool:
+    """Polars would panic on most of these types, and print a message of its own."""
+    if isinstance(arrow_type, pa.BaseExtensionType):
+        return _polars_lacks(arrow_type.storage_type)
+    if pa.types.is_dictionary(arrow_type):
+        return _polars_lacks(arrow_type.value_type)
+    tests = (
+        pa.types.is_decimal256,
+        pa.types.is_union,
+        pa.types.is_list_view,
+        pa.types.is_large_list_view,
+        pa.types.is_interval,
+    )
+    if any(test(arrow_type) for test in tests):
+        return True
+    return any(_polars_lacks(arrow_type.field(i).type) for i in range(arrow_type.num_fields))

@@ -15,7 +15,7 @@ from weightkinds.layouts import Layout, Rows, Violation
 from weightkinds.records.base import Records
 from weightkinds.rules.rule import HAS_RECORDS
 from weightkinds.rules.violation import BadRows, cell_values
-from weightkinds.validation.arrow import first_line, to_arrow
+from weightkinds.validation.arrow import to_arrow, to_polars
 from weightkinds.validation.columns import assigned, selected
 from weightkinds.validation.frames import Frame
 from weightkinds.validation.joining import Unmatched, joined
@@ -231,11 +231,8 @@ class Dataset(Generic[L_co]):
         >>> wk.validate(wk.datasets.beetles(), wk.Binomial("killed", trials="n")).to_polars().shape
         (8, 3)
         """
-        polars = require("polars", "polars", "to_polars")
-        try:
-            frame: pl.DataFrame = polars.DataFrame(self)
-        except polars.exceptions.PolarsError as error:
-            raise Unsupported(f"The table has no Polars form: {first_line(error)}") from error
+        require("polars", "polars", "to_polars")
+        frame: pl.DataFrame = to_polars(to_arrow(self._frame))
         return frame
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:

@@ -11,7 +11,7 @@ from weightkinds.blocks import Array
 from weightkinds.display import kind_of, quote
 from weightkinds.errors import Unsupported
 from weightkinds.rules.numbers import polars_columns
-from weightkinds.validation.arrow import ARROW_ERRORS, converting, first_line, to_arrow
+from weightkinds.validation.arrow import ARROW_ERRORS, converting, first_line, to_arrow, to_polars
 from weightkinds.validation.arrow import from_arrow as from_arrow
 from weightkinds.validation.arrow import plain_arrow as plain_arrow  # ALIAS
 from weightkinds.validation.arrow import sort_levels as sort_levels  # ALIAS
@@ -105,14 +105,13 @@ class Table:
 
     def to_polars(self) -> Any:
         """The table as an eager Polars frame."""
-        import polars as pl
-
         frame = self.source
         if isinstance(frame, pd.DataFrame):
             # Arrow has no column of mixed types, and bad data must reach the checks.
             mixed = [name for name, column in frame.items() if _is_mixed(column)]
             frame = to_arrow(frame.astype(dict.fromkeys(mixed, "str")))
-        frame = pl.DataFrame(frame)
+        if isinstance(frame, pa.Table):
+            frame = to_polars(frame)
         return frame if self.rows is None else frame[self.rows]
 
     def last_texts(self, skip: Collection[Any], n_rows: int) -> list[tuple[Any, str]]:
