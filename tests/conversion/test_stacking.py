@@ -121,7 +121,10 @@ def test_large_frames_stack_as_pandas_would_stack_them(monkeypatch):
 ARMS = pd.DataFrame({"died": [1], "lived": 9, "died_t": 2, "lived_t": 8, "u": "no", "v": "yes"})
 CONTROL = wk.Binomial("died", failures="lived")
 TREATED = wk.Binomial("died_t", failures="lived_t")
-ANSWERS = [wk.Categorical("u", ["no", "yes", "both"]), wk.Categorical("v", ["both", "yes", "no"])]
+ANSWERS = [
+    wk.Categorical("u", levels=["no", "yes", "both"]),
+    wk.Categorical("v", levels=["both", "yes", "no"]),
+]
 
 
 def stacked(responses, layout):

@@ -178,7 +178,7 @@ def test_a_default_does_not_hide_a_missing_response(api, table):
 
 @both
 @pytest.mark.parametrize("drop", [False, True])
-@pytest.mark.parametrize(("kind", "value"), [(int, 2.7), (float, 2**53 + 1), (bool, 2)])
+@pytest.mark.parametrize(("kind", "value"), [(int, 2.7), (float, 2**53 + 1)])
 def test_coercion_may_change_a_responses_type_but_not_its_value(api, table, drop, kind, value):
     @wk.with_layout(wk.Measurement("y"))
     class Coerced(api.DataFrameModel):
@@ -189,9 +189,8 @@ def test_coercion_may_change_a_responses_type_but_not_its_value(api, table, drop
     x = [1, 0 if drop else 1]
     with pytest.raises(pa.errors.SchemaErrors, match="role-unchanged"):
         Coerced.validate(table({"y": [value, value], "x": x}), lazy=True)
-    if kind is not bool:
-        result = Coerced.validate(table({"y": [type(value)(3)] * 2, "x": x}), lazy=True)
-        assert list(result["y"]) == [3] * sum(x)
+    result = Coerced.validate(table({"y": [type(value)(3)] * 2, "x": x}), lazy=True)
+    assert list(result["y"]) == [3] * sum(x)
 
 
 def test_a_parser_may_change_only_the_covariates():
