@@ -201,3 +201,17 @@ def test_a_type_that_polars_lacks_is_refused_by_name(column, capfd):
 def test_rows_with_no_columns_keep_their_number():
     data = wk.validate(pd.DataFrame({"g": list("aab")}), wk.Rows()).select()
     assert data.to_polars().shape == pa.table(data).shape == (3, 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored"),
+    [
+        (pa.timestamp("s", "Asia/Tokyo"), pa.timestamp("ms", "Asia/Tokyo")),
+        (pa.time32("s"), pa.time32("ms")),
+        (pa.date64(), pa.date32()),
+    ],
+)
+def test_parquet_stores_the_same_values_in_a_type_that_it_has(tmp_path, kind, stored):
+    column = pa.array([86_400_000 if kind == pa.date64() else 61], kind)
+    wk.write(wk.validate(pa.table({"x": column, "y": [1]}), COUNTS), tmp_path / "t.parquet")
+    assert pa.table(wk.read(tmp_path / "t.parquet"))["x"].chunk(0).equals(column.cast(stored))

@@ -120,7 +120,7 @@ class LayoutSchema:
         for name, column in given.items():
             if name not in parsed.columns or not _same_values(column, parsed[name]):
                 problem = (
-                    f"role-unchanged: the schema's coercion, default or parser would change the "
+                    "role-unchanged: the schema's coercion, default or parser would change the "
                     f"values of {quote(name)}, which is one of the layout's columns"
                 )
                 # A check that fails gives the error that the caller expects, lazy or not.
