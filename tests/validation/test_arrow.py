@@ -215,3 +215,31 @@ def test_parquet_stores_the_same_values_in_a_type_that_it_has(tmp_path, kind, st
     column = pa.array([86_400_000 if kind == pa.date64() else 61], kind)
     wk.write(wk.validate(pa.table({"x": column, "y": [1]}), COUNTS), tmp_path / "t.parquet")
     assert pa.table(wk.read(tmp_path / "t.parquet"))["x"].chunk(0).equals(column.cast(stored))
+
+
+LEVELS = {
+    pa.int64(): st.integers(2**60, 2**60 + 3),
+    pa.uint64(): st.integers(2**64 - 3, 2**64 - 1),
+    pa.date32(): st.integers(0, 20_000),
+    pa.timestamp("us", "Asia/Kolkata"): st.integers(0, 2**50),
+    pa.duration("ms"): st.integers(0, 2**40),
+} | {
+    kind: FLAT_TYPES[kind]
+    for kind in (pa.bool_(), pa.int8(), pa.binary(), pa.decimal128(18, 2), pa.time32("ms"))
+}
+
+
+@pytest.mark.parametrize("kind", LEVELS, ids=str)
+@settings(max_examples=3, deadline=None, derandomize=True)
+@given(st.data())
+def test_a_dictionary_keeps_the_type_of_its_values(tmp_path_factory, kind, draw):
+    values = pa.array([draw.draw(LEVELS[kind]), draw.draw(LEVELS[kind]), None], kind)
+    column = values.dictionary_encode()
+    table = pa.table({"id": [0, 1, 2], "x": column, "y": [4, 5, 6], "f": [1, 2, 1]})
+    data = wk.validate(table, wk.Count("y", frequency="f"))
+    for result, rows in verbs(data, column):
+        assert pa.table(result)["x"].combine_chunks().dictionary_decode().equals(values.take(rows))
+    path = tmp_path_factory.getbasetemp() / "levels.parquet"
+    wk.write(data, path)
+    assert pq.read_table(path)["x"].combine_chunks().equals(values)
+    assert pa.table(wk.read(path))["x"].combine_chunks().dictionary_decode().equals(values)
