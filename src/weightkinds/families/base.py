@@ -365,5 +365,3 @@ class Family(ABC):
                 f"The {self.name} family defines slopes, so it must define second_derivative too."
             )
         return np.asarray(self.slopes(link, eta) * link.curvature(eta) * along)
-
-    bend = property(lambda self: self.second_derivative)  # ALIAS

@@ -186,10 +186,4 @@ def _centred_factors(
 
 
 def _with_values(part: DesignPart, values: Array) -> DesignPart:
-    return replace(part, values=values, reach=float(np.abs(values).max(initial=0)))
-
-
-def safe_basis(designs: Any) -> Basis:  # ALIAS
-    from weightkinds.glm.design.aliasing import safe_basis  # ALIAS
-
-    return safe_basis(designs)  # ALIAS
+    return replace(part, values=values, max_abs=float(np.abs(values).max(initial=0)))

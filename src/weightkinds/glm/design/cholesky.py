@@ -158,6 +158,3 @@ class Cholesky:
         """The sandwich of the Gram matrix's diagonal. Any sandwich's rounding error scales so."""
         identity = sparse.eye_array(len(self._diagonal))
         return self.sandwich(SparsePlusLowRank.of_rows(identity, self._diagonal))
-
-    fragile = property(lambda self: self.ill_conditioned)  # ALIAS
-    uncancelled = property(lambda self: self.rounding_scale)  # ALIAS

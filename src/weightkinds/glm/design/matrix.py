@@ -41,14 +41,14 @@ class DesignPart:
         codes: Each row's cell of a factor. None if the part has no factor.
         table: A number for each cell. With it, the part is the one column `table[codes]`.
         size: The number of columns: one for each cell, or else 1.
-        reach: The largest absolute entry.
+        max_abs: The largest absolute entry.
     """
 
     values: Array | None = None
     codes: Array | None = None
     table: Array | None = None
     size: int = 1
-    reach: float = 1.0
+    max_abs: float = 1.0
 
     @property
     def dense(self) -> bool:
@@ -151,7 +151,9 @@ class DesignMatrix:
 
     @cached_property
     def bounds(self) -> DesignBounds:
-        return DesignBounds(self.coding, self.spans, np.array([part.reach for part in self.parts]))
+        return DesignBounds(
+            self.coding, self.spans, np.array([part.max_abs for part in self.parts])
+        )
 
     def over_blocks(
         self, work: Callable[["DesignBlock"], Result], width: int = 1
@@ -318,12 +320,6 @@ class DesignMatrix:
         corner = coding @ (coding @ gram).T
         return ArrowheadMatrix(levels, border, diagonal[cells], corner, coding @ cross[:, cells])
 
-    sweep = accumulate  # ALIAS
-    quadratic = quadratic_forms  # ALIAS
-    totals = group_sums  # ALIAS
-    extent = property(lambda self: self.bounds)  # ALIAS
-    many_levelled = eliminated_part  # ALIAS
-
 
 class DesignBlock:
     """Some rows of Z, few enough to stay in the processor's cache."""
@@ -447,8 +443,3 @@ def _consecutive(sizes: Sequence[int]) -> list[slice]:
     """Slices of these sizes, one after another."""
     ends = np.cumsum([0, *sizes]).tolist()
     return [slice(start, stop) for start, stop in pairwise(ends)]
-
-
-Design = DesignMatrix  # ALIAS
-Block = DesignBlock  # ALIAS
-Part = DesignPart  # ALIAS

@@ -189,11 +189,6 @@ class StackedDesign:
         position = self.count * columns + k - self.count
         return slice(position, position + 1)
 
-    sweep = accumulate  # ALIAS
-    quadratic = quadratic_forms  # ALIAS
-    totals = group_sums  # ALIAS
-    height = property(lambda self: self.dimension)  # ALIAS
-
 
 def eta_bounds(bounds: DesignBounds, coef: Array, constants: int) -> tuple[float, float]:
     """Upper bounds on the size of any linear predictor, and of any constant."""
@@ -201,6 +196,3 @@ def eta_bounds(bounds: DesignBounds, coef: Array, constants: int) -> tuple[float
     by_predictor = coef[:first_constant].reshape(-1, bounds.coding.shape[1])
     of_predictors = max(bounds.bound(each) for each in by_predictor)
     return of_predictors, float(np.abs(coef[first_constant:]).max(initial=0))
-
-
-Stack = StackedDesign  # ALIAS

@@ -20,7 +20,7 @@ from weightkinds.blocks import Array
 from weightkinds.errors import TooLarge
 
 MANY_LEVELS = 400  # From this many levels on, eliminating a factor is faster than a dense matrix.
-MOST_DENSE = 10_000  # The most rows of a dense square matrix, which then takes 800 MB.
+MAX_DENSE = 10_000  # The most rows of a dense square matrix, which then takes 800 MB.
 
 
 @dataclass(frozen=True)
@@ -82,9 +82,6 @@ class ArrowheadMatrix:
         right[self.levels] = self.cross.T
         rows = selection_matrix(self.levels, len(self))
         return SparsePlusLowRank(rows, self.level_diagonal, left, right)
-
-    own = property(lambda self: self.level_diagonal)  # ALIAS
-    factored = as_low_rank  # ALIAS
 
 
 @dataclass(frozen=True)
@@ -161,7 +158,7 @@ def selection_matrix(columns: Array, size: int) -> Any:
 
 
 def to_dense(matrix: Matrix) -> Array:
-    """The matrix as an array. Raises `TooLarge` if it has more than `MOST_DENSE` rows."""
+    """The matrix as an array. Raises `TooLarge` if it has more than `MAX_DENSE` rows."""
     if isinstance(matrix, np.ndarray):
         return matrix
     require_dense(len(matrix))
@@ -200,16 +197,9 @@ def leading_block(matrix: Matrix, size: int) -> Any:
 
 def require_dense(size: int) -> None:
     """Raise `TooLarge` if a dense square matrix of this size is past the limit."""
-    if size > MOST_DENSE:
+    if size > MAX_DENSE:
         raise TooLarge(
             f"This needs a full matrix of {size:,} by {size:,} coefficients. The limit is "
-            f"{MOST_DENSE:,}.\nHint: coefficients, standard errors, predictions and effects need "
+            f"{MAX_DENSE:,}.\nHint: coefficients, standard errors, predictions and effects need "
             "no such matrix, if the model has one linear predictor and only one very large factor."
         )
-
-
-Factored = SparsePlusLowRank  # ALIAS
-dense = to_dense  # ALIAS
-picking = selection_matrix  # ALIAS
-between = quadratic_form  # ALIAS
-leading = leading_block  # ALIAS

@@ -196,8 +196,3 @@ def _least(distances: Sequence[float]) -> float:
 def _least_distance(model: Model, working_coef: Array, patterns: Patterns) -> float:
     distances = _distances(model, working_coef, patterns)
     return float(_of_single_outcomes(distances, patterns.response).min())
-
-
-has_edge = has_boundary  # ALIAS
-start_inside = interior_start  # ALIAS
-blame_edge = refuse_near_boundary  # ALIAS

@@ -136,6 +136,3 @@ def _row_counts(model: Model, directions: Sequence[Array], batch: Batch) -> tupl
     improving = _improving_rows(model, directions, batch)[1]
     perfect = _perfect_rows(model, directions, batch)
     return int(improving.sum()), int(perfect.sum()), len(batch.rows)
-
-
-separation = separation_error  # ALIAS

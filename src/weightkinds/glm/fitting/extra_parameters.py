@@ -70,8 +70,6 @@ class JointMaximum:
         """The coefficients alone."""
         return self.joint_coef[: len(self.point.coef) - self.joint.added]
 
-    top = property(lambda self: self.joint_coef)  # ALIAS
-
 
 def estimate_parameters(
     likelihood: Likelihood, family: Family, start: Array | None, if_slow: Callable[[], None]
@@ -266,7 +264,3 @@ def _grid_sums(
             densities = model.apply(family.log_density, eta, response, dispersion)
             sums.append(response.counted(densities).sum())
     return np.array(sums)
-
-
-Tuned = JointMaximum  # ALIAS
-tune = estimate_parameters  # ALIAS

@@ -256,7 +256,3 @@ def maximise_with_fixed(
             return None
         point = trial
     return None
-
-
-ascent = maximise  # ALIAS
-lost_in_rounding = ill_conditioned_error  # ALIAS

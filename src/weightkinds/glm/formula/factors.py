@@ -181,10 +181,13 @@ def _source(expression: Expression) -> Node:
 def _numeric(value: Any, rows: int, demand: str = "must be a finite number") -> list[DesignPart]:
     values = value.values() if isinstance(value, dict) else [value]
     columns = [np.broadcast_to(as_numbers(each), rows) for each in values]
-    reaches = [max(map(abs, extremes(each).tolist())) if rows else 0.0 for each in columns]
-    if not all(map(isfinite, reaches)):
+    largest = [max(map(abs, extremes(each).tolist())) if rows else 0.0 for each in columns]
+    if not all(map(isfinite, largest)):
         raise UndefinedRows(np.asarray(~np.isfinite(columns).all(axis=0)), demand=demand)
-    return [DesignPart(column, reach=reach) for column, reach in zip(columns, reaches, strict=True)]
+    return [
+        DesignPart(column, max_abs=max_abs)
+        for column, max_abs in zip(columns, largest, strict=True)
+    ]
 
 
 class ProductColumns(NamedTuple):
@@ -231,12 +234,14 @@ class DesignBuilder:
         coding = reduce(lambda a, b: sparse.kron(b, a, format="csr"), codings.values())
         codes = self._cell_codes(tuple(codings))
         if len(places) > _CHEAPER_AS_NUMBERS:
-            coded = DesignPart(part.values, codes, size=coding.shape[0], reach=part.reach)
+            coded = DesignPart(part.values, codes, size=coding.shape[0], max_abs=part.max_abs)
             self._coded.append((coded, coding.tocoo(), places))
             return
         for table, place in zip(coding.toarray().T, places.tolist(), strict=True):
-            reach = part.reach * float(np.abs(table).max())
-            self._dense.append((DesignPart(part.values, codes, table.copy(), reach=reach), place))
+            max_abs = part.max_abs * float(np.abs(table).max())
+            self._dense.append(
+                (DesignPart(part.values, codes, table.copy(), max_abs=max_abs), place)
+            )
 
     def _cell_codes(self, indices: tuple[int, ...]) -> Array:
         """Each row's cell in the table of these factors."""
@@ -271,8 +276,8 @@ class DesignBuilder:
 def _sum_of_products(products: Sequence[Mapping[int, Any]]) -> DesignPart:
     """One product of numeric columns, or the several that the product rule gives for a slope."""
     if not products[0]:
-        return DesignPart(None, reach=1.0)
+        return DesignPart(None, max_abs=1.0)
     with np.errstate(all="ignore"):
         terms = [reduce(mul, [part.values for part in each.values()]) for each in products]
-        reach = sum(prod(part.reach for part in each.values()) for each in products)
-        return DesignPart(reduce(np.add, terms), reach=reach)
+        max_abs = sum(prod(part.max_abs for part in each.values()) for each in products)
+        return DesignPart(reduce(np.add, terms), max_abs=max_abs)

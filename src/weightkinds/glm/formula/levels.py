@@ -20,7 +20,7 @@ from weightkinds.errors import TooLarge, Unsupported
 from weightkinds.expressions.level_order import python_scalars, sort_levels
 from weightkinds.expressions.same_value import match_levels
 from weightkinds.expressions.values import UndefinedRows, kind_of_values, level_listing
-from weightkinds.glm.design.structured import MOST_DENSE
+from weightkinds.glm.design.structured import MAX_DENSE
 
 MOST_LEVELS = 1_000_000
 
@@ -76,7 +76,7 @@ class DistinctValues:
         if not isinstance(self._dtype, pd.CategoricalDtype):
             return frozenset()
         categories: Any = self._dtype.categories
-        many = len(categories) > MOST_DENSE
+        many = len(categories) > MAX_DENSE
         return frozenset([python_scalars(self._values.sort_values() if many else categories)])
 
     def codes(self, levels: Sequence[Any]) -> Array:
@@ -101,11 +101,11 @@ def code_type(cells: int) -> type[np.signedinteger[Any]]:
     return np.int32 if cells < 2**31 else np.int64
 
 
-def require_width(term: str, columns: int, most: int = MOST_DENSE) -> None:
+def require_width(term: str, columns: int, most: int = MAX_DENSE) -> None:
     if columns > most:
         raise TooLarge(
             f"The term {quote(term)} brings the design to about {columns:,} columns. The limit is "
-            f"{MOST_DENSE:,}, besides up to {MOST_LEVELS:,} for one factor by itself with the "
+            f"{MAX_DENSE:,}, besides up to {MOST_LEVELS:,} for one factor by itself with the "
             "default contrasts.\nHint: an identifier is not a category. To allow for the rows that "
             "share one, pass it as cluster=."
         )

@@ -56,6 +56,3 @@ class KeyedSums:
         groups = group(frame, names)
         both = concatenate([self.keys, frame[names].take(groups.first)])
         return groups.spread(group(both, names).codes[len(self) :])
-
-
-Keyed = KeyedSums  # ALIAS

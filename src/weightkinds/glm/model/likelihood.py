@@ -208,9 +208,6 @@ class Likelihood:
         coefs = [np.zeros_like(dot) if factor.root is None else factor.solve(dot) for dot in dots]
         return self.model.coef_basis.to_original(np.concatenate([*coefs, constants / weight]))
 
-    sampled = property(lambda self: self.sample_patterns)  # ALIAS
-    under = with_family  # ALIAS
-
 
 def _normal_equations(
     model: Model, constant: _ConstantStart | None, patterns: Patterns

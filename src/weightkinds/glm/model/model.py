@@ -191,9 +191,6 @@ class Model:
             eta[: self.family.predictors] += offset
         return eta
 
-    change = property(lambda self: self.coef_basis)  # ALIAS
-    first_eta = initial_eta  # ALIAS
-
 
 def offset_of(name: str | None, frame: pd.DataFrame) -> Array | None:
     """The values of the offset's column, if there is one."""

@@ -54,10 +54,6 @@ class ModelData:
         likelihood = Likelihood(model, self.batches, self.likelihood.sample_patterns)
         return replace(self, likelihood=likelihood)
 
-    census = property(lambda self: self.data_summary)  # ALIAS
-    narrowed = with_columns  # ALIAS
-    under = with_model  # ALIAS
-
 
 class _Encoded(NamedTuple):
     """The encoding, the encoded rows, and a subsample of them if they are many."""
@@ -198,8 +194,3 @@ def _refuse_no_rows(datasets: Batches[Dataset[Layout]], spec: Specification) -> 
     select = partial(ModelRows.select, strict, hint="no row would be left without these.")
     datasets.map(select).fold(len, add)
     raise Unsupported("No row carries any information, so there is nothing to fit.")
-
-
-Prepared = ModelData  # ALIAS
-look = summarise_rows  # ALIAS
-kept_whole = rows_in_memory  # ALIAS

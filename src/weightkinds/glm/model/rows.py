@@ -218,9 +218,6 @@ class ModelRows:
             fault.marks = self.spread(fault.marks)
             raise self.invalid(fault) from None
 
-    each = property(lambda self: self.record_response)  # ALIAS
-    blaming_patterns = reporting_rows  # ALIAS
-
 
 def has_negative_weights(records: Records) -> bool:
     """Whether a sampling weight is negative, as a replicate weight may be.
@@ -274,7 +271,3 @@ def _refuse(marked: Callable[[Item], tuple[ModelRows, Array]], batch: Item) -> N
         layout = rows.spec.layout
         shown = [name for name in layout.columns if name not in layout.design_columns[1:]]
         raise rows.invalid(BadRows("cited", shown, "", marks))
-
-
-Rows = ModelRows  # ALIAS
-cite = report_rows  # ALIAS
