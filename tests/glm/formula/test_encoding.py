@@ -15,7 +15,8 @@ import pytest
 
 import weightkinds as wk
 from weightkinds.expressions.functions import ROW_WISE
-from weightkinds.glm.formula.encoding import Encoding, EncodingFitter, encode, merge_notes
+from weightkinds.glm.formula.encoding import Encoding
+from weightkinds.glm.formula.encoding_fitter import EncodingFitter, encode, merge_summaries
 from weightkinds.glm.formula.levels import from_json, to_json
 from weightkinds.glm.formula.parsing import parse
 from weightkinds.rules.violation import BadRows
@@ -66,7 +67,9 @@ def learn_in_batches(terms, batches):
         notes = [pickle.dumps(fitter.observe(each, COUNTS[each.index])) for each in batches]
         assert max(map(len, notes)) < 2000
         notes = [pickle.loads(each) for each in notes]
-        fitter = fitter.after(merge_notes([merge_notes(notes[:2]), merge_notes(notes[2:])]))
+        fitter = fitter.after(
+            merge_summaries([merge_summaries(notes[:2]), merge_summaries(notes[2:])])
+        )
         rounds += 1
     return fitter.encoding, rounds
 

@@ -19,7 +19,13 @@ from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.cholesky import Cholesky
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.design.structured import require_dense
-from weightkinds.glm.formula.encoding import Encoding, EncodingFitter, Notes, encode, merge_notes
+from weightkinds.glm.formula.encoding import Encoding
+from weightkinds.glm.formula.encoding_fitter import (
+    BatchSummary,
+    EncodingFitter,
+    encode,
+    merge_summaries,
+)
 from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.data_summary import DataSummary
 from weightkinds.glm.model.likelihood import Likelihood
@@ -77,7 +83,7 @@ def summarise_rows(
         others["sample"] = (sampler.of_batch, sampler.merge)
         # A term that cannot be learnt in batches is refused later, unless the rows prove to be few.
         with suppress(Unsupported):
-            others["notes"] = (partial(_observe, EncodingFitter(spec.formula)), merge_notes)
+            others["encoding"] = (partial(_observe, EncodingFitter(spec.formula)), merge_summaries)
     summary = DataSummary(datasets.map(partial(ModelRows.select, spec)), spec, others)
     if not summary.n_rows:
         _refuse_no_rows(datasets, spec)
@@ -146,24 +152,24 @@ def _encode_in_memory(rows: ModelRows) -> _Encoded:
 
 
 def _encode_stream(rows: Batches[ModelRows], spec: Specification, summary: DataSummary) -> _Encoded:
-    learner = EncodingFitter(spec.formula).after(summary.totals["notes"])
-    while not learner.done:
-        learner = learner.after(rows.fold(partial(_observe, learner), merge_notes))
-    encode_batch = partial(_encode_batch, learner.encoding)
+    fitter = EncodingFitter(spec.formula).after(summary.totals["encoding"])
+    while not fitter.done:
+        fitter = fitter.after(rows.fold(partial(_observe, fitter), merge_summaries))
+    encode_batch = partial(_encode_batch, fitter.encoding)
     batches = rows.map(encode_batch)
     try:
         sample = encode_batch(ModelRows.select(spec, summary.totals["sample"].data))
     except InvalidData:
         batches.fold(bool, any)  # This raises the same error, with the source's row numbers.
         raise
-    return _Encoded(learner.encoding, batches, sample)
+    return _Encoded(fitter.encoding, batches, sample)
 
 
-def _observe(learner: EncodingFitter, rows: ModelRows) -> Notes:
+def _observe(fitter: EncodingFitter, rows: ModelRows) -> BatchSummary:
     if not len(rows):
-        return Notes()
+        return BatchSummary()
     with rows.reporting_rows():
-        return learner.observe(rows.patterns, rows.counts)
+        return fitter.observe(rows.patterns, rows.counts)
 
 
 def _encode_batch(encoding: Encoding, rows: ModelRows) -> Batch:
