@@ -58,6 +58,7 @@ nav:
       - reference/statistics.md
       - reference/effects.md
       - reference/description.md
+      - reference/plots.md
       - reference/formulas.md
       - reference/fitters.md
       - reference/command-line.md

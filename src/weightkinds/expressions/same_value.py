@@ -91,7 +91,7 @@ def read_texts(column: Column, kind: str, zone: Any = None) -> Column:
     values = [read_text(text, kind, zone) for text in texts]
     # The code of a missing cell is -1, which picks the None at the end.
     distinct = pd.Series([*values, None], dtype=object).infer_objects()
-    return distinct.take(codes).set_axis(column.index).rename(column.name)
+    return pd.Series(distinct.array.take(codes), column.index, name=column.name)
 
 
 def time_zone(column: Column) -> Any:
@@ -192,7 +192,7 @@ def with_common_floats(columns: Sequence[Column]) -> list[Column]:
 def _widened(column: Column, others: Sequence[Column]) -> Column:
     if isinstance(column.dtype, pd.CategoricalDtype):
         categories = _widened(column.dtype.categories.to_series(), others)
-        return column.cat.rename_categories(pd.Index(categories))
+        return column.cat.rename_categories(categories.tolist())
     short = column.to_numpy(_numpy_type(column), na_value=np.nan)
     exact, values = short.astype(float), printed_decimals(short)
     # Another column may hold the same float32 after a plain cast, as 0.10000000149 for 0.1.

@@ -142,7 +142,7 @@ def large_table(
     low, high = link.of(np.array([0.08, 0.42] if name == "trials" else [1.5, 4.5]))
     truth = np.array([(low + high) / 2, (high - low) / 40, (low - high) / 50])
     mean = link.mean(truth[0] + truth[1] * x + truth[2] * z)
-    weight = random.integers(20, 60, rows)
+    weight: Array = random.integers(20, 60, rows)
     if fractional:
         weight = weight / 200
     # A quarter more variance than chance explains.

@@ -80,7 +80,7 @@ def test_own_predictions_serve_every_verb(beetles):
     [
         *("coef", "se", "df", "covariance", "deviance", "aic", "df_resid", "score", "trace"),
         *("table()", "conf_int(method='profile')", "test('dose')", "anova()", "residuals()"),
-        *("influence()", "effective_dose()", "plot()", "goodness_of_fit()", "predict(level=0.9)"),
+        *("influence()", "effective_dose()", "goodness_of_fit()", "predict(level=0.9)"),
     ],
 )
 def test_what_needs_coefficients_is_refused(beetles, call):

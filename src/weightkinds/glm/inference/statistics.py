@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import methodcaller
-from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -91,10 +90,6 @@ class Inference:
         self._totals = Totals(self.residuals, self._wanted_totals() | covariance.shared_totals())
         require_maximum(spec.fitter, self.point, self._dispersion_for_convergence())
         self.robust = covariance.estimate(self._totals)
-
-    @property
-    def census(self) -> Any:  # ALIAS
-        return self.data_summary  # ALIAS
 
     @property
     def point(self) -> Evaluation:
