@@ -30,7 +30,7 @@ FIRTH = 'fitter="firth" (from the plugin weightkinds-firth)'
 class Local(NamedTuple):
     """Each record's log-likelihood and its derivatives by η, for a dispersion of 1.
 
-    Args:
+    Attributes:
         kernel: The log density, without any terms that do not depend on η.
         score: Its derivative by η.
         information: The information about η, which is the record's IRLS weight.

@@ -4,7 +4,6 @@ Never run it with a later release: these files stand for what users have stored.
 """
 
 import json
-from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
@@ -40,20 +39,26 @@ MODELS = {
     "mixed": ("counts", "x", {"fitter": "mixed", "groups": "site"}),
 }
 
-assert version("weightkinds") == "0.2.0"
-datasets = {name: wk.validate(FRAME, layout) for name, layout in LAYOUTS.items()}
-answers = {"datasets": {}, "models": {}}
-for name in ("trials", "outcomes", "replicates"):
-    wk.write(datasets[name], HERE / f"{name}.parquet")
-    (HERE / f"{name}.toml").write_text(LAYOUTS[name].to_toml())
-    answers["datasets"][name] = wk.fit(datasets[name], "x").to_dict()
-for name, (dataset, terms, options) in MODELS.items():
-    fit = wk.fit(datasets[dataset], terms, **options)
-    fit.save(HERE / f"{name}.json")
-    answers["models"][name] = {
-        "statistics": fit.to_dict(),
-        "table": fit.table().to_numpy().tolist(),
-        "predictions": fit.predict(NEW_ROWS, level=0.9).to_numpy().tolist(),
-        "p_value_of_x": fit.test("x").p_value,
-    }
-(HERE / "answers.json").write_text(json.dumps(answers) + "\n")
+
+def main():
+    assert wk.__version__ == "0.2.0"
+    datasets = {name: wk.validate(FRAME, layout) for name, layout in LAYOUTS.items()}
+    answers = {"datasets": {}, "models": {}}
+    for name in ("trials", "outcomes", "replicates"):
+        wk.write(datasets[name], HERE / f"{name}.parquet")
+        (HERE / f"{name}.toml").write_text(LAYOUTS[name].to_toml())
+        answers["datasets"][name] = wk.fit(datasets[name], "x").to_dict()
+    for name, (dataset, terms, options) in MODELS.items():
+        fit = wk.fit(datasets[dataset], terms, **options)
+        fit.save(HERE / f"{name}.json")
+        answers["models"][name] = {
+            "statistics": fit.to_dict(),
+            "table": fit.table().to_numpy().tolist(),
+            "predictions": fit.predict(NEW_ROWS, level=0.9).to_numpy().tolist(),
+            "p_value_of_x": fit.test("x").p_value,
+        }
+    (HERE / "answers.json").write_text(json.dumps(answers) + "\n")
+
+
+if __name__ == "__main__":
+    main()
