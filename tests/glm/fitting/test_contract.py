@@ -121,7 +121,7 @@ def test_a_saved_state_needs_its_fitter_and_restores_its_settings(beetles, tmp_p
         wk.load(path)
 
 
-@pytest.mark.parametrize("state", [object(), {"a": [np.ones(1)]}, {1: 0.5}, [np.inf]], ids=str)
+@pytest.mark.parametrize("state", [object(), {"a": [np.ones(1)]}, {1: 0.5}, [np.inf]])
 def test_a_state_that_is_not_data_predicts_and_is_not_saved(beetles, tmp_path, state):
     fitter = stub(lambda p: wk.Solution(state=state), lambda state, X, offset: offset + 0.5)
     fit = wk.fit(beetles, "dose", fitter=fitter)
