@@ -174,7 +174,7 @@ def fit(frame: "DataFrame", layout: Layout, terms: str = "1", **options: Any) ->
     >>> wk.dask.fit(frame, wk.Binomial("killed", trials="n"), "dose").se.round(4).tolist()
     [5.1807, 2.9121]
     """
-    from weightkinds.glm.formula.encoding import EncodingFitter
+    from weightkinds.glm.formula.encoding_fitter import EncodingFitter
     from weightkinds.glm.formula.parsing import parse
     from weightkinds.glm.results import fit as fit_scan
 
