@@ -7,7 +7,6 @@ import pandas as pd
 
 from weightkinds.conversion.assembly import assemble
 from weightkinds.conversion.common_type import Column, in_common_type, no_common_type
-from weightkinds.conversion.common_type import kind_held as kind_held  # ALIAS
 from weightkinds.conversion.converting import convert
 from weightkinds.display import kind_of, listing
 from weightkinds.errors import InvalidLayout, WeightKindsError

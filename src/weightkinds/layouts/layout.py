@@ -134,8 +134,6 @@ class Layout(Declaration, ABC):
         copies = [self.frequency] if self.frequency else []
         return {*self.response_columns, *copies}
 
-    barred = property(lambda self: self.reserved_columns)  # ALIAS
-
     def meanings(self) -> list[str]:
         """What each weight claims, such as `"n" counts binomial trials`."""
         meanings = {name: self.role(name).meaning for name in self.columns}

@@ -55,7 +55,7 @@ def stays_in_arrow(arrow_type: pa.DataType) -> bool:
     return arrow_type not in _TEXT and not any(test(arrow_type) for test in has_pandas_type)
 
 
-def from_arrow(table: pa.Table, types: object = None) -> pd.DataFrame:  # ALIAS: types is unused
+def from_arrow(table: pa.Table) -> pd.DataFrame:
     """The table as a frame. A named index that it stores becomes columns."""
     table = _without_stale_metadata(_decoded(table))
     frame: pd.DataFrame = table.to_pandas(split_blocks=True, types_mapper=_arrow_dtype)

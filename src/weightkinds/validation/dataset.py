@@ -19,7 +19,6 @@ from weightkinds.validation.arrow import to_arrow, to_polars
 from weightkinds.validation.columns import assigned, selected
 from weightkinds.validation.frames import Frame
 from weightkinds.validation.joining import Unmatched, joined
-from weightkinds.validation.models import require_layout as require_layout  # ALIAS
 from weightkinds.validation.ownership import read_only
 from weightkinds.validation.report import Report, dropped_text, invalid_rows
 from weightkinds.validation.sklearn_rows import weighted_rows

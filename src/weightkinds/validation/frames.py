@@ -13,9 +13,6 @@ from weightkinds.errors import Unsupported
 from weightkinds.rules.numbers import polars_columns
 from weightkinds.validation.arrow import ARROW_ERRORS, converting, first_line, to_arrow, to_polars
 from weightkinds.validation.arrow import from_arrow as from_arrow
-from weightkinds.validation.arrow import plain_arrow as plain_arrow  # ALIAS
-from weightkinds.validation.arrow import sort_levels as sort_levels  # ALIAS
-from weightkinds.validation.arrow import unordered_columns as unordered_columns  # ALIAS
 
 
 class ArrowStream(Protocol):
