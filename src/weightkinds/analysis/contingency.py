@@ -9,7 +9,7 @@ import pandas as pd
 from weightkinds.analysis.independence import IndependenceTest, pearson_test, rao_scott_test
 from weightkinds.analysis.tabulation import Tabulation, label_ranks
 from weightkinds.analysis.units import Units, UsedRows
-from weightkinds.analysis.variables import MOST_LEVELS, Names, Variables, level_codes
+from weightkinds.analysis.variables import MAX_LEVELS, Names, Variables, level_codes
 from weightkinds.blocks import Array
 from weightkinds.display import cell, counted, kind_of, quote
 from weightkinds.errors import InvalidOption, TooLarge, Unsupported
@@ -19,9 +19,9 @@ from weightkinds.layouts.layout import fresh_name
 from weightkinds.records.base import product
 from weightkinds.validation import Dataset
 
-_MOST_GROUPS = 1000
-_MOST_CELLS = 1_000_000
-_MOST_SURVEY_CELLS = 2500  # A survey's test inverts a matrix of about cells × cells.
+_MAX_GROUPS = 1000
+_MAX_CELLS = 1_000_000
+_MAX_SURVEY_CELLS = 2500  # A survey's test inverts a matrix of about cells × cells.
 _TESTS_PRINTED = 20
 _TEST_COLUMNS = ["statistic", "df", "df_resid", "p_value"]
 
@@ -203,9 +203,9 @@ def _axis(variables: Variables, name: Any, used: UsedRows) -> _Axis:
     levels, codes = level_codes(used.pick(column))
     if not levels:
         raise Unsupported(f"{quote(name)} is missing in every row, so there is nothing to count.")
-    if len(levels) > MOST_LEVELS:
+    if len(levels) > MAX_LEVELS:
         raise TooLarge(
-            f"{quote(name)} has {len(levels):,} levels. The limit for a crosstab is {MOST_LEVELS}."
+            f"{quote(name)} has {len(levels):,} levels. The limit for a crosstab is {MAX_LEVELS}."
             "\nHint: cut a number into bands first, with data.assign."
         )
     return _Axis(name, levels, codes)
@@ -213,9 +213,9 @@ def _axis(variables: Variables, name: Any, used: UsedRows) -> _Axis:
 
 def _require_few_cells(axes: list[_Axis], units: Units) -> None:
     size, groups = len(axes[0].levels) * len(axes[1].levels), len(units.groups)
-    limits = [(groups, _MOST_GROUPS, "groups"), (size * groups, _MOST_CELLS, "cells in all")]
+    limits = [(groups, _MAX_GROUPS, "groups"), (size * groups, _MAX_CELLS, "cells in all")]
     if units.survey:
-        limits.append((size, _MOST_SURVEY_CELLS, "cells in one table of a survey"))
+        limits.append((size, _MAX_SURVEY_CELLS, "cells in one table of a survey"))
     for count, limit, what in limits:
         if count > limit:
             raise TooLarge(f"The crosstab has {count:,} {what}. The limit is {limit:,}.")

@@ -15,7 +15,7 @@ import pandas as pd
 from weightkinds.blocks import CACHED_ROWS, Array, fill, over_blocks
 from weightkinds.conversion.grouping.groups import Groups, group, worth_pooling
 
-_MOST_BINS = 1024
+_MAX_BINS = 1024
 _ROWS_PER_BIN = 8  # With fewer, the histogram would cost more than the sorting that it saves.
 _ROWS_FOR_RANGE = 4096  # The bins span a sample of this size. It affects only the speed.
 # A share that is reached exactly must not depend on the rounding of the weights' sum.
@@ -39,7 +39,7 @@ class Distribution:
             ties = group(pd.DataFrame(keys, copy=False), list(keys))
             values, codes, weight = values[ties.first], codes[ties.first], ties.sum(weight)
         self._values, self._codes, self._weight, self._total = values, codes, weight, total
-        bins = int(np.clip(len(values) // (_ROWS_PER_BIN * len(groups)), 1, _MOST_BINS))
+        bins = int(np.clip(len(values) // (_ROWS_PER_BIN * len(groups)), 1, _MAX_BINS))
         self._cells = _cells(values, codes, len(groups), bins)
         self._in_bin = _histogram(self._cells, weight, len(groups) * bins).reshape(-1, bins)
 

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_BINS = 1000
+_MAX_BINS = 1000
 # "bin", "nbins" and "n_bins" are this similar to "bins", and "baseline" is not.
 _SIMILARITY_OF_A_TYPO = 0.75
 
@@ -119,9 +119,9 @@ def evaluate(
     used = UsedRows.of(data.layout, frame, all_records)
     _refuse_misspelt_options(models)
     models = _named(fits, models)
-    if not (isinstance(bins, Integral) and 1 <= bins <= _MOST_BINS):
+    if not (isinstance(bins, Integral) and 1 <= bins <= _MAX_BINS):
         raise InvalidOption(
-            f"bins= must be a whole number from 1 to {_MOST_BINS:,}, not {cell(bins)}."
+            f"bins= must be a whole number from 1 to {_MAX_BINS:,}, not {cell(bins)}."
         )
     records, layout = used.records, used.layout
     family = _family(used, family, models)

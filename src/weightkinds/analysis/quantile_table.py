@@ -27,7 +27,7 @@ from weightkinds.glm.inference.tables import Table
 from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset
 
-_MOST_QUANTILES = 1001  # Every tenth of a percent, from 0 to 1.
+_MAX_QUANTILES = 1001  # Every tenth of a percent, from 0 to 1.
 
 
 def quantiles(
@@ -82,9 +82,9 @@ def quantiles(
 
 def _checked_shares(at: object) -> Array:
     given = list(at) if isinstance(at, Iterable) and not isinstance(at, str) else [at]
-    if not 1 <= len(given) <= _MOST_QUANTILES:
+    if not 1 <= len(given) <= _MAX_QUANTILES:
         raise InvalidOption(
-            f"at= must have from 1 to {_MOST_QUANTILES:,} probabilities, not {len(given):,}."
+            f"at= must have from 1 to {_MAX_QUANTILES:,} probabilities, not {len(given):,}."
         )
     for share in given:
         if isinstance(share, bool) or not isinstance(share, Real) or not 0 <= float(share) <= 1:

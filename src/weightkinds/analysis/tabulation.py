@@ -14,7 +14,7 @@ from weightkinds.errors import InvalidOption, TooLarge, Unsupported
 from weightkinds.glm.inference.tables import Table
 from weightkinds.layouts.layout import fresh_name
 
-_MOST_GROUPS = 100_000
+_MAX_GROUPS = 100_000
 _TYPES = {"variable": object, "level": object, "note": object, "n": int, "missing": int}
 _BLANKS = {"level": None, "missing": 0, "note": ""}
 _LABELS = ("variable", "level", "probability")
@@ -45,8 +45,8 @@ class Tabulation:
         if used not in self._grouped:
             labels = used.pick(used.frame[self.keys])
             groups = group(labels, self.keys)
-            if len(groups) > _MOST_GROUPS:
-                raise TooLarge(f"by= makes {len(groups):,} groups. The limit is {_MOST_GROUPS:,}.")
+            if len(groups) > _MAX_GROUPS:
+                raise TooLarge(f"by= makes {len(groups):,} groups. The limit is {_MAX_GROUPS:,}.")
             self._grouped[used] = used.units(groups), labels.take(groups.first)
         return self._grouped[used]
 

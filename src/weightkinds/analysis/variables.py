@@ -24,7 +24,7 @@ from weightkinds.validation.dataset import unpack
 
 Names: TypeAlias = str | Iterable[Any]
 
-MOST_LEVELS = 100
+MAX_LEVELS = 100
 
 
 class Variables:
@@ -199,7 +199,7 @@ def _covariate(name: Any, used: UsedRows, everyone: Units) -> Variable:
     if not (holds_labels(column) or kind == "mixed values"):
         return replace(variable, why_not=f"{quote(name)} holds {kind}, which can only be counted.")
     labels, codes = level_codes(column)
-    if len(labels) > MOST_LEVELS:
+    if len(labels) > MAX_LEVELS:
         why_not = f"{quote(name)} has {len(labels):,} levels, too many to list. by= can count them."
         return replace(variable, why_not=why_not)
     return replace(

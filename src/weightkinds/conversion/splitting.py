@@ -22,7 +22,7 @@ from weightkinds.validation.subsets import subset
 Seed: TypeAlias = int | np.random.Generator
 Pair: TypeAlias = tuple[Dataset[L], Dataset[L]]
 
-_MOST_FOLDS = 10_000
+_MAX_FOLDS = 10_000
 
 
 def split(data: Dataset[L], test: float = 0.2, *, by: Names = None, seed: Seed) -> Pair[L]:
@@ -83,8 +83,8 @@ def folds(data: Dataset[L], k: int, *, by: Names = None, seed: Seed) -> Sequence
     """
     if not (isinstance(k, Integral) and k >= 2):
         raise InvalidOption(f"k must be a whole number of folds, 2 or more, not {cell(k)}.")
-    if k > _MOST_FOLDS:
-        raise TooLarge(f"{k:,} folds are too many. The limit is {_MOST_FOLDS:,}.")
+    if k > _MAX_FOLDS:
+        raise TooLarge(f"{k:,} folds are too many. The limit is {_MAX_FOLDS:,}.")
     units = _Units(data, by)
     units.require(k, f"A division into {k:,} folds")
     size, larger = divmod(units.total, int(k))

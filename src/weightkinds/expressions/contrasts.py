@@ -14,7 +14,7 @@ from weightkinds.expressions.polynomials import PolynomialQR, newton_basis
 from weightkinds.expressions.transform import require_numbers
 from weightkinds.expressions.values import level_listing
 
-_MOST_POLYNOMIAL_LEVELS = 1_000  # The work grows as the cube of their number.
+_MAX_POLYNOMIAL_LEVELS = 1_000  # The work grows as the cube of their number.
 
 Levels: TypeAlias = Sequence[Any]
 # What each column is called, and its value at each level.
@@ -69,8 +69,8 @@ def _difference(backward: bool = True, *, levels: Levels) -> Coding:
 
 
 def _polynomial(scores: Sequence[float] | None = None, *, levels: Levels) -> Coding:
-    if (count := len(levels)) > _MOST_POLYNOMIAL_LEVELS:
-        raise ValueError(f"contr.poly takes at most {_MOST_POLYNOMIAL_LEVELS:,} levels")
+    if (count := len(levels)) > _MAX_POLYNOMIAL_LEVELS:
+        raise ValueError(f"contr.poly takes at most {_MAX_POLYNOMIAL_LEVELS:,} levels")
     scores = list(range(count)) if scores is None else scores
     require_numbers("scores", scores)
     if not len(set(scores)) == len(scores) == count:

@@ -16,7 +16,7 @@ from weightkinds.blocks import Array, extremes, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.display import counted
 from weightkinds.expressions.transform import (
-    MOST_DEGREES,
+    MAX_DEGREES,
     Columns,
     Transform,
     require_numbers,
@@ -24,7 +24,7 @@ from weightkinds.expressions.transform import (
 )
 from weightkinds.expressions.values import UndefinedRows
 
-_MOST_COLUMNS = 200
+_MAX_COLUMNS = 200
 _EXTRAPOLATIONS = ("raise", "extend", "clip", "zero", "na")
 _ROWS_AT_ONCE = 1 << 14  # SciPy builds a dense matrix for each block.
 
@@ -79,7 +79,7 @@ class _Spline(Transform):
         if self.df is not None:
             if self.knots is not None:
                 raise ValueError("give df or knots, not both")
-            require_range("df", self.df, max(self._least_df, 1), _MOST_COLUMNS)
+            require_range("df", self.df, max(self._least_df, 1), _MAX_COLUMNS)
         require_numbers("knots", () if self.knots is None else self.knots)
         require_numbers("the bounds", [self.lower_bound or 0, self.upper_bound or 0])
         if self.extrapolation not in _EXTRAPOLATIONS:
@@ -178,7 +178,7 @@ class BSpline(_Spline):
     extrapolation: str = "raise"
 
     def __post_init__(self) -> None:
-        require_range("degree", self.degree, 0, MOST_DEGREES)
+        require_range("degree", self.degree, 0, MAX_DEGREES)
         super().__post_init__()
 
     @property

@@ -61,14 +61,14 @@ _ENOUGH_REPLICATES = 16
 _JACKKNIFE_SQUARES = 1.5
 # The mean of (ratio − 1)² is 0.25 for successive differences, and about 1 for half-samples and
 # for the bootstrap.
-_MOST_SDR_SQUARE = 0.7
+_MAX_SDR_SQUARE = 0.7
 # Below this size, weights that were rounded to whole numbers can imitate another pattern.
 _SMALL_WHOLE_WEIGHT = 5
 # A number of clusters that is worked out from a rounded ratio may be this far from a whole number.
 _CLUSTER_COUNT_ERROR = 0.1
 # A jackknife with more clusters than this many times its replicates is not recognised. Its ratios
 # are so near 1 that rounding could have made them.
-_MOST_CLUSTERS_PER_REPLICATE = 10
+_MAX_CLUSTERS_PER_REPLICATE = 10
 
 
 def replicate_rules(weight: str, replicates: tuple[str, ...], method: str | None) -> list[Rule]:
@@ -176,7 +176,7 @@ def _not_half_samples(weight: Array, replicates: Array) -> tuple[Array, Array]:
 def _not_successive_differences(weight: Array, replicates: Array) -> tuple[Array, Array]:
     """Successive differences change a weight in half of the replicates, and never to 0."""
     changes = replicates / weight[:, None] - 1
-    changes_much = (changes**2).mean(axis=1) > _MOST_SDR_SQUARE
+    changes_much = (changes**2).mean(axis=1) > _MAX_SDR_SQUARE
     like_half_samples = _often_left_out(replicates) & changes_much
     confirm = (replicates != 0).all(axis=1) & _often_rises_and_falls(changes)
     return (_like_jackknife(changes) | like_half_samples) & ~_coarse(weight, replicates), confirm
@@ -212,7 +212,7 @@ def _not_simple_jackknife(weight: Array, replicates: Array) -> tuple[Array, Arra
     highest = ratios.max(axis=1)
     is_flat = ((ratios == highest[:, None]) | ~kept).all(axis=1)
     clusters = highest / (highest - 1)
-    more_clusters = is_flat & _within(clusters, (count + 0.5, count * _MOST_CLUSTERS_PER_REPLICATE))
+    more_clusters = is_flat & _within(clusters, (count + 0.5, count * _MAX_CLUSTERS_PER_REPLICATE))
     is_whole = np.abs(clusters - clusters.round()) < _CLUSTER_COUNT_ERROR
     lacks_replicate = (zeros == 0) & more_clusters & is_whole
 

@@ -19,9 +19,9 @@ from weightkinds.rules.numbers import EPSILON, LARGEST_COUNT
 from weightkinds.rules.rule import MISSING, Hint, Rule
 
 # A float holds no more decimal digits than this.
-_MOST_DECIMALS = 15
+_MAX_DECIMALS = 15
 # A hint looks for rounding to at most so many places, and allows the error of a float32.
-_MOST_GUESSED_DECIMALS = 6
+_MAX_GUESSED_DECIMALS = 6
 _FLOAT32_ERROR = 1e-7
 
 Decimals: TypeAlias = Annotated[
@@ -37,10 +37,10 @@ class QuotientLayout(Layout):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.decimals is not None:
-            whole = np.isscalar(self.decimals) and self.decimals in range(_MOST_DECIMALS + 1)
+            whole = np.isscalar(self.decimals) and self.decimals in range(_MAX_DECIMALS + 1)
             if isinstance(self.decimals, bool) or not whole:
                 raise InvalidOption(
-                    f"decimals= must be a whole number from 0 to {_MOST_DECIMALS}, "
+                    f"decimals= must be a whole number from 0 to {_MAX_DECIMALS}, "
                     f"not {brief(self.decimals)}."
                 )
             self.settle("decimals", int(self.decimals))
@@ -114,7 +114,7 @@ class QuotientLayout(Layout):
     def decimals_hint(self, quotients: Array) -> str:
         """A hint to set `decimals`, if the values seem rounded to other places than declared."""
         quotients = quotients[np.isfinite(quotients)].astype(float)
-        for places in range(_MOST_GUESSED_DECIMALS + 1):
+        for places in range(_MAX_GUESSED_DECIMALS + 1):
             if np.allclose(quotients, quotients.round(places), rtol=_FLOAT32_ERROR, atol=0):
                 if places == self.decimals:
                     return ""

@@ -22,7 +22,7 @@ NAMES = ["w1", "w2", "w3", "w4"]
 )
 def test_negative_replicate_weights(layout, link, score, one_by_one, monkeypatch):
     if one_by_one:
-        monkeypatch.setattr("weightkinds.glm.inference.replicates._MOST_SHARED_STEPS", 0)
+        monkeypatch.setattr("weightkinds.glm.inference.replicates._MAX_SHARED_STEPS", 0)
     rng = np.random.default_rng(0)
     x = np.append(rng.integers(0, 4, 200), [4, 4])
     y = np.append(rng.binomial(1, 0.3 + x[:-2] / 10), [0, 1])

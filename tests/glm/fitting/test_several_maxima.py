@@ -39,7 +39,7 @@ class FromAnywhere:
         return NATIVE.solve(problem)
 
 
-def shortfall(seed, family, link, starts):
+def third_order_correction(seed, family, link, starts):
     """How far the default fit of a small, skewed table is below the best of many starts."""
     random = np.random.default_rng(seed)
     rows, columns = random.integers(6, 25), random.integers(1, 4)
@@ -54,7 +54,7 @@ def shortfall(seed, family, link, starts):
 
 @pytest.mark.parametrize(("family", "link"), MODELS)
 def test_no_start_beats_the_default(family, link):
-    assert max(shortfall(seed, family, link, 6) for seed in range(8)) < 1e-9
+    assert max(third_order_correction(seed, family, link, 6) for seed in range(8)) < 1e-9
 
 
 @pytest.mark.parametrize("fitter", ["native", "statsmodels", "sklearn"])
@@ -72,7 +72,7 @@ def test_a_start_at_the_lower_maximum_is_left_behind(fitter):
 
 def test_a_local_maximum_is_refused_if_the_highest_is_beyond_the_floats():
     with pytest.raises(wk.NotEstimable, match="has a local maximum"):
-        shortfall(53, "inverse_gaussian", "log", 0)
+        third_order_correction(53, "inverse_gaussian", "log", 0)
 
 
 if __name__ == "__main__":
@@ -80,7 +80,7 @@ if __name__ == "__main__":
         beaten, refused = [], []
         for seed in range(int(sys.argv[1])):
             try:
-                beaten += [seed] * bool(shortfall(seed, *model, 12) > 1e-9)
+                beaten += [seed] * bool(third_order_correction(seed, *model, 12) > 1e-9)
             except wk.NotEstimable:
                 refused.append(seed)
         print(*model, "beaten on the tables", beaten, "and refused", refused, flush=True)

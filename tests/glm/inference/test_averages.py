@@ -179,7 +179,7 @@ def test_margins_of_many_levels_build_no_square_matrix(monkeypatch):
 
 
 def test_too_many_gradients_are_refused(monkeypatch):
-    monkeypatch.setattr("weightkinds.glm.inference.scenarios._MOST_GRADIENT_ENTRIES", 50)
+    monkeypatch.setattr("weightkinds.glm.inference.scenarios._MAX_GRADIENT_ENTRIES", 50)
     with pytest.raises(wk.TooLarge, match="too much memory"):
         wk.fit(HITS, "x + C(psu)").margins("x", at=range(10))
 

@@ -85,7 +85,7 @@ def textbook(frame, fit, power=0.5):
 @pytest.fixture
 def sweeping(monkeypatch):
     """Any factor is swept out, as one of many levels would be."""
-    monkeypatch.setattr("weightkinds.glm.inference.cluster_blocks._MOST_FULL_ENTRIES", 0)
+    monkeypatch.setattr("weightkinds.glm.inference.cluster_blocks._MAX_FULL_ENTRIES", 0)
     monkeypatch.setattr("weightkinds.glm.inference.cluster_blocks._FEWEST_SWEPT_LEVELS", 4)
 
 
@@ -184,7 +184,7 @@ def test_cr2_is_unbiased_with_a_swept_factor_that_crosses_the_clusters(sweeping)
     np.testing.assert_allclose(sum(fitted(row).covariance for row in np.eye(16)), plain.covariance)
 
 
-@pytest.mark.parametrize("limit", [None, "_MOST_PRODUCTS", "_MOST_ENTRIES"])
+@pytest.mark.parametrize("limit", [None, "_MAX_PRODUCTS", "_MAX_ENTRIES"])
 def test_shortcuts_for_large_models_stay_close_and_cautious(limit, request, monkeypatch):
     data = wk.validate(sample(rows=400, sites=40), VALUES)
     exact = wk.fit(data, "x + arm + C(wave)", cluster="site")

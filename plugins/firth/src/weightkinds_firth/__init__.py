@@ -13,7 +13,7 @@ import weightkinds as wk
 
 Array = NDArray[np.float64]
 
-_MOST_STEPS = 500
+_MAX_STEPS = 500
 _HALVINGS = 30
 # No step moves a linear predictor further than this, unless the predictors are already large.
 _LARGEST_MOVE = 5.0
@@ -160,7 +160,7 @@ def _iterates(problem: wk.Problem, start: Array) -> Iterator[tuple[wk.Evaluation
     score = _adjusted_score(problem, point)
     length = 1.0
     least = np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         step = point.solve(score)
         move = float(np.abs(problem.times(step)).max())
         size = float(np.abs(point.linear_predictor).max())

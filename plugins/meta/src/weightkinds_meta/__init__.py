@@ -21,7 +21,7 @@ import weightkinds as wk
 
 Array = NDArray[np.float64]
 
-_MOST_GRID_POINTS = 80
+_MAX_GRID_POINTS = 80
 _GRID_POINTS_PER_LOG = 2.5  # Each point is about 1.5 times the one before.
 _TAU2_TOLERANCE = 1e-14  # Relative. It is close to the rounding error of the slope.
 _EXACT_FIT = 1e-28  # A sum of squares below this share of the values' own is rounding error.
@@ -172,7 +172,7 @@ def _grid(problem: wk.Problem) -> Array:
     # The slope is at most df × (mean_square / τ⁴ − 1 / (τ² + the largest variance)).
     high = 2 * (mean_square + np.sqrt(mean_square) * np.sqrt(variance.max())) + variance.min()
     low = variance.min() / 20
-    points = min(int(_GRID_POINTS_PER_LOG * np.log(high / low)), _MOST_GRID_POINTS)
+    points = min(int(_GRID_POINTS_PER_LOG * np.log(high / low)), _MAX_GRID_POINTS)
     return np.append(0.0, np.geomspace(low, high, points))
 
 

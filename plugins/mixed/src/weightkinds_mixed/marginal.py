@@ -19,7 +19,7 @@ import weightkinds as wk
 Array = NDArray[np.float64]
 
 _FAMILIES = {"binomial": wk.families.Binomial(), "poisson": wk.families.Poisson()}
-_MOST_STEPS_TO_A_MODE, _BISECTIONS = 200, 7
+_MAX_STEPS_TO_A_MODE, _BISECTIONS = 200, 7
 _NEGLIGIBLE = 25.0  # A fall in the log of the integrand, to 1e-11 of its peak.
 _MODE_TOLERANCE = 1e-14  # The squared step, in posterior standard deviations.
 
@@ -106,7 +106,7 @@ class Marginal:
     def _modes(self, eta: Array, sd: float) -> tuple[Array, Array]:
         """Each group's most likely u, and each row's information there."""
         mode = np.zeros(self._members.shape[0])
-        for _ in range(_MOST_STEPS_TO_A_MODE):
+        for _ in range(_MAX_STEPS_TO_A_MODE):
             _, score, information = self._local(eta, sd * mode)
             curvature = 1 + sd**2 * self.sum(information)
             step = (sd * self.sum(score) - mode) / curvature

@@ -12,7 +12,7 @@ from weightkinds_mixed.degrees_of_freedom import between_within
 from weightkinds_mixed.marginal import Array, Marginal, Point
 
 _NODES = (17, 33, 65, 129, 257, 513)
-_MOST_STEPS, _HALVINGS = 60, 8
+_MAX_STEPS, _HALVINGS = 60, 8
 _LARGEST_SD = 50.0
 # Three distances, in standard errors.
 _CONVERGED = 1e-8  # A step this short ends the iteration.
@@ -109,7 +109,7 @@ def _refine(marginal: Marginal, theta: Array) -> Point:
 def _newton(marginal: Marginal, theta: Array, nodes: int) -> Point | None:
     """Newton's method. None if it reaches no maximum."""
     point, before = marginal.evaluate(theta, nodes), np.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         sd = abs(point.theta[-1])
         if not np.isfinite(point.information).all() or sd > _LARGEST_SD:
             return None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 # Pooled rows are cut into at most about this many pieces. Settings that count rows are far smaller.
-_MOST_PIECES = 100_000
+_MAX_PIECES = 100_000
 # Where a weight counts nothing, fewer pooled rows than this are cut into this many pieces.
 _LEAST_PIECES = 1000
 
@@ -33,7 +33,7 @@ def in_equal_pieces(
     them a pooled row would be one observation. With `weight_counts`, a piece is one observation.
     """
     if weight_counts:
-        total = min(weight.sum(), _MOST_PIECES)
+        total = min(weight.sum(), _MAX_PIECES)
     elif len(weight) < _LEAST_PIECES:
         total = _LEAST_PIECES
     else:

@@ -28,10 +28,11 @@ from weightkinds.glm.design.structured import ArrowheadMatrix
 from weightkinds.memory import memory_limit
 
 _ALIASED_RTOL = 1e-12  # The rounding error of a combination, relative to its terms.
-# A column may be dropped only if its term has this share of the largest term in a combination.
-_ANY_SHARE = 1e-7  # R's QR also ignores a smaller share.
-_LARGE_SHARE = 1e-2  # For the second choice of columns, which is better conditioned.
+# A column may be dropped only if its term is this large beside the combination's largest.
+_R_TERM_RATIO = 1e-7  # R's QR also ignores a smaller one.
+_STABLE_TERM_RATIO = 1e-2  # For the second choice of columns, which is better conditioned.
 _MAX_CANCELLATION = 1e8  # Terms this much larger than their sum leave it half of its digits.
+_WORTH_CHANGING = 100  # R's choice stands unless the other one gains two digits.
 _RIDGE = 1e-11  # Above the rounding error of X′WX, so the factorisation survives an aliased column.
 _MAX_ROUNDS = 10  # Each round gains about five digits, so few are ever needed.
 _FEW_COLUMNS = 3  # If more are ill-conditioned, one column may be the cause of them all.
@@ -57,33 +58,36 @@ class Reduction(NamedTuple):
 def full_rank(designs: Batches[WeightedDesign], columns: int) -> Reduction:
     """Drop the last column of each dependency, as R does, unless that leaves no accuracy.
 
-    A time that is constant within levels can replace one level's column, but only by a huge
-    multiple of itself. If a second time depends on that level, the multiples multiply and no digit
-    is left. Then the last column that has a large share in the dependency is dropped instead.
+    Suppose that a covariate far from 0, such as a timestamp, is constant within each level of a
+    factor. Keeping it in place of one level's indicator needs huge coefficients. With two such
+    covariates all accuracy can be lost. Then the last column with a large term in the dependency
+    is dropped instead.
     """
-    usual = _reduce(designs, columns, _ANY_SHARE)
+    usual = _reduce(designs, columns, _R_TERM_RATIO)
     if len(usual.kept) == columns or not usual.basis:
         return usual
-    stable = _reduce(designs, columns, _LARGE_SHARE)
+    stable = _reduce(designs, columns, _STABLE_TERM_RATIO)
     if np.array_equal(usual.kept, stable.kept):
         return usual
     if len(usual.kept) != len(stable.kept):
         return stable
-    allowed = max(_MAX_CANCELLATION, 100 * _cancellation(designs, stable))
+    allowed = max(_MAX_CANCELLATION, _WORTH_CHANGING * _cancellation(designs, stable))
     return usual if _cancellation(designs, usual) <= allowed else stable
 
 
-def safe_basis(designs: Batches[WeightedDesign]) -> Basis:
+def well_conditioned_basis(designs: Batches[WeightedDesign]) -> Basis:
     """A well-conditioned basis for a design that is known to have full rank."""
-    basis, _, _ = _orthogonalise(designs, _ANY_SHARE)
+    basis, _, _ = _orthogonalise(designs, _R_TERM_RATIO)
     return basis
 
 
-def _reduce(designs: Batches[WeightedDesign], columns: int, share: float) -> Reduction:
+def _reduce(designs: Batches[WeightedDesign], columns: int, min_term_ratio: float) -> Reduction:
     kept = np.arange(columns)
     null = np.zeros((columns, 0))
     while len(kept):
-        basis, aliased, combinations = _orthogonalise(designs.map(partial(_select, kept)), share)
+        basis, aliased, combinations = _orthogonalise(
+            designs.map(partial(_select, kept)), min_term_ratio
+        )
         if not len(aliased):
             return Reduction(kept, null, basis)
         found = np.zeros((columns, len(aliased)))
@@ -94,15 +98,19 @@ def _reduce(designs: Batches[WeightedDesign], columns: int, share: float) -> Red
 
 
 def _cancellation(designs: Batches[WeightedDesign], reduction: Reduction) -> float:
-    """How many times larger than a working column its terms can be."""
+    """How many times larger than a column of the new basis its terms can be."""
     if not reduction.basis:
         return 1.0
     kept = designs.map(partial(_select, reduction.kept))
-    _, term_sizes, sizes = kept.fold(partial(_sizes, reduction.basis.combinations), greatest)
-    return float((term_sizes / sizes).max())
+    _, term_sizes, max_residuals = kept.fold(
+        partial(_sizes, reduction.basis.combinations), greatest
+    )
+    return float((term_sizes / max_residuals).max())
 
 
-def _orthogonalise(designs: Batches[WeightedDesign], share: float) -> tuple[Basis, Array, Array]:
+def _orthogonalise(
+    designs: Batches[WeightedDesign], min_term_ratio: float
+) -> tuple[Basis, Array, Array]:
     """Improve the basis until it is well conditioned, or until some columns prove to be aliased.
 
     Returns the basis, the columns to drop, and the combinations that show them to be aliased.
@@ -115,35 +123,46 @@ def _orthogonalise(designs: Batches[WeightedDesign], share: float) -> tuple[Basi
         if not len(columns):
             break
         if not basis:
+            # The norms of the original columns. Later rounds use them too.
             norms = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
             basis = _centring(designs)
             if basis:
                 continue
         combinations = basis.to_original(residuals)
-        rows, term_sizes, sizes = designs.fold(partial(_sizes, combinations), greatest)
-        aliased = sizes <= _ALIASED_RTOL * term_sizes
+        batch_rows, term_sizes, max_residuals = designs.fold(
+            partial(_sizes, combinations), greatest
+        )
+        aliased = max_residuals <= _ALIASED_RTOL * term_sizes
         if aliased.any():
-            dropped, null = _to_drop(combinations[:, aliased], sizes[aliased], bounds, norms, share)
+            dropped, null = _to_drop(
+                combinations[:, aliased], max_residuals[aliased], bounds, norms, min_term_ratio
+            )
             return basis, dropped, null
         if len(columns) > _FEW_COLUMNS and not tried_first_alone:
             # One ill-conditioned column can make all the later ones seem so.
-            columns, combinations, sizes = columns[:1], combinations[:, :1], sizes[:1]
+            columns, combinations, max_residuals = (
+                columns[:1],
+                combinations[:, :1],
+                max_residuals[:1],
+            )
             tried_first_alone = True
-        _require_memory(rows[0], len(columns))
+        _require_memory(batch_rows[0], len(columns))
         # Scaling by a power of 2 rounds nothing, so what cancels in a combination does so exactly.
-        exponents = np.frexp(sizes)[1]
+        exponents = np.frexp(max_residuals)[1]
         basis = basis.replacing(columns, np.ldexp(combinations, -exponents))
+    # If the rounds ran out, the fit refuses an information matrix that is still singular.
     return basis, np.zeros(0, int), np.zeros((len(gram), 0))
 
 
 def _ill_conditioned_columns(gram: Array | ArrowheadMatrix) -> tuple[Array, Array]:
-    """The columns that earlier ones almost explain, and the combination that is each's residual."""
+    """The columns that earlier ones almost explain, and the combination for each one's residual."""
     factor = Cholesky(gram, _RIDGE)
     if factor.root is None:
         raise TooLarge(
             "The squares of the covariates, times the weights, overflow a float.\n"
             "Hint: use larger units."
         )
+    # The border has the columns that are not the levels of an eliminated factor.
     positions = np.flatnonzero(factor.ill_conditioned[factor.border])
     columns = factor.border[positions]
     # A column of the inverse Cholesky factor is a multiple of that column's residual.
@@ -160,9 +179,13 @@ def _ill_conditioned_columns(gram: Array | ArrowheadMatrix) -> tuple[Array, Arra
 
 
 def _to_drop(
-    combinations: Array, sizes: Array, bounds: DesignBounds, norms: Array, share: float
+    combinations: Array,
+    max_residuals: Array,
+    bounds: DesignBounds,
+    norms: Array,
+    min_term_ratio: float,
 ) -> tuple[Array, Array]:
-    """The last column with a `share` in each combination, and the combinations that were used.
+    """The last column with a large enough term in each combination, and the combinations used.
 
     A combination may only seem to be 0, because it contains a huge multiple of an earlier one. So
     Gaussian elimination takes each dropped column out of the later ones, and they are tested again.
@@ -170,16 +193,16 @@ def _to_drop(
     dropped: list[int] = []
     used: list[int] = []
     for k, combination in enumerate(combinations.T):
-        if dropped and not sizes[k] <= _ALIASED_RTOL * bounds.bound(combination):
+        if dropped and not max_residuals[k] <= _ALIASED_RTOL * bounds.bound(combination):
             continue
         terms = np.abs(combination) * norms
-        column = np.flatnonzero(terms >= share * terms.max())[-1]
+        column = np.flatnonzero(terms >= min_term_ratio * terms.max())[-1]
         dropped.append(column)
         used.append(k)
         later = k + 1 + np.flatnonzero(combinations[column, k + 1 :])
         multiples = combinations[column, later] / combination[column]
         combinations[:, later] -= np.outer(combination, multiples)
-        sizes[later] += np.abs(multiples) * sizes[k]
+        max_residuals[later] += np.abs(multiples) * max_residuals[k]
     return np.array(dropped), combinations[:, used]
 
 
@@ -216,23 +239,24 @@ def _sizes(combinations: Array, batch: WeightedDesign) -> Array:
 def _centring(designs: Batches[WeightedDesign]) -> Basis:
     """The basis that subtracts an origin from each covariate that lies far from 0.
 
-    A time crossed with a factor gives a column for each level, which that level's indicator almost
-    explains. One origin cures them all at once, and they remain a single part of the design.
+    A timestamp crossed with a factor gives a column for each level, which that level's indicator
+    almost explains. Subtracting one origin corrects all these columns, and keeps the factor stored
+    as codes.
     """
     design, lowest, highest = designs.fold(_value_ranges, _merge_ranges)
     middles, widths = (highest + lowest) / 2, highest - lowest
     is_far = (widths > 0) & (np.abs(middles) > _FAR_FROM_ZERO * widths)
     keys = list(_column_keys(design))
-    plain = {key: column for part, column, key in keys if design.parts[part].values is None}
+    indicators = {key: column for part, column, key in keys if design.parts[part].values is None}
     found = sorted(
-        (column, plain[key], middles[part])
+        (column, indicators[key], middles[part])
         for part, column, key in keys
-        if key in plain and is_far[part]
+        if key in indicators and is_far[part]
     )
     combinations = np.zeros((design.columns, len(found)))
-    for k, (column, plain_column, origin) in enumerate(found):
+    for k, (column, indicator, origin) in enumerate(found):
         combinations[column, k] = 1
-        combinations[plain_column, k] = -origin
+        combinations[indicator, k] = -origin
     return Basis(np.array([column for column, _, _ in found], int), combinations)
 
 
@@ -258,7 +282,11 @@ def _merge_ranges(ranges: Sequence[_ValueRanges]) -> _ValueRanges:
 
 
 def _column_keys(design: DesignMatrix) -> Iterator[tuple[int, int, Hashable]]:
-    """Each part's columns, each with a key that two share if they differ only by a covariate."""
+    """Yield (part, column, key).
+
+    Two columns share a key if they have the same factor and contrast, whatever covariate multiplies
+    them.
+    """
     coding: Any = sparse.csr_array(design.coding)
     for index, (part, rows) in enumerate(zip(design.parts, design.part_rows, strict=True)):
         block = coding[rows].tocsc()

@@ -185,7 +185,9 @@ def _joint_newton(
     parameters = slice(first, first + free)
     usual = start[None, parameters] if grid is None else grid[:, :free]
     result = None
-    steps = newton_steps(likelihood.with_family(joint), start, observed=True, noise=_NOISE)
+    steps = newton_steps(
+        likelihood.with_family(joint), start, observed=True, rounding_movement=_NOISE
+    )
     for point, converged in islice(steps, _MAX_STEPS):
         result = JointMaximum(joint, point, converged or point.movement < _LAST_MOVEMENT)
         position = point.coef[parameters]

@@ -9,8 +9,11 @@ same as iteratively reweighted least squares, IRLS (McCullagh and Nelder 1989, s
 Newton's method uses the observed information. The step length t comes from a backtracking line
 search, also called step halving (Nocedal and Wright 2006, section 3.1).
 
-Every Newton loop of the package uses the step control in this module: `is_accepted` says whether a
-step is good, and `step_length` says how long the next trial is.
+The step control is shared: `is_accepted` says whether a step is good, and `step_length` says how
+long the next trial is. Profile intervals use the whole line search. `multistart.py` and
+`replicates.py` step many fits at once, so they have their own loops around these functions.
+
+The *kernel* is the log-likelihood without its constant terms.
 
 Two measures of a step appear throughout. `Evaluation.movement` is how far it changes the linear
 predictor, and `Evaluation.decrement` is its length in standard errors (the Newton decrement).
@@ -39,13 +42,14 @@ KERNEL_RTOL = 1e-12  # The relative rounding error of a log-likelihood that sums
 _MAX_HALVINGS = 40  # These shorten the longest movement below to about 10⁻⁶.
 _MAX_MOVEMENT = 1e6  # Where rows have almost no weight, a full step can be too long by any factor.
 _TINY_MOVEMENT = 1e-5  # The gain from a shorter step is lost in the kernel's rounding error.
-_GAIN_RTOL = 1e-9  # The kernel may fall by this share of a step's expected gain, if it is near 0.
+# A kernel near 0 gets no relative tolerance, so it may fall by this share of the squared decrement.
+_GAIN_RTOL = 1e-9
 
 # Convergence. The usual test is `Evaluation.settled`; these stop a fit that rounding error stalls.
 _ROUNDING_MOVEMENT = 1e-8  # A shorter Newton step that does not shrink is rounding error.
 _NEAR_DECREMENT = 3e-4  # In standard errors: well inside the 10⁻³ that every fitter must reach.
 _NEAR_MOVEMENT = 1e-4  # Very uneven weights can make rounding errors as large as this.
-_MAX_STEPS_NEAR = 8  # So many steps that near the maximum only wander around it.
+_MAX_STEPS_NEAR = 8  # Stop after this many steps near the maximum: the rest is rounding error.
 _LAST_MOVEMENT = 1e-9  # A step that is predicted to be shorter will pass `Evaluation.settled`.
 
 
@@ -67,13 +71,13 @@ def step_length(halvings: Any, movement: float = 0.0) -> Any:
 
 
 def line_search(
-    likelihood: Likelihood, point: Evaluation, step: Array, kernel: float, observed: bool
+    likelihood: Likelihood, point: Evaluation, step: Array, minimum_kernel: float, observed: bool
 ) -> Evaluation | None:
-    """Halve `step` until its log-likelihood is at least `kernel`. None if no length is accepted."""
+    """Halve `step` until its log-likelihood is at least `minimum_kernel`. None if that fails."""
     for halvings in range(_MAX_HALVINGS):
         coef = point.coef + step_length(halvings, point.movement) * step
         trial = likelihood.evaluate(coef, observed=observed)
-        if not is_accepted(trial.log_kernel, kernel):
+        if not is_accepted(trial.log_kernel, minimum_kernel):
             continue
         if observed and trial.singular:
             trial = likelihood.evaluate(coef)
@@ -159,7 +163,10 @@ def local_maximum(
 
 
 def newton_steps(
-    likelihood: Likelihood, start: Array, observed: bool = False, noise: float = _ROUNDING_MOVEMENT
+    likelihood: Likelihood,
+    start: Array,
+    observed: bool = False,
+    rounding_movement: float = _ROUNDING_MOVEMENT,
 ) -> Iterator[tuple[Evaluation, bool]]:
     """Yield each iterate, and whether it is the maximum. Stop if the line search fails.
 
@@ -170,11 +177,11 @@ def newton_steps(
         likelihood: The function to maximise.
         start: The first iterate.
         observed: Whether to use Newton's method throughout.
-        noise: Newton steps that move less than this, and no longer shrink, are rounding error.
+        rounding_movement: Newton steps below this that no longer shrink are rounding error.
     """
     family = likelihood.model.family
     concave = family.concave(likelihood.model.link)
-    last_movement = _LAST_MOVEMENT if likelihood.sample is None else NEGLIGIBLE_MOVEMENT
+    final_step_threshold = _LAST_MOVEMENT if likelihood.sample is None else NEGLIGIBLE_MOVEMENT
     use_newton = observed
     previous_movement = previous_decrement = float("inf")
     steps_near = 0
@@ -189,25 +196,28 @@ def newton_steps(
         near = decrement < _NEAR_DECREMENT
 
         # This near the maximum, Newton's method is slow only if rounding error is all that is left.
-        converged = point.settled or (use_newton and slow and movement < noise)
+        converged = point.settled or (use_newton and slow and movement < rounding_movement)
         if family.discrete and not near and decrement < previous_decrement:
-            # Beside a tiny probability, even so short a step can be a whole standard error.
+            # If a fitted probability is tiny, a small change in η can still be many standard
+            # errors. So continue while the decrement falls.
             converged = False
         if near and movement < _NEAR_MOVEMENT:
             steps_near += 1
         yield point, converged or steps_near == _MAX_STEPS_NEAR
 
+        # Change to Newton's method when the steps are short and scoring is slow. It is safe on a
+        # concave likelihood, so there change as soon as they are short, or the fit is slow.
         if movement < 1:
             use_newton = use_newton or slow or concave
         elif iteration >= _SLOW_STEPS:
             use_newton = use_newton or concave
         # Convergence is quadratic: each step is about a constant times the square of the last.
         predicted_movement = movement * (movement / previous_movement) ** 2
-        is_last_step = not slow and predicted_movement < last_movement
+        is_last_step = not slow and predicted_movement < final_step_threshold
         # Standard errors need the expected information, so the last step computes that.
         next_observed = observed or (use_newton and not is_last_step)
         previous_movement, previous_decrement = movement, decrement
-        step = point.step + likelihood.shortfall(point)
+        step = point.step + likelihood.third_order_correction(point)
         point = line_search(likelihood, point, step, _kernel_to_reach(point), next_observed)
 
 

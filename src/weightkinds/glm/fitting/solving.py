@@ -17,7 +17,7 @@ import pandas as pd
 from weightkinds.blocks import Array
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidOption, NotEstimable, WeightKindsError
-from weightkinds.glm.design.aliasing import safe_basis
+from weightkinds.glm.design.aliasing import well_conditioned_basis
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.fitting.answer import Answer, ask, fitter_error
 from weightkinds.glm.fitting.boundary import has_boundary, interior_start, refuse_near_boundary
@@ -32,14 +32,14 @@ from weightkinds.glm.model.model import Model
 from weightkinds.glm.model.preparing import ModelData
 
 # How far from the maximum an answer may be, in standard errors. No inference can notice so little.
-_MOST_DECREMENT = 1e-3
+_MAX_DECREMENT = 1e-3
 # A step that moves no linear predictor by more than this is rounding error.
 _ROUNDING_STEP = 1e-9
 # Under separation the next step moves some linear predictor by about 1, however long a fitter runs.
 _STEP_THAT_SUGGESTS_SEPARATION = 1e-3
 # Rounding error that is magnified so much still leaves the standard errors three digits.
-_MOST_MAGNIFICATION = 1e13
-_MOST_RESTARTS = 4
+_MAX_MAGNIFICATION = 1e13
+_MAX_RESTARTS = 4
 
 
 def solve(fitter: Fitter, prepared: ModelData, start: Any = None) -> Answer:
@@ -52,7 +52,7 @@ def solve(fitter: Fitter, prepared: ModelData, start: Any = None) -> Answer:
         start = interior_start(prepared)
     if not maximises or model.family.concave(model.link):
         return _solve_with_parameters(fitter, prepared, start)
-    for attempt in range(_MOST_RESTARTS):
+    for attempt in range(_MAX_RESTARTS):
         try:
             answer = _solve_with_parameters(fitter, prepared, start)
         except NotEstimable as error:
@@ -73,7 +73,7 @@ def require_maximum(fitter: str, point: Evaluation, dispersion: float) -> None:
     """The score equations must hold, to a small fraction of a standard error."""
     if point.singular:
         raise fitter_error(fitter, "gave coefficients at which the information is singular")
-    if point.decrement <= _MOST_DECREMENT * np.sqrt(dispersion) or point.movement <= _ROUNDING_STEP:
+    if point.decrement <= _MAX_DECREMENT * np.sqrt(dispersion) or point.movement <= _ROUNDING_STEP:
         return
     distance = point.decrement / np.sqrt(dispersion) if dispersion else np.inf
     raise fitter_error(
@@ -146,7 +146,7 @@ def _is_held_by_boundary(problem: Problem, point: Evaluation) -> bool:
 
     The two differ so much only where a mean is about to become impossible.
     """
-    if point.singular or point.decrement <= _MOST_DECREMENT or point.movement <= _ROUNDING_STEP:
+    if point.singular or point.decrement <= _MAX_DECREMENT or point.movement <= _ROUNDING_STEP:
         return False
     observed = problem.evaluate(point.coef, observed=True)
     return not observed.singular and observed.movement < 10 * _ROUNDING_STEP
@@ -158,9 +158,11 @@ def _in_safe_basis(answer: Answer) -> Answer:
     if not _is_ill_conditioned(point):
         return answer
     weighted = prepared.batches.map(partial(_weighted_design, point.model, point.working_coef))
-    prepared = prepared.with_columns(np.arange(len(point.model.kept)), safe_basis(weighted))
+    prepared = prepared.with_columns(
+        np.arange(len(point.model.kept)), well_conditioned_basis(weighted)
+    )
     point = prepared.likelihood.evaluate(point.coef)
-    if not point.singular and point.factor.magnification > _MOST_MAGNIFICATION:
+    if not point.singular and point.factor.magnification > _MAX_MAGNIFICATION:
         raise ill_conditioned_error()
     return replace(answer, prepared=prepared, evaluation=point)
 

@@ -22,7 +22,7 @@ from weightkinds.expressions.same_value import match_levels
 from weightkinds.expressions.values import UndefinedRows, kind_of_values, level_listing
 from weightkinds.glm.design.structured import MAX_DENSE
 
-MOST_LEVELS = 1_000_000
+MAX_LEVELS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class ObservedLevels:
 
     def merge(self, other: "ObservedLevels") -> "ObservedLevels":
         values = tuple(dict.fromkeys(self.values + other.values))
-        require_width(self.term, len(values), MOST_LEVELS)
+        require_width(self.term, len(values), MAX_LEVELS)
         return ObservedLevels(self.term, values, self.orders | other.orders)
 
     def levels(self, asked: Sequence[Any] | None) -> tuple[Any, ...]:
@@ -61,7 +61,7 @@ class DistinctValues:
         self._values = column.take(self._groups.first)
 
     def seen(self, term: str) -> ObservedLevels:
-        require_width(term, len(self._values), MOST_LEVELS)
+        require_width(term, len(self._values), MAX_LEVELS)
         if (missing := self._values.isna().to_numpy()).any():
             raise UndefinedRows(self._groups.spread(missing), demand="must have a value")
         return ObservedLevels(term, self.values, self.orders)
@@ -105,7 +105,7 @@ def require_width(term: str, columns: int, most: int = MAX_DENSE) -> None:
     if columns > most:
         raise TooLarge(
             f"The term {quote(term)} brings the design to about {columns:,} columns. The limit is "
-            f"{MAX_DENSE:,}, besides up to {MOST_LEVELS:,} for one factor by itself with the "
+            f"{MAX_DENSE:,}, besides up to {MAX_LEVELS:,} for one factor by itself with the "
             "default contrasts.\nHint: an identifier is not a category. To allow for the rows that "
             "share one, pass it as cluster=."
         )

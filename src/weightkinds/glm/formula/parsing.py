@@ -17,8 +17,8 @@ from weightkinds.errors import InvalidModel, TooLarge, WeightKindsError
 from weightkinds.expressions.expression import Expression, hint_for_other_language
 from weightkinds.expressions.nodes import Column, Test
 
-_MOST_FACTORS_IN_A_TERM = 8
-_MOST_PRODUCTS = 100_000
+_MAX_FACTORS_IN_A_TERM = 8
+_MAX_PRODUCTS = 100_000
 _EVERY_COVARIATE = "\0"
 _AS_ARITHMETIC = {"**": "x**2", "^": "x**2", "*": "a * b", ":": "a * b", "/": "a / b", "-": "a - b"}
 
@@ -117,10 +117,10 @@ def _collect(response: str | None, parsed: Any) -> Formula:
                     f"The term {quote(term)} has a constant as a factor.\n"
                     "Hint: write arithmetic inside I(), as in I(2 * x)."
                 )
-        if len(indices) > _MOST_FACTORS_IN_A_TERM:
+        if len(indices) > _MAX_FACTORS_IN_A_TERM:
             raise TooLarge(
                 f"The term {quote(term)} joins {len(indices)} factors. "
-                f"The limit is {_MOST_FACTORS_IN_A_TERM}."
+                f"The limit is {_MAX_FACTORS_IN_A_TERM}."
             )
         terms.append(tuple(indices))
     factors = tuple(Expression(*key) for key in places)
@@ -194,8 +194,8 @@ def _count_terms(node: Any, covariates: int) -> float:
         size = sum(sizes) + sizes[0] * sizes[-1]
     else:
         size = sum(sizes)
-    if total + size > _MOST_PRODUCTS:
-        raise TooLarge(f"The formula multiplies out to more than {_MOST_PRODUCTS:,} products.")
+    if total + size > _MAX_PRODUCTS:
+        raise TooLarge(f"The formula multiplies out to more than {_MAX_PRODUCTS:,} products.")
     return float(total + size)
 
 

@@ -20,7 +20,7 @@ from weightkinds.blocks import Array
 from weightkinds.engines.batches import add
 from weightkinds.errors import InvalidModel, NotEstimable, TooLarge, Unsupported
 from weightkinds.families import Family
-from weightkinds.glm.design.aliasing import safe_basis
+from weightkinds.glm.design.aliasing import well_conditioned_basis
 from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.fitting.native import NativeFitter
@@ -189,7 +189,9 @@ class _Submodels:
         data = inference.prepared
         if not _needs_whole_likelihood(inference):
             data = _with_family(inference, self.model.family)
-        basis = safe_basis(data.with_columns(columns, Basis()).batches.map(_weighted_design))
+        basis = well_conditioned_basis(
+            data.with_columns(columns, Basis()).batches.map(_weighted_design)
+        )
         fitter = NativeFitter() if inference.spec.maximises else find(inference.spec.fitter)
         return Inference(solve(fitter, data.with_columns(columns, basis)))
 

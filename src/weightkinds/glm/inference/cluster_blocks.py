@@ -8,7 +8,7 @@ and these matrices add up to the identity. M is kept as a square root R, with M 
 cluster, R is its rows of √W X L. For a cluster with more rows than columns, it is a Cholesky
 factor. So no cluster needs more memory than its rows, or than a square matrix of the columns.
 
-A factor with many levels is swept out first (the Frisch-Waugh-Lovell theorem). M then covers the
+A factor with many levels is eliminated first (the Frisch-Waugh-Lovell theorem). M then covers the
 other columns, and each *cell*, the rows of one level in one cluster, has a few sums of its own.
 
 Reference: Pustejovsky and Tipton (2018), Journal of Business & Economic Statistics 36, theorem 2.
@@ -38,11 +38,11 @@ from weightkinds.memory import memory_limit
 
 # A leverage above this counts as 1. The information of a large table has about eight right digits.
 FULL_LEVERAGE = 1 - 1e-6
-# A factor is swept out if the clusters' full matrices would take too much memory or time, and if it
-# has enough levels to make a difference.
-_MOST_FULL_ENTRIES = 20_000_000  # Clusters × coefficients², which is 160 MB.
-_MOST_FULL_PRODUCTS = 5e9  # Records × coefficients², which is a fraction of a second.
-_FEWEST_SWEPT_LEVELS = 32
+# A factor is eliminated if the clusters' full matrices would take too much memory or time, and if
+# it has enough levels to make a difference.
+_MAX_FULL_ENTRIES = 20_000_000  # Clusters × coefficients², which is 160 MB.
+_MAX_FULL_PRODUCTS = 5e9  # Records × coefficients², which is a fraction of a second.
+_FEWEST_ELIMINATED_LEVELS = 32
 _ENTRIES_AT_ONCE = 1 << 19  # 4 MB, to stay in the processor's cache.
 # A cluster's information is often singular. Its diagonal is raised by this share, which is more
 # than the rounding error of its sums, so that it has a Cholesky factor.
@@ -59,8 +59,8 @@ class Whitening:
 
     Attributes:
         root: L, with a row for each working coefficient and a column for each of `others`.
-        others: The columns that were not swept out.
-        levels: The columns of the factor that was swept out, if any.
+        others: The columns that were not eliminated.
+        levels: The columns of the factor that was eliminated, if any.
         level_information: The information about each of these levels.
     """
 
@@ -74,7 +74,7 @@ class Whitening:
         """For the information at `point`. `design` is the working design of any of the rows."""
         information = point.working_information
         entries = len(information) ** 2
-        if clusters * entries <= _MOST_FULL_ENTRIES and records * entries <= _MOST_FULL_PRODUCTS:
+        if clusters * entries <= _MAX_FULL_ENTRIES and records * entries <= _MAX_FULL_PRODUCTS:
             information = to_dense(information)
         elif point.model.eliminates and isinstance(information, np.ndarray):
             information = _as_arrowhead(information, _largest_factor(design))
@@ -105,7 +105,7 @@ def _largest_factor(design: DesignMatrix) -> Array:
 
 
 def _as_arrowhead(information: Array, levels: Array) -> Array | ArrowheadMatrix:
-    if len(levels) < _FEWEST_SWEPT_LEVELS:
+    if len(levels) < _FEWEST_ELIMINATED_LEVELS:
         return information
     others = np.delete(np.arange(len(information)), levels)
     return ArrowheadMatrix(
@@ -131,8 +131,8 @@ class ClusterBlocks:
     Attributes:
         keys: The labels of the clusters. A cluster's number is its position here.
         roots: The square roots of the matrices, grouped by their size.
-        cells: With a swept factor, sums by "cluster" and "level": the information W, the score,
-            and then W times each whitened column.
+        cells: With an eliminated factor, sums by "cluster" and "level": the information W, the
+            score, and then W times each whitened column.
     """
 
     keys: pd.DataFrame

@@ -20,7 +20,7 @@ from weightkinds.families.special import STENCIL, derivatives
 
 _FEW_RECORDS = 1000  # With more, the likelihood is smooth and has one maximum.
 _GRID = np.linspace(-4, 4, 321)  # Further starts, as changes in log φ.
-_MOST_STEPS = 100
+_MAX_STEPS = 100
 _LONGEST_STEP = 2.0
 _CONVERGED = 1e-5  # Newton's method squares the error, so this last step leaves about 1e-10.
 _ROUNDING = 1e-8  # A shorter step is rounding error, and would spoil a start that is exact.
@@ -57,7 +57,7 @@ def maximise_dispersion(
 def _newton(function: Callable[[Array], Array], position: float, records: int) -> _Maximum:
     """Newton's method, which halves the bracket in place of a step that would leave it."""
     low, high, is_smooth = -np.inf, np.inf, True
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         values = function(position + STENCIL)
         slope, curvature = derivatives(values)
         # The Gaussian's curvature at its maximum is −records / 2.

@@ -16,7 +16,7 @@ from weightkinds.display import Readable
 from weightkinds.glm.inference.residuals import Residuals
 
 # Cochran's rule: no expected count below 1, and at most a fifth of them below 5.
-_SMALLEST_COUNT, _SMALL_COUNT, _MOST_SMALL_SHARE = 1, 5, 0.2
+_SMALLEST_COUNT, _SMALL_COUNT, _MAX_SMALL_SHARE = 1, 5, 0.2
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,7 +71,7 @@ class SmallCounts:
     def warning(self, records: int) -> str | None:
         """Why not to trust the test, or None if Cochran's rule holds."""
         share = self.small / records
-        if share <= _MOST_SMALL_SHARE and self.least >= _SMALLEST_COUNT:
+        if share <= _MAX_SMALL_SHARE and self.least >= _SMALLEST_COUNT:
             return None
         return (
             f"expected counts are too small to trust this: {share:.0%} are below 5, "

@@ -16,7 +16,7 @@ from weightkinds.errors import InvalidModel, NotEstimable, TooLarge, WeightKinds
 from weightkinds.glm.formula.parsing import parse
 from weightkinds.glm.model.model import Model
 
-_MOST_ENTRIES = 25_000_000  # 200 MB of constraints.
+_MAX_ENTRIES = 25_000_000  # 200 MB of constraints.
 _NUMBER = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?(?![\w.])")
 _SIGNED_OPERAND = re.compile(r"([-+*/])\s*([-+])")
 
@@ -40,10 +40,10 @@ def read_constraints(model: Model, hypothesis: Any) -> Array:
 
 def require_testable(constraints: int, model: Model) -> None:
     """Refuse a test whose matrix of constraints would be too large."""
-    if constraints * model.rank > _MOST_ENTRIES:
+    if constraints * model.rank > _MAX_ENTRIES:
         raise TooLarge(
             f"The test has {constraints:,} constraints on {model.rank:,} coefficients. The limit "
-            f"for their product is {_MOST_ENTRIES:,}."
+            f"for their product is {_MAX_ENTRIES:,}."
         )
 
 

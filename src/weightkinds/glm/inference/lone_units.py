@@ -36,7 +36,7 @@ from weightkinds.glm.model.preparing import ModelData
 from weightkinds.glm.model.specification import distinct
 
 # With more of its variance missed, a standard error would be over a tenth too small.
-MOST_MISSED = 0.2
+MAX_MISSED = 0.2
 # An eigenvalue of the meat below this share of the largest may be 0. Too high a value only costs
 # a pass over the rows.
 _MAY_BE_ZERO = 1e-7
@@ -76,12 +76,12 @@ def unseen_variance(data: ModelData, source: LeverageSource, meat: RobustVarianc
         missed = None if information is None else factor.sandwich(information)
     if missed is None:
         return None
-    allowed = MOST_MISSED * factor.inverse
+    allowed = MAX_MISSED * factor.inverse
     return (to_dense(missed) if isinstance(allowed, np.ndarray) else missed) - allowed
 
 
 def _missed_in_clusters(leverage: ClusterLeverage, design: StratifiedDesign | None) -> Any:
-    if not (len(leverage.lone_clusters) or len(leverage.cells.nested)):
+    if not (len(leverage.full_leverage_clusters) or len(leverage.cells.nested)):
         return None
     if design is None:
         return leverage.missed_covariance(np.ones(leverage.count, bool))

@@ -40,8 +40,8 @@ _UPRIGHT_LABELS_PER_INCH = 6
 _SLANTED_LABELS_PER_INCH = 3
 _LONGEST_LABEL = 70
 _LINE_IN_A_LABEL = 28
-_MOST_LINES_IN_A_LABEL = 4
-_MOST_LEGEND_ENTRIES = 15
+_MAX_LINES_IN_A_LABEL = 4
+_MAX_LEGEND_ENTRIES = 15
 _COLOURS_IN_THE_CYCLE = 10
 _FEWEST_POINTS_IN_A_CURVE = 4
 
@@ -164,7 +164,7 @@ def label_levels(axes: "Axes", labels: Sequence[str]) -> None:
 
 def _fit_side_by_side(labels: list[str], room: int) -> bool:
     """Whether wrapped labels fit in `room` characters each. A short neighbour leaves more."""
-    if any(label.count("\n") >= _MOST_LINES_IN_A_LABEL for label in labels):
+    if any(label.count("\n") >= _MAX_LINES_IN_A_LABEL for label in labels):
         return False
     widths = [max(map(len, label.split("\n"))) for label in labels]
     return all(left + right <= 2 * room for left, right in pairwise(widths))
@@ -195,7 +195,7 @@ def colours(count: int) -> list[Any]:
 def add_legend(axes: "Axes", entries: Sequence[tuple[Any, str]], title: str = "") -> None:
     """Name the series. Each entry is something that was drawn, and its label."""
     title = fill(printable(title), _LINE_IN_A_LABEL)
-    step = ceil(len(entries) / _MOST_LEGEND_ENTRIES)
+    step = ceil(len(entries) / _MAX_LEGEND_ENTRIES)
     if step > 1:
         title += f"\n({len(entries[::step])} of {len(entries):,} are listed)"
     handles = [drawn for drawn, _ in entries[::step]]

@@ -21,11 +21,11 @@ from weightkinds.glm.inference.tables import Table
 from weightkinds.glm.inference.uncertainty import coefficient_errors
 from weightkinds.glm.model.evaluation import Evaluation
 
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 _CLOSE = 1e-6  # In the root statistic. One more secant step then gives about ten digits.
 _NARROWEST_BRACKET = 1e-9  # In standard errors. The profile ends there, at an impossible mean.
 _GAIN_TOLERANCE = 1e-9  # In the log-likelihood, for the maximum over the other coefficients.
-_MOST_GROWTH = 4  # A trial goes at most this many times as far as the one before.
+_MAX_GROWTH = 4  # A trial goes at most this many times as far as the one before.
 
 
 def profile_intervals(inference: Inference, level: float) -> Table:
@@ -67,7 +67,7 @@ class _Profile:
         tolerance = _GAIN_TOLERANCE * self.inference.dispersion
         inside, outside, distance = 0.0, np.inf, goal  # In standard errors from the centre.
         last_distance = last_statistic = 0.0
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             value = centre + distance * se
             found = maximise_with_fixed(self.likelihood, point, place, value, tolerance=tolerance)
             statistic = np.inf if found is None else self._root_statistic(found)
@@ -86,7 +86,7 @@ class _Profile:
                 outside = distance
             if outside - inside < _NARROWEST_BRACKET:
                 break
-            furthest = min(outside, _MOST_GROWTH * distance)
+            furthest = min(outside, _MAX_GROWTH * distance)
             distance = guess if inside < guess < furthest else (inside + furthest) / 2
         return np.nan
 

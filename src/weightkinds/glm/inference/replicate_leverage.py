@@ -27,7 +27,7 @@ from weightkinds.blocks import Array, serial_blas
 from weightkinds.engines.batches import add
 from weightkinds.glm.design.structured import to_dense
 from weightkinds.glm.fitting.answer import Answer
-from weightkinds.glm.inference.lone_units import MOST_MISSED
+from weightkinds.glm.inference.lone_units import MAX_MISSED
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.model.batch import Batch
 from weightkinds.glm.model.model import Model
@@ -58,7 +58,7 @@ def unseen_by_replicates(survey: Survey, answer: Answer) -> Array | None:
         directions = root @ _lone_directions(whole, missed)
         if not directions.size:
             return None
-        return np.asarray(directions @ directions.T - MOST_MISSED * root @ root.T)
+        return np.asarray(directions @ directions.T - MAX_MISSED * root @ root.T)
 
 
 def _lone_directions(whole: Array, missed: Array) -> Array:

@@ -30,8 +30,8 @@ from weightkinds.glm.model.batch import Batch, Patterns
 from weightkinds.glm.model.model import Model
 from weightkinds.layouts import Survey
 
-_MOST_SHARED_STEPS = 40
-_MOST_COEFFICIENTS = 2000
+_MAX_SHARED_STEPS = 40
+_MAX_COEFFICIENTS = 2000
 # A direction with less than this share of the largest eigenvalue has no information.
 _NO_INFORMATION = 1e-9
 # A replicate has converged when the error that is left is below this share of its shift.
@@ -73,10 +73,10 @@ class _Progress(NamedTuple):
 def replicated(survey: Survey, answer: Answer) -> ReplicateSpread:
     """The covariance of the working coefficients."""
     point = answer.point
-    if len(point.coef) > _MOST_COEFFICIENTS:
+    if len(point.coef) > _MAX_COEFFICIENTS:
         raise TooLarge(
             f"Replicate weights refit all {len(point.coef):,} coefficients many times. The limit "
-            f"is {_MOST_COEFFICIENTS:,}."
+            f"is {_MAX_COEFFICIENTS:,}."
         )
     design = ReplicateDesign.of(survey, answer.prepared)
     root, converged = point.factor.square_root, _fit_together(survey.replicates, answer)
@@ -132,7 +132,7 @@ def _fit_together(replicates: Sequence[str], answer: Answer) -> dict[str, _Refit
         point = prepared.likelihood.with_family(joint.joint).evaluate(coef, observed=True)
     root = point.factor.square_root
     running = dict.fromkeys(replicates, _Progress(np.zeros(len(root))))
-    for _ in range(_MOST_SHARED_STEPS):
+    for _ in range(_MAX_SHARED_STEPS):
         if not running:
             break
         trials = {name: point.working_coef + root @ each.shift for name, each in running.items()}

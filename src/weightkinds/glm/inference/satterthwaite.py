@@ -43,9 +43,9 @@ from weightkinds.glm.inference.degrees_of_freedom import (
 
 _ENTRIES_AT_ONCE = 1 << 20  # 8 MB for each array of clusters × columns × contrasts.
 # Limits that keep the work to seconds. Beyond each, a lower estimate of the df takes over.
-_MOST_PRODUCTS = 2e8  # Multiplications for the off-diagonal part of Ω, for each contrast.
+_MAX_PRODUCTS = 2e8  # Multiplications for the off-diagonal part of Ω, for each contrast.
 _LARGEST_SIDE = 4000  # Of the square matrix that holds those products.
-_MOST_ENTRIES = 2e7  # Clusters and cells × columns × contrasts, in one request.
+_MAX_ENTRIES = 2e7  # Clusters and cells × columns × contrasts, in one request.
 _SMALL_MODEL = 1000  # Clusters × columns. Up to here, predictions and saved models are exact too.
 
 
@@ -59,7 +59,7 @@ class _Terms:
         of_cells: Each cell's part in the contrasts.
         scaled_cells: The same without the level's own part, and scaled as the cell is in M.
         lone: The part of the contrasts in each direction of leverage 1.
-        p_columns: P, in the columns that were not swept out.
+        p_columns: P, in the columns that were not eliminated.
         p_cells: P, in the column of each cell's level.
     """
 
@@ -157,11 +157,15 @@ class Satterthwaite(BoundedDf):
 
     @cached_property
     def forms(self) -> Sequence[Any]:
-        """The two matrices of the bound. A swept level adds the df of its own mean to them."""
+        """The two matrices of the bound. An eliminated level adds the df of its own mean."""
         leverage = self._leverage
-        whitening, cells, lone = leverage.whitening, leverage.cells, leverage.lone_directions
+        whitening, cells, lone = (
+            leverage.whitening,
+            leverage.cells,
+            leverage.full_leverage_directions,
+        )
         root, levels = whitening.root, len(whitening.levels)
-        of_columns = [np.eye(leverage.width) - lone.T @ lone, leverage.sum_of_squared_odds()]
+        of_columns = [np.eye(leverage.width) - lone.T @ lone, leverage.sum_of_squared_ratios()]
         if not levels:
             return [root @ matrix @ root.T for matrix in of_columns]
         p_squared = (cells.share * cells.scale) ** 2
@@ -215,13 +219,13 @@ class Satterthwaite(BoundedDf):
 
     def _affordable(self, contrasts: int) -> bool:
         few = contrasts <= self._leverage.width
-        return few or contrasts * self._entries <= _MOST_ENTRIES
+        return few or contrasts * self._entries <= _MAX_ENTRIES
 
     def _of_each(self, gradients: Array) -> Array:
         df = np.full(len(gradients), np.nan)
         usable = np.flatnonzero(np.isfinite(gradients).all(axis=1))
         # Each step reads all the leverage matrices, so it is larger if they are.
-        step = max(max(_ENTRIES_AT_ONCE, self._leverage.entries // 8) // self._entries, 1)
+        step = max(max(_ENTRIES_AT_ONCE, self._leverage.stored_size // 8) // self._entries, 1)
         with serial_blas(self._entries * len(gradients)):
             for first in range(0, len(usable), step):
                 places = usable[first : first + step]
@@ -234,9 +238,9 @@ class Satterthwaite(BoundedDf):
         return np.asarray(np.fmax(df, 1))
 
     def _of_all_at_once(self, terms: _Terms) -> Array:
-        """tr(Ω)² / tr(Ω²) for each contrast, where no factor was swept out."""
+        """tr(Ω)² / tr(Ω²) for each contrast, where no factor was eliminated."""
         diagonal = np.einsum("bq,gbq->gq", terms.contrasts, terms.leveraged)
-        np.subtract.at(diagonal, self._leverage.lone_clusters, terms.lone**2)
+        np.subtract.at(diagonal, self._leverage.full_leverage_clusters, terms.lone**2)
         p = np.ascontiguousarray(terms.p_columns.transpose(2, 0, 1))
         own = np.einsum("qgb,qgb->gq", p, p)
         products = p @ p.swapaxes(1, 2) if p.shape[1] < p.shape[2] else p.swapaxes(1, 2) @ p
@@ -250,13 +254,19 @@ class Satterthwaite(BoundedDf):
         scale, root_share = cells.scale[:, None], np.sqrt(cells.share)[:, None]
         contrasts = whitening.root.T @ gradients.T
         of_levels = (gradients[:, whitening.levels] / np.sqrt(whitening.level_information)).T
-        through_means = cells.means @ contrasts
+        through_means = cells.column_sums @ contrasts
         of_cells = through_means + root_share * of_levels[cells.level]
 
         leveraged = leverage.times(np.broadcast_to(contrasts, (leverage.count, *contrasts.shape)))
-        projected = leveraged + leverage.sum_of_cells(scale * (of_cells - scale * through_means))
+        projected = leveraged + leverage.sum_cells_by_cluster(
+            scale * (of_cells - scale * through_means)
+        )
         corrected = leverage.correction(projected)
-        lone = np.einsum("lb,lbq->lq", leverage.lone_directions, projected[leverage.lone_clusters])
+        lone = np.einsum(
+            "lb,lbq->lq",
+            leverage.full_leverage_directions,
+            projected[leverage.full_leverage_clusters],
+        )
         return _Terms(
             contrasts=contrasts,
             leveraged=leveraged,
@@ -274,7 +284,7 @@ class Satterthwaite(BoundedDf):
         diagonal = terms.contrasts.T @ terms.leveraged
         diagonal += _squares_by_cluster(terms.of_cells, cells.cluster, clusters)
         diagonal -= _squares_by_cluster(terms.scaled_cells, cells.cluster, clusters)
-        diagonal -= _squares_by_cluster(terms.lone, leverage.lone_clusters, clusters)
+        diagonal -= _squares_by_cluster(terms.lone, leverage.full_leverage_clusters, clusters)
         try:
             scaling = np.linalg.inv(np.linalg.cholesky(diagonal.sum(axis=0))).T
         except np.linalg.LinAlgError:  # Some contrast has no variance between the clusters.
@@ -286,7 +296,7 @@ class Satterthwaite(BoundedDf):
 
         q, levels = len(scaling), len(leverage.whitening.levels) if len(p_cells) else 0
         shorter, longer = sorted([clusters, leverage.width + levels])
-        if q * shorter > _LARGEST_SIDE or q * shorter**2 * longer > _MOST_PRODUCTS:
+        if q * shorter > _LARGEST_SIDE or q * shorter**2 * longer > _MAX_PRODUCTS:
             # Ω is at most diag(a′Ma), so leaving out PP′ gives a variance that is too large.
             return q * (q + 1) / _block_variance(diagonal + own)
         p = np.zeros((clusters, leverage.width + levels, q))

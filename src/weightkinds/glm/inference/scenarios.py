@@ -33,8 +33,8 @@ from weightkinds.glm.inference.population import Population, terms_using
 from weightkinds.glm.model.model import Model, offset_of
 from weightkinds.rules.violation import BadRows
 
-_MOST_AVERAGES = 10_000
-_MOST_GRADIENT_ENTRIES = 50_000_000  # 600 MB, with their positions.
+_MAX_AVERAGES = 10_000
+_MAX_GRADIENT_ENTRIES = 50_000_000  # 600 MB, with their positions.
 _SCENARIOS_IN_A_PASS = 16
 _BROKEN_DEPENDENCY = 1e-8  # As a share of the terms that should cancel; less is rounding error.
 
@@ -268,18 +268,18 @@ def summing_matrix(codes: Array, count: int) -> Any:
 
 def require_few(averages: int) -> None:
     """Refuse a table with too many rows."""
-    if averages > _MOST_AVERAGES:
+    if averages > _MAX_AVERAGES:
         raise TooLarge(
-            f"That would be {averages:,} averages, and the limit is {_MOST_AVERAGES:,}.\n"
+            f"That would be {averages:,} averages, and the limit is {_MAX_AVERAGES:,}.\n"
             "Hint: give at= fewer values, or by= a column with fewer."
         )
 
 
 def _require_few_entries(entries: int) -> None:
-    if entries > _MOST_GRADIENT_ENTRIES:
+    if entries > _MAX_GRADIENT_ENTRIES:
         raise TooLarge(
             "The standard errors of these averages need too much memory: the number of averages "
-            f"times the coefficients that each involves is over {_MOST_GRADIENT_ENTRIES:,}.\n"
+            f"times the coefficients that each involves is over {_MAX_GRADIENT_ENTRIES:,}.\n"
             "Hint: ask for some of the values in at= at a time, or for fewer groups in by=."
         )
 

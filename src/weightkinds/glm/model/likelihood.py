@@ -101,7 +101,7 @@ class Likelihood:
         self._last = extrapolated or Evaluation(self.model, self.batches, self.unit, point)
         return self._last
 
-    def shortfall(self, point: Evaluation) -> Array | float:
+    def third_order_correction(self, point: Evaluation) -> Array | float:
         """Estimate how far a Newton step will miss, because the likelihood is not quadratic.
 
         This is the correction of Chebyshev's third-order method, computed on the subsample. It

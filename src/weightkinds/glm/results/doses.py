@@ -24,9 +24,9 @@ Gap: TypeAlias = Callable[[Any], Array]  # η − link(p), at one dose or at sev
 
 # The slope is a difference over which η moves by less than this. The curve is straight there, and
 # the difference still has about 12 digits.
-_MOST_RISE = 1e-4
-_MOST_NARROWINGS = 30
-_MOST_STEPS = 200  # Enough to double a step past any dose, and then to halve it to nothing.
+_MAX_RISE = 1e-4
+_MAX_NARROWINGS = 30
+_MAX_STEPS = 200  # Enough to double a step past any dose, and then to halve it to nothing.
 _GRID_INSIDE, _GRID_OUTSIDE = 257, 2000  # Doses at which to look for a crossing.
 
 
@@ -134,12 +134,12 @@ def _slope(gap: Gap, root: float, low: float, high: float) -> float | None:
     The difference stays inside the bracket, so it cannot leave a transform's domain. It narrows
     until the curve is straight, however small the root is beside the observed doses.
     """
-    for narrowings in range(_MOST_NARROWINGS):
+    for narrowings in range(_MAX_NARROWINGS):
         half_width = (high - low) * 0.1**narrowings
         left, right = np.clip([root - half_width, root + half_width], low, high)
         at_left, at_right = gap([left, right])
         rise = float(at_right - at_left)
-        if abs(rise) < _MOST_RISE:
+        if abs(rise) < _MAX_RISE:
             return rise / float(right - left) if rise else None
     return None
 
@@ -155,7 +155,7 @@ def _follow(gap: Gap, dose: float, step: float, goal: float) -> float:
     unbounded = float(np.copysign(np.inf, step))
     step /= 4
     progress, met_end_of_domain = 0.0, False
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         try:
             share = gap(dose + step)[0] / goal
         except WeightKindsError:

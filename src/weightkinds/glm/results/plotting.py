@@ -29,13 +29,13 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LEVEL = 0.95
-_MOST_POINTS = 40  # A number with more distinct values than this is put in bins.
+_MAX_POINTS = 40  # A number with more distinct values than this is put in bins.
 _BINS = 20
 _BINS_OF_ALL_CURVES = 48
-_MOST_CURVES = 6
+_MAX_CURVES = 6
 _POINTS_IN_A_CURVE = 200
 _RESIDUAL_BINS = 40
-_MOST_RESIDUALS = 5000
+_MAX_RESIDUALS = 5000
 _RESIDUALS_WIDTH = 4.2  # Inches.
 _SMALLEST_VARIANCE = 1e-300  # Keeps 0 / 0 at 0 where a fitted probability is exactly 0 or 1.
 
@@ -157,7 +157,7 @@ class _MeansPanel:
         ]
         positions = {other.name: other.positions for other in self.others}
         self.combinations = group(pd.DataFrame(positions, range(len(rows))), list(positions))
-        most = 1 if self.model.family.outcomes else _MOST_CURVES
+        most = 1 if self.model.family.outcomes else _MAX_CURVES
         self.is_pooled = len(self.combinations) > most
         # A learner's curve is too jagged to read, so it is averaged as the observations are.
         is_learner = inference.answer.predictor is not None
@@ -189,7 +189,7 @@ class _MeansPanel:
 
     def _largest_area(self) -> float:
         """In square points. With many levels, the circles shrink so that they stay apart."""
-        return 160 if len(self.x.levels) <= _MOST_POINTS else 30
+        return 160 if len(self.x.levels) <= _MAX_POINTS else 30
 
     def _title(self) -> str:
         predicts = self.inference.answer.require_predictions()
@@ -233,7 +233,7 @@ class _MeansPanel:
     def _series(self, label: str, outcome: int, rows: Array) -> _Series:
         weight = self.response.total_weight[rows]
         values, bins = np.unique(self.x.positions[rows], return_inverse=True)
-        if not self.x.levels and len(values) > _MOST_POINTS:
+        if not self.x.levels and len(values) > _MAX_POINTS:
             curves = 1 if self.is_pooled else len(self.combinations)
             bins = _merge_bins(bins, weight, min(_BINS, _BINS_OF_ALL_CURVES // curves))
         totals = np.bincount(bins, weight)
@@ -293,10 +293,10 @@ def _merge_bins(bins: Array, weight: Array, most: int) -> Array:
 def _draw_residuals(inference: Inference, axes: "Axes") -> None:
     title, points = _residual_points(inference)
     count = max(each.shape[1] for each in points)
-    if count > _MOST_RESIDUALS:
-        shown = np.random.default_rng(0).choice(count, _MOST_RESIDUALS, replace=False)
+    if count > _MAX_RESIDUALS:
+        shown = np.random.default_rng(0).choice(count, _MAX_RESIDUALS, replace=False)
         points = [each[:, shown] for each in points]
-        title += f", in {_MOST_RESIDUALS:,} rows drawn at random"
+        title += f", in {_MAX_RESIDUALS:,} rows drawn at random"
     axes.axhline(0, color=plots.GREY, linewidth=1)
     # The outcomes have the colours of the other panel. One outcome has none of its colours.
     colours = plots.colours(len(points)) if len(points) > 1 else ["0.25"]
