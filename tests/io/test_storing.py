@@ -544,6 +544,8 @@ def parts_with(*columns):
         (pa.array([2.0**30], pa.float32()), pa.array([2**30]), 2**30, 2),
         (pa.array([Decimal(2**53 + 1)]), pa.array([None], pa.float64()), 2**53 + 1, 1),
         (pa.array([Decimal(2**53 + 1)]), pa.array([np.nan]), 2**53 + 1, 1),
+        (pa.array([Decimal("0.3")]), pa.array([0.3]), 0.3, 2),
+        (pa.array([Decimal(2**53 + 1)]), pa.array([2**53 + 1]), 2**53 + 1, 2),
         (pa.array(["a"]), pa.array([None], pa.float64()), "a", 1),
     ],
 )
@@ -560,13 +562,14 @@ def test_parts_have_the_keys_that_concat_gives(cli, first, second, key, count, s
     [
         ([Decimal(2**53 + 1), Decimal(2**53)], [0.5]),
         ([Decimal(2**53 + 1)], [np.nan, 0.5]),
+        ([Decimal(1), Decimal(2**53 + 1)], [0.5]),
         ([1, 2**53 + 1], [0.5]),
         (["a"], [b"a"]),
         ([[Decimal(2**53 + 1)]], [[0.5]]),
     ],
 )
 def test_parts_whose_values_could_change_are_refused(cli, columns):
-    with pytest.raises(wk.UnreadableFile, match=r'"k" holds|9007199254740993'):
+    with pytest.raises((wk.UnreadableFile, wk.InexactConversion), match='column "k"'):
         wk.read(parts_with(*columns), wk.Count("y"))
 
 

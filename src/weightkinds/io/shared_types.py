@@ -18,7 +18,7 @@ from weightkinds.blocks import Array
 from weightkinds.conversion.common_type import Column, in_common_type
 from weightkinds.display import printable, quote
 from weightkinds.errors import InexactConversion, UnreadableFile
-from weightkinds.expressions.same_value import printed_decimals, with_common_floats
+from weightkinds.expressions.same_value import printed_decimals
 from weightkinds.io.source import is_among, reading
 from weightkinds.validation.arrow import from_arrow
 
@@ -31,12 +31,13 @@ class SharedTypes:
 
     Attributes:
         schema: Each column, with a type that holds its values in every file.
-        plain_casts: For each column that is a float32 in only some files, the values in the
-            others that are a float32 after a plain cast, such as 0.10000000149 for 0.1.
+        floats: For each column that becomes a float64 by the rules of `concat`, and not by a cast,
+            the floats to stack each block with. They include every value that is a float32 after
+            a plain cast, such as 0.10000000149 for 0.1.
     """
 
     schema: pa.Schema
-    plain_casts: dict[str, Array]
+    floats: dict[str, Array]
 
     @classmethod
     def of(
@@ -50,24 +51,27 @@ class SharedTypes:
         for path, schema in zip(paths, schemas, strict=True):
             for field in schema:
                 files[field.name][field.type].append(path)
-        shared, plain_casts = schemas[0], {}
+        shared, floats = schemas[0], {}
         for name, by_type in files.items():
             if len(by_type) == 1:
                 continue
             # Files with no value in a column have no say in its type.
             examples = {each: found for each in by_type if (found := _example(by_type[each], name))}
-            if not is_among(name, numbers):
+            may_be_key = not is_among(name, numbers)
+            if may_be_key:
                 _require_one_kind(name, list(examples.values()))
             types = list(examples) or [pa.null()]
             if len(types) > 1 and any(each in _SHORT_FLOATS for each in types):
                 others = [each for each in types if each not in _SHORT_FLOATS]
-                plain_casts[name] = _plain_casts([p for t in others for p in by_type[t]], name)
+                floats[name] = _plain_casts([p for t in others for p in by_type[t]], name)
                 types = [pa.float64(), *others]
+            elif may_be_key and pa.float64() in types:
+                floats[name] = np.zeros(1)
             position = shared.get_field_index(name)
             alternatives = [pa.schema({name: each}) for each in types]
             widest = pa.unify_schemas(alternatives, promote_options="permissive").types[0]
             shared = shared.set(position, shared.field(position).with_type(widest))
-        return cls(pa.schema([f.with_nullable(True) for f in shared], shared.metadata), plain_casts)
+        return cls(pa.schema([f.with_nullable(True) for f in shared], shared.metadata), floats)
 
     def cast(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
         """Rows of one file, in `schema`, which has some of the shared columns."""
@@ -77,9 +81,10 @@ class SharedTypes:
                 continue
             if pc.all(column.is_null(nan_is_null=True), min_count=0).as_py():
                 table = table.set_column(position, field, pa.nulls(len(column), field.type))
-            elif column.type in _SHORT_FLOATS:
-                pieces = [pd.Series(column.to_numpy()), pd.Series(self.plain_casts[field.name])]
-                table = table.set_column(position, field, pa.array(with_common_floats(pieces)[0]))
+            elif field.name in self.floats:
+                values = from_arrow(pa.table({field.name: column}))[field.name]
+                values, _ = in_common_type([values, pd.Series(self.floats[field.name])])
+                table = table.set_column(position, field.name, pa.array(values))
         return table.cast(schema)
 
 
@@ -115,7 +120,7 @@ def _require_one_kind(name: str, examples: Sequence[tuple[Path, Column]]) -> Non
 
 def _plain_casts(paths: Iterable[Path], name: str) -> Array:
     """The column's values that equal a float32, but not the decimal that it prints as."""
-    found = [np.zeros(0)]
+    found = [np.zeros(1)]  # Never empty, because `concat` ignores the type of an empty column.
     for path in paths:
         for batch in _values(path, name):
             values = batch.cast(pa.float64(), safe=False).to_numpy()
