@@ -23,6 +23,7 @@ from weightkinds.io.source import is_among, reading
 from weightkinds.validation.arrow import from_arrow
 
 _SHORT_FLOATS = (pa.float16(), pa.float32())
+_WHOLE_DECIMAL = pa.decimal128(20, 0)  # It holds any integer. Arrow's own choice is too narrow.
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class SharedTypes:
                 types = [pa.float64(), *others]
             elif may_be_key and pa.float64() in types:
                 floats[name] = np.zeros(1)
+            elif any(map(pa.types.is_decimal, types)):
+                types = [_WHOLE_DECIMAL if pa.types.is_integer(each) else each for each in types]
             position = shared.get_field_index(name)
             alternatives = [pa.schema({name: each}) for each in types]
             widest = pa.unify_schemas(alternatives, promote_options="permissive").types[0]
