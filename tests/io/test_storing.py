@@ -596,3 +596,16 @@ def test_levels_with_a_gap_keep_their_type(tmp_path, values):
     wk.write(data, path := tmp_path / "t.parquet")
     assert pq.read_table(path)["k"].combine_chunks().equals(values)
     assert pa.table(wk.read(path))["k"].combine_chunks().dictionary_decode().equals(values)
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.dta"])
+def test_a_total_is_found_above_blank_rows(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("weightkinds.io.parquet._CELLS_IN_A_BLOCK", 8)
+    frame = pd.DataFrame({"g": ["a", "b", "Total", "", "Source"], "y": [1, 2, 3, None, None]})
+    frame.to_parquet(tmp_path / "t.parquet", row_group_size=2)
+    frame.to_stata(tmp_path / "t.dta", write_index=False)
+    with pytest.raises(wk.UnreadableFile, match="Total"):
+        wk.read(tmp_path / name, wk.Count("y"), missing="drop")
+    with pytest.warns(UserWarning, match="Total|missing"):
+        data = wk.read(tmp_path / name, wk.Count("y"), missing="drop", drop_totals=True)
+    assert (data.frame.y.tolist(), data.n_dropped) == ([1, 2], 2)

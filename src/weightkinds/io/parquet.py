@@ -1,7 +1,7 @@
 """Read Parquet files, whole or in blocks of a bounded size."""
 
 import json
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -38,7 +38,7 @@ from weightkinds.io.stored import Stored
 from weightkinds.io.totals import drop_or_refuse
 from weightkinds.layouts import Layout, Rows
 from weightkinds.validation.arrow import from_arrow, sort_levels, unordered_columns
-from weightkinds.validation.totals import LastRow, total_label
+from weightkinds.validation.totals import LastRow, rows_before_blanks, total_label
 
 _CELLS_IN_A_BLOCK, _BYTES_IN_A_BLOCK = 1 << 22, 1 << 25
 _FEWEST_COLUMNS_COUNTED = 4  # A narrow table also needs room for what is computed from each row.
@@ -58,7 +58,7 @@ class _File:
         names: Every column of the frame, in order, and the caller's spelling of it.
         keys: The value of each `key=value` folder above the file.
         ranges: Each named index of evenly spaced integers, which pandas stores as its ends.
-        total_row: The position of a last row that is a total, and is left out.
+        total_row: The position of a row that is a total, and is left out.
     """
 
     path: Path
@@ -87,8 +87,6 @@ class _File:
 
         Unless `decode`, text that was read as a dictionary stays one.
         """
-        if self.total_row is not None:
-            table = table.slice(0, self.total_row - start)
         rows = len(table)
         with reading(self.path, "Parquet"):
             columns: dict[Any, Any] = {}
@@ -103,7 +101,10 @@ class _File:
                 columns.setdefault(name, key[name].array.repeat(rows))
             for name, values in self.ranges.items():
                 columns[name] = values.start + values.step * np.arange(start, start + rows)
-        return pd.DataFrame({new: columns[old] for old, new in self.names.items()}, copy=False)
+        frame = pd.DataFrame({new: columns[old] for old, new in self.names.items()}, copy=False)
+        if self.total_row is not None and start <= self.total_row < start + rows:
+            return frame.drop(index=self.total_row - start).reset_index(drop=True)
+        return frame
 
     @cached_property
     def text(self) -> list[str]:
@@ -125,29 +126,46 @@ class _File:
                 yield table, start, (start + len(table)) / total
                 start += len(table)
 
-    def last_texts(self, skipped: Collection[str]) -> list[str]:
-        """The text in the last row, in any column but the skipped ones. It need not be wanted."""
+    def last_texts(self, layout: Layout) -> list[str]:
+        """The text in the last row that has numbers, except for outcomes. It need not be wanted."""
         with reading(self.path, "Parquet"):
             with self.open() as parquet:
                 metadata, schema = parquet.metadata, parquet.schema_arrow
-            if not metadata.num_rows:
+            end = metadata.num_rows
+            if end and self._may_end_in_blanks(metadata, layout):
+                end = self.last_row(layout).n_rows
+            if not end:
                 return []
             names = [field.name for field in schema if _holds_text(field.type)]
-            groups = range(metadata.num_row_groups)
-            last_group = max(group for group in groups if metadata.row_group(group).num_rows)
+            sizes = [metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)]
+            group = int(np.searchsorted(np.cumsum(sizes), end))
             with self.open(metadata=metadata, read_dictionary=names) as parquet:
-                table = parquet.read_row_group(last_group, names)
+                table = parquet.read_row_group(group, names).slice(0, end - sum(sizes[:group]))
             columns = dict(zip(table.column_names, table.columns, strict=True)) | self.keys
+            skipped = layout.text_columns
             kept = [each for name, each in columns.items() if self.names.get(name) not in skipped]
             return [each[-1].as_py() or "" for each in kept if _holds_text(each.type)]
 
+    def _may_end_in_blanks(self, metadata: pq.FileMetaData, layout: Layout) -> bool:
+        """Whether the statistics of the last row group show a gap in the layout's numbers."""
+        group = metadata.row_group(metadata.num_row_groups - 1)
+        names = {old for old, new in self.names.items() if new in layout.number_columns}
+        columns = map(group.column, range(group.num_columns))
+        statistics = [column.statistics for column in columns if column.path_in_schema in names]
+        return any(each is None or each.null_count != 0 for each in statistics)
+
     def last_row(self, layout: Layout) -> LastRow:
-        """The last row of the layout's columns, beside their sums."""
+        """The last row that has numbers in the layout's columns, beside their sums."""
         names = {old: new for old, new in self.names.items() if new in layout.number_columns}
         schema = pa.schema([f for f in self.schema if f.name in names], self.schema.metadata)
         file = replace(self, schema=schema, names=names)
-        frames = (file.frame(table, start, decode=True) for table, start, _ in file.tables())
-        return reduce(LastRow.followed_by, (LastRow.of(frame, layout) for frame in frames))
+        last_row = LastRow.of(pd.DataFrame(), layout)
+        for table, start, _ in file.tables():
+            frame = file.frame(table, start, decode=True)
+            if end := rows_before_blanks(frame, layout):
+                later = LastRow.of(frame.iloc[:end], layout)
+                last_row = replace(last_row.followed_by(later), n_rows=start + end)
+        return last_row
 
 
 def _holds_text(arrow_type: pa.DataType) -> bool:
@@ -253,7 +271,7 @@ class ParquetSource(Source):
         def label_of(file: _File) -> str | None:
             if file.stored.is_ours:
                 return None
-            return total_label(file.last_texts(skipped=layout.text_columns))
+            return total_label(file.last_texts(layout))
 
         files = list(self._files)
         for position, label in enumerate(list(in_parallel(label_of, files))):

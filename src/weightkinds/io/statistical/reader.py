@@ -24,7 +24,7 @@ from weightkinds.io.source import (
     stacked,
 )
 from weightkinds.io.totals import drop_or_refuse
-from weightkinds.validation.totals import LastRow
+from weightkinds.validation.totals import LastRow, rows_before_blanks
 
 READERS = {
     ".dta": "read_dta",
@@ -95,10 +95,11 @@ def _frame(path: Path, wanted: Wanted, options: ReadOptions) -> pd.DataFrame:
         columns[spelt] = column
     frame = pd.DataFrame(columns)
     if wanted.layout and not options.get("keep_totals"):
-        last_row = LastRow.of(frame, wanted.layout)
+        end = rows_before_blanks(frame, wanted.layout)
+        last_row = LastRow.of(frame.iloc[:end], wanted.layout)
         if last_row.label and last_row.is_sum:
             drop_or_refuse(path, last_row.label, options)
-            return frame.iloc[:-1]
+            return frame.drop(index=end - 1)
     return frame
 
 
