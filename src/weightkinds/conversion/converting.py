@@ -17,7 +17,8 @@ from weightkinds.layouts.categories import OutcomesLayout
 from weightkinds.layouts.trials import TrialsLayout
 from weightkinds.records.base import exact_total, or_ones, refuse
 from weightkinds.validation import Dataset
-from weightkinds.validation.dataset import L, require_dataset, require_layout, trusted, unpack
+from weightkinds.validation.dataset import L, require_dataset, trusted, unpack
+from weightkinds.validation.models import require_layout
 
 # The limits on one part of a result that is written in parts.
 _PART_ROWS = 1_000_000

@@ -14,7 +14,8 @@ from weightkinds.layouts.layout import fresh_name
 from weightkinds.layouts.outcome_matching import require_matched_alike
 from weightkinds.records import refuse
 from weightkinds.validation import Dataset
-from weightkinds.validation.dataset import L, require_dataset, require_layout, trusted
+from weightkinds.validation.dataset import L, require_dataset, trusted
+from weightkinds.validation.models import require_layout
 
 
 def stack(data: Dataset[Rows], layout: L, name: str = "response") -> Dataset[L]:
