@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from weightkinds.analysis.distribution import select_unweighted
 from weightkinds.analysis.intervals import checked_level
 from weightkinds.analysis.quantile_table import binary_quantiles, precision_note, summary_reason
 from weightkinds.analysis.tabulation import Tabulation, percent, with_interval
@@ -55,7 +56,7 @@ def describe(
     dose      481  1.79386  0.0028772  0.0631019  1.7552  1.8113  1.861
     Standard errors assume that the n records or trials are independent.
     """
-    variables = Variables(data)
+    variables = Variables.of(data)
     level = None if level is None else checked_level(level)
     tabulation = Tabulation(variables, by)
     if columns is None:
@@ -108,7 +109,10 @@ def _lines(level: float | None, variable: Variable) -> list[Line]:
 def _of_numbers(variable: Variable, values: Array, deff: bool) -> Line:
     units, used = variable.units, variable.used
     line = units.mean(values, variable.scatter, deff)
-    quartiles = units.quantiles(units.distribution(values), _SHARES)
+    if units.weight is None and len(units.groups) == 1 and len(values):
+        quartiles = select_unweighted(values, _SHARES)[:, None]
+    else:
+        quartiles = units.quantiles(units.distribution(values), _SHARES)
     if variable.scatter is not None:
         summarised = variable.scatter > 0
         quartiles = np.where(summarised, np.nan, quartiles)

@@ -18,6 +18,8 @@ from weightkinds.conversion.grouping.groups import Groups, group, worth_pooling
 _MAX_BINS = 1024
 _ROWS_PER_BIN = 8  # With fewer, the histogram would cost more than the sorting that it saves.
 _ROWS_FOR_RANGE = 4096  # The bins span a sample of this size. It affects only the speed.
+_ROWS_FOR_BRACKETS = 1 << 15
+_BRACKET_MARGIN = 0.01  # Over three standard errors of a share in a sample of that size.
 # A share that is reached exactly must not depend on the rounding of the weights' sum.
 _SUM_TOLERANCE = 1e-11
 
@@ -78,6 +80,36 @@ class Distribution:
         too_low = [np.bincount(codes, reached < target[codes], count) for target in targets]
         found = self._values[rows].take(starts + np.array(too_low, int), mode="clip")
         return np.where(self._total > 0, found, np.nan)
+
+
+def select_unweighted(values: Array, shares: Array) -> Array:
+    """`np.quantile` by the selection of Floyd and Rivest (1975), for one group without weights.
+
+    A sample gives two values that almost surely enclose each quantile. One pass counts the values
+    below them, and keeps the few between them. This is twice as fast as the histogram.
+    """
+    sample = values[:: len(values) // _ROWS_FOR_BRACKETS + 1]
+    ends = np.column_stack([shares - _BRACKET_MARGIN, shares + _BRACKET_MARGIN]).clip(0, 1)
+    brackets = np.quantile(sample, ends, method="nearest")
+
+    def split_block(block: slice) -> list[tuple[int, Array]]:
+        part, found = values[block], []
+        for low, high in brackets:
+            below = part < low
+            found.append((int(np.count_nonzero(below)), part.compress((part <= high) & ~below)))
+        return found
+
+    blocks = list(over_blocks(split_block, len(values), 4 * CACHED_ROWS))
+    quantiles = np.empty(len(shares))
+    for k, position in enumerate(shares * (len(values) - 1)):
+        between = np.concatenate([block[k][1] for block in blocks])
+        rank = position - sum(block[k][0] for block in blocks)
+        if not 0 <= rank <= len(between) - 1:  # The sample was misleading.
+            between, rank = values, position
+        rest = np.partition(between, int(rank))[int(rank) :].astype(float)
+        above = rest[1:].min() if rank % 1 else rest[0]
+        quantiles[k] = rest[0] + (above - rest[0]) * (rank % 1)
+    return quantiles
 
 
 def _cells(values: Array, codes: Array, count: int, bins: int) -> Array:
