@@ -95,7 +95,7 @@ def crosstab(
     Pearson's chi-square 213.84 on 1 df, p = 2e-48
     The test assumes that the n records or trials are independent.
     """
-    variables = Variables(data)
+    variables = Variables.of(data)
     tabulation = Tabulation(variables, by)
     names = _two_names(variables, rows, columns, tabulation.keys)
     used = _rows_for(variables, names)

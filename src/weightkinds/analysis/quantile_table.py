@@ -69,7 +69,7 @@ def quantiles(
     rooms     0.2          100         2
     rooms     0.5          100         3
     """
-    variables = Variables(data)
+    variables = Variables.of(data)
     lines = partial(_lines, _checked_shares(at), checked_level(level))
     tabulation = Tabulation(variables, by)
     shown, title = ["variable", "probability", "n", "exposure", "missing", "estimate"], "Quantiles"

@@ -72,39 +72,74 @@ class GroupVariance(ABC):
         return False
 
 
-def group_variance(
-    survey: Survey, frame: pd.DataFrame, used: Array, groups: Groups
-) -> GroupVariance:
-    """The variances for `groups` of the `used` rows. The frame's other rows count as drawn."""
-    if survey.replicates:
-        require_declaration(survey, declaration_votes(survey, frame))
-        return _Replicated(survey, frame, used, groups)
-    try:
-        return _Linearised(survey, frame, used, groups)
-    except Unsupported as reason:
-        return _Unavailable(len(groups), str(reason))
+class TableDesign:
+    """A survey's design in one table. What it finds is kept, since most analyses make many tables.
+
+    Args:
+        survey: The declaration.
+        frame: The whole table. Rows that are not used still count as drawn.
+        used: Marks the used rows.
+    """
+
+    def __init__(self, survey: Survey, frame: pd.DataFrame, used: Array) -> None:
+        self.survey = survey
+        self.frame = frame
+        self.used = used
+
+    def variance(self, groups: Groups) -> GroupVariance:
+        """The variances for these groups of the used rows."""
+        if self.survey.replicates:
+            require_declaration(self.survey, self._votes)
+            return _Replicated(self.survey, self.frame, self.used, groups)
+        try:
+            return _Linearised(self, groups)
+        except Unsupported as reason:
+            return _Unavailable(len(groups), str(reason))
+
+    @cached_property
+    def units(self) -> Groups:
+        """The rows of each unit: a cluster, or without clusters a whole stratum."""
+        return group(self.frame, self._keys)
+
+    @cached_property
+    def unit_keys(self) -> pd.DataFrame:
+        return self.frame[self._keys].take(self.units.first)
+
+    @cached_property
+    def stratified(self) -> StratifiedDesign:
+        rows = self.units.sum(None)
+        counts = np.column_stack([rows, rows if self.used.all() else self.units.sum(self.used)])
+        return StratifiedDesign(self.survey, KeyedSums(self.unit_keys, counts))
+
+    @cached_property
+    def strata(self) -> Array:
+        """The number of each unit's stratum."""
+        return self.stratified.strata_of(self.unit_keys)
+
+    @property
+    def _keys(self) -> list[str]:
+        return distinct(self.survey.strata, self.survey.cluster, self.survey.population)
+
+    @cached_property
+    def _votes(self) -> Any:
+        return declaration_votes(self.survey, self.frame)
 
 
 class _Linearised(GroupVariance):
     why_blank = "There is no standard error or interval if all the rows are in one cluster."
 
-    def __init__(self, survey: Survey, frame: pd.DataFrame, used: Array, groups: Groups) -> None:
-        self._survey, self._groups = survey, groups
-        # A "unit" here is a cluster, or without clusters a whole stratum.
-        keys = distinct(survey.strata, survey.cluster, survey.population)
-        units, all_used = group(frame, keys), bool(used.all())
-        rows = units.sum(None)
-        counts = np.column_stack([rows, rows if all_used else units.sum(used)])
-        self._unit_keys = frame[keys].take(units.first)
-        self._design = StratifiedDesign(survey, KeyedSums(self._unit_keys, counts))
-        self._strata = self._design.strata_of(self._unit_keys)
+    def __init__(self, design: TableDesign, groups: Groups) -> None:
+        self._survey, self._groups = design.survey, groups
+        self._design, self._strata = design.stratified, design.strata
+        self._units, self._unit_keys = design.units, design.unit_keys
         self._unit_factors = self._design.stratum_factors[self._strata]
-        self._units, self._used = units, slice(None) if all_used else used
+        all_used = bool(design.used.all())
+        self._used = slice(None) if all_used else design.used
         self.assumption = f"Standard errors are {self._design.description}."
 
         # A "part" is the rows of one group in one unit.
         if all_used and len(groups) == 1:
-            self._parts, self._unit_of_part = units, np.arange(len(units))
+            self._parts, self._unit_of_part = self._units, np.arange(len(self._units))
         else:
             pairs = pd.DataFrame({0: self._unit_codes, 1: groups.codes}, copy=False)
             self._parts = group(pairs, [0, 1])
@@ -117,7 +152,8 @@ class _Linearised(GroupVariance):
         if not self._survey.cluster:
             row_squares = self._by_group(self._part_factors * self._parts.sum(values**2))
         in_use = self._strata_in_use(self._parts.sum(weight)) if self._survey.lonely else None
-        variance = self._design.variance(DesignTotals(by_unit, row_squares), in_use=in_use)
+        totals = DesignTotals(by_unit, row_squares)
+        variance = self._design.variance(totals, in_use=in_use, strata=self._strata)
         return np.asarray(variance.clip(0))
 
     def of_means(self, deviations: Array, weight: Array) -> Array:
@@ -143,6 +179,7 @@ class _Linearised(GroupVariance):
             covariance = self._design.variance(
                 DesignTotals(KeyedSums(self._unit_keys, by_unit), row_squares, joint=True),
                 in_use=in_use[[place]].toarray()[0],
+                strata=self._strata,
             )
             # The delta method, from the cells' totals T to their shares T / ΣT.
             sums = by_unit.sum(axis=0)

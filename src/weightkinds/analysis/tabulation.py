@@ -103,13 +103,15 @@ def laid_out(blocks: list[tuple[pd.DataFrame, list[Line]]], columns: list[str]) 
     table = labels.take(label_rows[order]).reset_index(drop=True)
     taken = [*columns, *labels]
     table.columns = pd.Index([fresh_name(n, taken) if n in columns else n for n in labels])
+    cells = {}
     for name in columns:
-        cells = np.concatenate([_cells(line, name, groups) for groups, line in lines])
-        table[name] = pd.Series(cells[order], dtype=cells.dtype)
-    unused = ["exposure"] if "exposure" in columns and table["exposure"].isna().all() else []
-    if "missing" in columns and not table["missing"].any():
-        unused.append("missing")
-    return table.drop(columns=unused)
+        values = np.concatenate([_cells(line, name, groups) for groups, line in lines])[order]
+        is_unused = (name == "exposure" and pd.isna(values).all()) or (
+            name == "missing" and not values.any()
+        )
+        if not is_unused:
+            cells[name] = pd.Series(values, dtype=values.dtype)
+    return pd.concat([table, pd.DataFrame(cells, copy=False)], axis="columns")
 
 
 def label_ranks(labels: pd.DataFrame) -> Array:

@@ -50,7 +50,7 @@ def totals(
     kind      flat   20     20
     kind      house  10     10
     """
-    variables = Variables(data)
+    variables = Variables.of(data)
     lines = partial(_lines, checked_level(level))
     tabulation = Tabulation(variables, by)
     shown, title = ["variable", "level", "n", "exposure", "missing", "total"], "Totals"

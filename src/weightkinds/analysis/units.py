@@ -15,7 +15,7 @@ import pandas as pd
 
 from weightkinds.analysis.distribution import Distribution
 from weightkinds.analysis.intervals import Intervals
-from weightkinds.analysis.survey_variance import GroupVariance, group_variance
+from weightkinds.analysis.survey_variance import GroupVariance, TableDesign
 from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.conversion.grouping.groups import Groups, group
@@ -94,11 +94,23 @@ class UsedRows:
         per_copy = replace(self.records, frequency=None, sampling=None).units
         return self.records.weight is not None and per_copy is None
 
+    @cached_property
+    def _design(self) -> TableDesign:
+        assert self.layout.survey is not None
+        return TableDesign(self.layout.survey, self.frame, self.marks)
+
     def units(self, groups: Groups | None = None) -> "Units":
         """The units of these groups of the used rows. By default all are in one group."""
+        if groups is None or len(groups) == 1:
+            return self._ungrouped
+        return self._units_of(groups)
+
+    @cached_property
+    def _ungrouped(self) -> "Units":
+        return self._units_of(group(self.pick(self.frame[[]]), []))
+
+    def _units_of(self, groups: Groups) -> "Units":
         records, survey = self.records, self.layout.survey
-        if groups is None:
-            groups = group(self.pick(self.frame[[]]), [])
         exact_total(len(records), records.frequency, records.size, what="records")
         count = product(records.frequency, records.size)
         if count is not None:
@@ -108,7 +120,7 @@ class UsedRows:
         # The squares of the weights must not overflow. Dividing by a power of 2 is exact.
         scale = float(np.ldexp(1.0, np.frexp(records.sampling.max())[1] - 1))
         sampling = np.divide(records.sampling, scale, dtype=float)
-        variance = group_variance(survey, self.frame, self.marks, groups)
+        variance = self._design.variance(groups)
         return Units(groups, count, product(self.exposure, sampling), variance, sampling, scale)
 
 

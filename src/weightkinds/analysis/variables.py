@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,13 @@ from weightkinds.records import Records
 from weightkinds.records.base import or_ones
 from weightkinds.validation import Dataset
 from weightkinds.validation.columns import as_names
-from weightkinds.validation.dataset import unpack
+from weightkinds.validation.dataset import require_dataset, unpack
 
 Names: TypeAlias = str | Iterable[Any]
 
 MAX_LEVELS = 100
+
+_OF_SURVEYS: "WeakKeyDictionary[Dataset[Layout], Variables]" = WeakKeyDictionary()
 
 
 class Variables:
@@ -47,6 +50,16 @@ class Variables:
             for name, layout in data.layout.response_layouts().items()
         }
         self.covariate_rows = self._rows_for_covariates(records)
+
+    @staticmethod
+    def of(data: Dataset[Layout]) -> "Variables":
+        """A dataset's variables. A survey's are kept, so that its design is worked out once."""
+        require_dataset(data)
+        if data.layout.survey is None:
+            return Variables(data)
+        if data not in _OF_SURVEYS:
+            _OF_SURVEYS[data] = Variables(data)
+        return _OF_SURVEYS[data]
 
     def notes(self, tabulated: Iterable[UsedRows]) -> list[str]:
         """What a reader must know about these rows, whatever the table."""

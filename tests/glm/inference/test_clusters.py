@@ -86,7 +86,7 @@ def textbook(frame, fit, power=0.5):
 def sweeping(monkeypatch):
     """Any factor is swept out, as one of many levels would be."""
     monkeypatch.setattr("weightkinds.glm.inference.cluster_blocks._MAX_FULL_ENTRIES", 0)
-    monkeypatch.setattr("weightkinds.glm.inference.cluster_blocks._FEWEST_SWEPT_LEVELS", 4)
+    monkeypatch.setattr("weightkinds.glm.inference.cluster_blocks._FEWEST_ELIMINATED_LEVELS", 4)
 
 
 @pytest.mark.parametrize("layout", [VALUES, GROUPS], ids=["linear", "logistic"])
@@ -162,7 +162,7 @@ def test_clusters_of_one_record_give_the_records_own_errors(layout, cov):
 
 @pytest.mark.parametrize("many_levels", [400, 4], ids=["dense", "eliminated"])
 @pytest.mark.parametrize(("factor", "cov"), [("unit", "HC2"), ("unit", "HC3"), ("wave", "HC3")])
-def test_sweeping_out_a_factor_changes_nothing(factor, cov, many_levels, request, monkeypatch):
+def test_eliminating_a_factor_changes_nothing(factor, cov, many_levels, request, monkeypatch):
     data = wk.validate(sample(), VALUES)
     wanted = wk.fit(data, f"x + g + C({factor})", cluster="site", cov=cov)
     tables = wanted.table(), wanted.df, wanted.test("g").p_value

@@ -145,7 +145,12 @@ class StratifiedDesign:
         return DesignTotals(by_unit, add([part.row_squares for part in parts]), parts[0].joint)
 
     def variance(
-        self, totals: DesignTotals, *, square: Square | None = None, in_use: Any = None
+        self,
+        totals: DesignTotals,
+        *,
+        square: Square | None = None,
+        in_use: Any = None,
+        strata: Array | None = None,
     ) -> Any:
         """The variance of each column's total, or their covariance matrix.
 
@@ -154,15 +159,19 @@ class StratifiedDesign:
             square: Replaces the usual sum of squares, to keep a large matrix in factored form.
             in_use: If each column has its own subpopulation, a matrix of columns by strata with
                 1 where it has rows. Only a stratum with one unit makes this matter.
+            strata: The stratum of each of the totals' units, if the caller knows it.
         """
         square = square or _square(totals.joint)
+        if strata is None:
+            strata = self.strata_of(totals.by_unit.keys)
         unit_squares = totals.row_squares
         if self._survey.cluster:
-            unit_squares = square(totals.by_unit.sums, self.factors(totals.by_unit.keys))
-        strata = totals.by_unit.by(self._stratum_keys)
-        places = self.strata_of(strata.keys)
+            unit_squares = square(totals.by_unit.sums, self.stratum_factors[strata])
+        places, codes = np.unique(strata, return_inverse=True)
+        summing = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+        stratum_sums = summing @ totals.by_unit.sums
         # Σ (t − t̄)² = Σ t² − (Σ t)² / G, which is 0 for a stratum with one unit.
-        variance = unit_squares - square(strata.sums, (self.stratum_factors / self._drawn)[places])
+        variance = unit_squares - square(stratum_sums, (self.stratum_factors / self._drawn)[places])
         if not self._lonely[self._in_use].any():
             return variance
         in_use = self._in_use.astype(float) if in_use is None else in_use
@@ -171,7 +180,7 @@ class StratifiedDesign:
                 inflation = (in_use @ np.ones(len(self._drawn))) / (in_use @ ~self._lonely)
                 return (inflation if in_use.ndim == 2 else float(inflation)) * variance
         # A matrix in factored form can be subtracted, but not added.
-        return variance - -1.0 * self._lonely_squares(strata.sums, places, square, in_use)
+        return variance - -1.0 * self._lonely_squares(stratum_sums, places, square, in_use)
 
     def _lonely_squares(self, sums: Any, places: Array, square: Square, in_use: Any) -> Any:
         """The squared distances of the lonely units from the mean of all units."""
