@@ -1,13 +1,13 @@
 """Contrast codings of a factor (Chambers and Hastie 1992), with formulaic's columns and names.
 
-Each is a function of its options, as a formula writes them, and of the `levels`.
+Each is a function of its options, as a formula writes them, and of the `levels`. They import
+SciPy only when called, so that checking or filtering a table does not wait for it.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
 
 from weightkinds.display import cell
 from weightkinds.expressions.polynomials import PolynomialQR, newton_basis
@@ -22,6 +22,8 @@ Coding: TypeAlias = tuple[list[str], Any]
 
 
 def indicators(*, levels: Levels) -> Coding:
+    from scipy import sparse
+
     return _names("", levels), sparse.eye_array(len(levels), format="csr")
 
 
@@ -44,6 +46,8 @@ def _last_as_reference(base: Any = None, *, levels: Levels) -> Coding:
 
 
 def _sum(*, levels: Levels) -> Coding:
+    from scipy import sparse
+
     last: Any = sparse.csr_array(np.full((1, len(levels) - 1), -1.0))
     return _names("S.", levels[:-1]), sparse.vstack([sparse.eye_array(len(levels) - 1), last])
 
