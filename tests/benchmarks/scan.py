@@ -56,6 +56,7 @@ DUCKDB_COMMAND = TIMED.format(
 BILLION = """
 import sys, time, duckdb, weightkinds as wk
 rows, seed = map(int, sys.argv[1:])
+duckdb.sql("set enable_progress_bar = false")
 offers = duckdb.sql(f'''
     select region, age, n, (hash(i, {seed}) % 1000 < 100 + 5 * age + 10 * region)::int * n as y
     from (select i, (i % 20)::int region, (18 + i // 20 % 60)::int age, (1 + i % 7)::int n
