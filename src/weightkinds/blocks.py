@@ -28,6 +28,8 @@ SUMMED_ROWS = 1 << 15  # For a likelihood's sums, which keep more temporary arra
 
 _MAX_THREADS = 8  # With more, memory bandwidth and the interpreter's lock leave nothing to gain.
 _SMALL_ARRAY_BYTES = 1 << 17  # Below this size the C allocator reuses freed memory by itself.
+_RESERVED_BYTES = 48 << 20  # Enough for the temporary arrays of one block.
+_HEAP_ARRAY_BYTES = 1 << 16  # A larger array would get its own pages, outside the heap.
 _SMALL_BLAS_CELLS = 2048  # BLAS starts no threads for so few cells.
 
 # Its attribute `serial` is true on a thread that must not hand work to the pool.
@@ -82,12 +84,27 @@ def _mark_serial() -> None:
 
 def serially(work: Callable[[Item], Result], item: Item) -> Result:
     """Keep `work` on this thread, because a scheduler is already using the other cores."""
+    _reserve_heap()
     was_serial = getattr(_this_thread, "serial", False)
     _this_thread.serial = True
     try:
         return work(item)
     finally:
         _this_thread.serial = was_serial
+
+
+def _reserve_heap() -> None:
+    """Stop a Dask worker from returning each temporary array's memory to the system.
+
+    Dask sets `MALLOC_TRIM_THRESHOLD_`, so the C library gives back the free top of the heap at
+    once. Every temporary array then costs page faults, which doubles the time of a fit. The library
+    cannot give back memory below an array that is in use. So this thread allocates many small
+    arrays and keeps only the last, which leaves free space below it to be reused.
+    """
+    if "MALLOC_TRIM_THRESHOLD_" in os.environ and not hasattr(_this_thread, "top_of_heap"):
+        count = _RESERVED_BYTES // _HEAP_ARRAY_BYTES
+        arrays = [np.empty(_HEAP_ARRAY_BYTES, np.uint8) for _ in range(count)]
+        _this_thread.top_of_heap = arrays[-1]
 
 
 def over_blocks(
