@@ -3,7 +3,7 @@
     python tests/benchmarks/run.py [SUITE] [--only TEXT]
 
 The suites are peers, features, schemas, rows, scan, clustered, tabulation, boosting, effects,
-description, files, cluster, streamed and interval_coverage.
+description, files, cluster, streamed, scaling and interval_coverage.
 
 In `peers`, each tool gets a fresh process and the same seeded data, already in the frame type that
 it prefers. It runs once on a small table to load its code, once at full size while its memory is

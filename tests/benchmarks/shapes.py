@@ -69,6 +69,13 @@ def dosed(kinds, draw):
     return frame.assign(dose=draw.random.choice(doses, len(frame)))
 
 
+def trial_years(draw):
+    frame = dosed(["category"], draw).drop(columns="c")
+    return frame.assign(
+        year=draw.random.integers(2010, 2010 + draw.shape.integers(5, 15), len(frame))
+    )
+
+
 def visits(draw):
     rows, ids = draw.about(6_000_000), draw.random.integers(2**63, size=draw.about(1_000_000))
     days = pd.date_range("2024-01-01", periods=draw.shape.integers(5, 400)).to_numpy()
@@ -258,6 +265,7 @@ JOBS = {
         for name, suffix in (("CSV", ".csv"), ("Parquet", ".parquet"))
     },
     **models.JOBS,
+    "`aggregate` by two categories, a year and a dose": Job(trial_years, POOLED, AGGREGATORS),
 }
 
 

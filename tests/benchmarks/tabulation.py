@@ -1,6 +1,7 @@
 """A survey's totals, a median with its interval, and a crosstab with its test, beside svy.
 
-Each tool starts from its own survey object, and the answers must agree.
+Each tool starts from its own survey object, which keeps what it knows of the design. The job "from
+the frame" also makes that object. The answers must agree.
 """
 
 import os
@@ -29,6 +30,14 @@ def people(rows):
         "region": random.choice([f"region {k}" for k in range(10)], rows),
         "job": random.choice(["employed", "retired", "student", "other"], rows),
     }
+
+
+def our_survey(frame):
+    return wk.validate(frame, wk.Rows(sampling=wk.Survey("w", strata="stratum", cluster="psu")))
+
+
+def svy_survey(frame):
+    return svy.Sample(frame, svy.Design(stratum="stratum", psu="psu", wgt="w"))
 
 
 def our_totals(data, by=None):
@@ -61,6 +70,11 @@ def svy_crosstab(sample):
 # The ends of a median's interval can differ by a step between two neighbouring values.
 JOBS = {
     "total": (our_totals, svy_totals, 1e-8),
+    "total, from the frame": (
+        lambda frame: our_totals(our_survey(frame)),
+        lambda frame: svy_totals(svy_survey(frame)),
+        1e-8,
+    ),
     "totals in 10 groups": (
         partial(our_totals, by="region"),
         partial(svy_totals, by="region"),
@@ -75,13 +89,11 @@ def main(only, sizes=(1000, 1_000_000)):
     print("| Job | Rows | Ours, ms | svy, ms | Times slower |\n|---|--:|--:|--:|--:|")
     for rows in sizes:
         columns = people(rows)
-        design = wk.Survey("w", strata="stratum", cluster="psu")
-        data = wk.validate(pd.DataFrame(columns), wk.Rows(sampling=design))
-        sample = svy.Sample(
-            pl.DataFrame(columns), svy.Design(stratum="stratum", psu="psu", wgt="w")
-        )
+        frames = pd.DataFrame(columns), pl.DataFrame(columns)
+        surveys = our_survey(frames[0]), svy_survey(frames[1])
         for name, (ours, theirs, tolerance) in JOBS.items():
             if only in name:
+                data, sample = frames if name.endswith("from the frame") else surveys
                 np.testing.assert_allclose(ours(data), theirs(sample), rtol=tolerance, err_msg=name)
                 first, second = (
                     median_time(partial(ours, data)),
