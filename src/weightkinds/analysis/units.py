@@ -3,7 +3,7 @@
 A mean is Σ w x / Σ w over the units. Outside a survey, its variance is that of a ratio of totals
 over n independent records, n/(n − 1) × Σ w² (x − mean)² / (Σ w)², which is sd² / n if every w is 1.
 
-Reference: Cochran (1977), Sampling Techniques, 3rd edition, chapter 6.
+Reference: Cochran (1977), Sampling Techniques, 3rd edition.
 """
 
 from collections.abc import Callable

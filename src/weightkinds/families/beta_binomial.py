@@ -187,12 +187,12 @@ class _Outcome(NamedTuple):
 
 
 def _digamma_remainder(x: Array) -> Array:
-    """ψ(x) − log x, by its asymptotic series (Abramowitz and Stegun 6.3.18)."""
+    """ψ(x) − log x, by its asymptotic series (Abramowitz and Stegun 1964)."""
     u = 1 / (x * x)
     return np.asarray(-(0.5 + (1 / 12 - u * (1 / 120 - u * (1 / 252 - u / 240))) / x) / x)
 
 
 def _trigamma_remainder(x: Array) -> Array:
-    """ψ′(x) − 1 / x, by its asymptotic series (Abramowitz and Stegun 6.4.12)."""
+    """ψ′(x) − 1 / x, by its asymptotic series (Abramowitz and Stegun 1964)."""
     u = 1 / (x * x)
     return np.asarray(u * (0.5 + (1 / 6 - u * (1 / 30 - u * (1 / 42 - u / 30))) / x))

@@ -1,4 +1,4 @@
-"""The binomial family (McCullagh and Nelder 1989, chapter 4).
+"""The binomial family (McCullagh and Nelder 1989).
 
 For n trials with the proportion y of successes and the probability p = 1 − q, the kernel is
 

@@ -3,7 +3,7 @@
 Each free parameter is mapped to the whole real line, by a logarithm or a logit, and becomes a
 constant entry of η. The log dispersion of a continuous family does too. A family needs to give only
 its density, because the derivatives by these entries are central finite differences (Nocedal and
-Wright 2006, section 8.1).
+Wright 2006).
 """
 
 from collections.abc import Sequence

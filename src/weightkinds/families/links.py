@@ -1,6 +1,6 @@
 """Link functions g, which give the linear predictor η = g(μ) for a mean μ.
 
-They are those of McCullagh and Nelder (1989, section 2.2). A prime marks a derivative by η.
+They are those of McCullagh and Nelder (1989). A prime marks a derivative by η.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""Multinomial logistic regression, by baseline-category logits (Agresti 2013, section 8.1).
+"""Multinomial logistic regression, by baseline-category logits (Agresti 2013).
 
     log(pₖ / p₀) = ηₖ = x′βₖ,  for each outcome k after the first.
 

@@ -1,4 +1,4 @@
-"""The negative binomial family, in the form called NB2 (Cameron and Trivedi 2013, section 3.3).
+"""The negative binomial family, in the form called NB2 (Cameron and Trivedi 2013).
 
 For a count k with the mean μ, half the deviance is
 

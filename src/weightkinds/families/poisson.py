@@ -1,4 +1,4 @@
-"""The Poisson family (McCullagh and Nelder 1989, chapter 6).
+"""The Poisson family (McCullagh and Nelder 1989).
 
 For a count k with the exposure t and the rate μ = exp(η), the kernel is kη − tμ.
 """

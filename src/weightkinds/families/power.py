@@ -4,7 +4,7 @@ With Var(y) = φ μᵖ / w, the score and the expected information about η are
 
     u = w (y − μ) μ′ / μᵖ    and    w μ′² / μᵖ,
 
-where μ′ is the derivative of the mean by η (McCullagh and Nelder 1989, sections 2.2 and 2.5).
+where μ′ is the derivative of the mean by η (McCullagh and Nelder 1989).
 """
 
 from abc import abstractmethod

@@ -2,7 +2,7 @@
 
 The number of quadrature nodes doubles until the maximum stays where it is.
 
-Reference: Nocedal and Wright (2006), Numerical Optimization, 2nd edition, section 3.4.
+Reference: Nocedal and Wright (2006), Numerical Optimization, 2nd edition.
 """
 
 import numpy as np

@@ -2,8 +2,8 @@
 
 Forming X′WX squares the condition number of X. So a column that earlier ones almost explain, such
 as a Unix time beside an intercept, is replaced by its residual from them. That is one step of
-Gram–Schmidt orthogonalisation, and gives the accuracy of a QR factorisation (Björck 1996, section
-2.4). It costs nothing where no column needs it.
+Gram–Schmidt orthogonalisation, and gives the accuracy of a QR factorisation (Björck 1996). It costs
+nothing where no column needs it.
 
 Sums are taken on the *working* design XT. Its coefficients γ give the *original* ones as β = Tγ,
 which are all that users see. `aliasing.py` chooses T.

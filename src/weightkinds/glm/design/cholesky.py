@@ -1,7 +1,7 @@
 """Invert a Gram matrix by Cholesky factorisation, and measure how well it is conditioned.
 
-The matrix is scaled to a unit diagonal and factorised as R′R (Golub and Van Loan 2013, section
-4.2). Its inverse is then UU′, where U is R⁻¹ with the scaling undone.
+The matrix is scaled to a unit diagonal and factorised as R′R (Golub and Van Loan 2013). Its inverse
+is then UU′, where U is R⁻¹ with the scaling undone.
 
 An arrowhead matrix, with the diagonal block D, the cross block C and the corner A, is inverted by
 block elimination. Only the small Schur complement of D is factorised:

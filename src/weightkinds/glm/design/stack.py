@@ -1,4 +1,4 @@
-"""Several linear predictors over one design matrix, as in a vector GLM (Yee 2015, chapter 3).
+"""Several linear predictors over one design matrix, as in a vector GLM (Yee 2015).
 
 Each row has a vector η. It holds `count` linear predictors x′βₖ, and then some `constants` that all
 rows share, such as the thresholds of an ordered outcome. The coefficients come in the same order.

@@ -7,8 +7,8 @@ the kernel
 
     n ((1 − ε) log p + ε log(1 − p)),
 
-whose last term is a logarithmic barrier (Boyd and Vandenberghe 2004, section 11.3). The fit is
-repeated as ε shrinks. If the distance to the boundary shrinks with ε, the maximum is on it.
+whose last term is a logarithmic barrier (Boyd and Vandenberghe 2004). The fit is repeated as ε
+shrinks. If the distance to the boundary shrinks with ε, the maximum is on it.
 """
 
 from collections.abc import Sequence

@@ -2,7 +2,7 @@
 
 Many starts iterate together on a dense design of bounded size. The few that end at a new and
 promising point are then continued on all the rows. The starts are elemental fits, which go exactly
-through a few random rows, as in robust regression (Rousseeuw and Leroy 1987, chapter 5).
+through a few random rows, as in robust regression (Rousseeuw and Leroy 1987).
 """
 
 from collections.abc import Iterator

@@ -5,9 +5,9 @@ Each iteration moves the coefficients β to
     β + t I⁻¹ U,
 
 where U is the score and I the information. Fisher scoring uses the expected information, and is the
-same as iteratively reweighted least squares, IRLS (McCullagh and Nelder 1989, section 2.5).
-Newton's method uses the observed information. The step length t comes from a backtracking line
-search, also called step halving (Nocedal and Wright 2006, section 3.1).
+same as iteratively reweighted least squares, IRLS (McCullagh and Nelder 1989). Newton's method uses
+the observed information. The step length t comes from a backtracking line search, also called step
+halving (Nocedal and Wright 2006).
 
 The step control is shared: `is_accepted` says whether a step is good, and `step_length` says how
 long the next trial is. Profile intervals use the whole line search. `multistart.py` and

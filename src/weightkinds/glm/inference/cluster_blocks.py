@@ -11,7 +11,7 @@ factor. So no cluster needs more memory than its rows, or than a square matrix o
 A factor with many levels is eliminated first (the Frisch-Waugh-Lovell theorem). M then covers the
 other columns, and each *cell*, the rows of one level in one cluster, has a few sums of its own.
 
-Reference: Pustejovsky and Tipton (2018), Journal of Business & Economic Statistics 36, theorem 2.
+Reference: Pustejovsky and Tipton (2018), Journal of Business & Economic Statistics 36.
 """
 
 from collections.abc import Callable, Iterator, Sequence

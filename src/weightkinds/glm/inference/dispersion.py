@@ -7,7 +7,7 @@ At given means, the log-likelihood is
 where saturated(φ) is its value if every mean equals its response. It is maximised over log φ by
 Newton's method, with bisection as a safeguard.
 
-Reference: Dunn and Smyth (2018), Generalized Linear Models With Examples in R, section 6.8.
+Reference: Dunn and Smyth (2018), Generalized Linear Models With Examples in R.
 """
 
 from collections.abc import Callable

@@ -4,7 +4,7 @@
 share each pass over the rows. A replicate that does not converge that way is fitted on its own,
 with a line search.
 
-Reference: Wolter (2007), Introduction to Variance Estimation, 2nd edition, chapters 3 to 5.
+Reference: Wolter (2007), Introduction to Variance Estimation, 2nd edition.
 """
 
 from collections.abc import Mapping, Sequence

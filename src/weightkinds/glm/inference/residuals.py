@@ -3,7 +3,7 @@
 The deviance residual of a record is ±√d, where d is its term of the deviance. The Pearson residual
 is (y − μ) / √(V(μ) / w).
 
-Reference: McCullagh and Nelder (1989), Generalized Linear Models, 2nd edition, section 2.4.
+Reference: McCullagh and Nelder (1989), Generalized Linear Models, 2nd edition.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,7 @@
 """A log-likelihood, its score and its information at one value of the coefficients.
 
 For a row with the covariates x, the family gives the score u and the information w about the linear
-predictor η = x′β. One pass over the rows sums (McCullagh and Nelder 1989, section 2.5)
+predictor η = x′β. One pass over the rows sums (McCullagh and Nelder 1989)
 
     the score U = X′u    and    the information I = X′WX.
 

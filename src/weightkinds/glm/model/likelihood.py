@@ -1,6 +1,6 @@
 """The log-likelihood that a fitter maximises, and starting values for it.
 
-The usual start is the first iteration of IRLS (McCullagh and Nelder 1989, section 2.5). Each row
+The usual start is the first iteration of IRLS (McCullagh and Nelder 1989). Each row
 gets a mean μ₀ near its response, and g(μ₀) is regressed on X with the IRLS weights at μ₀:
 
     β₀ = (X′WX)⁻¹ X′W (g(μ₀) − offset).

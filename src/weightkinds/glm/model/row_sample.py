@@ -1,9 +1,9 @@
 """The rows that the first pass over a stream keeps: all of them if they are few, or else a sample.
 
-The sample is a Bernoulli sample (Särndal, Swensson and Wretman 1992, section 3.2): each row is kept
-with the same probability p. Two samples are merged by thinning both to a common p. A row that was
-kept with the probability q then stays with the probability p / q. The sample gives a fit its
-starting values, and changes no result.
+The sample is a Bernoulli sample (Särndal, Swensson and Wretman 1992): each row is kept with the
+same probability p. Two samples are merged by thinning both to a common p. A row that was kept with
+the probability q then stays with the probability p / q. The sample gives a fit its starting values,
+and changes no result.
 """
 
 from collections.abc import Sequence

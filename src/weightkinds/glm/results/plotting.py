@@ -1,8 +1,8 @@
 """The plot of a fit: observed and fitted means against a covariate, and the residuals.
 
-Rows are pooled into weighted means, so every layout of the same data gives the same points.
-The residuals of single trials are binned, as in Gelman and Hill (2007), Data Analysis Using
-Regression and Multilevel/Hierarchical Models, section 5.6.
+Rows are pooled into weighted means, so every layout of the same data gives the same points. The
+residuals of single trials are binned, as in Gelman and Hill (2007), Data Analysis Using Regression
+and Multilevel/Hierarchical Models.
 """
 
 from collections.abc import Callable, Sequence
