@@ -168,24 +168,6 @@ def to_dense(matrix: Matrix) -> Array:
     return matrix.between(identity, identity)
 
 
-def quadratic_form(matrix: Matrix, directions: Array) -> Array:
-    """VMV′, where V has a few `directions` as its rows."""
-    if isinstance(matrix, ArrowheadMatrix):
-        matrix = matrix.as_low_rank()
-    return np.asarray(directions @ matrix @ directions.T)
-
-
-def plus_diagonal(gram: Array | ArrowheadMatrix, values: Array) -> Array | ArrowheadMatrix:
-    """The matrix with these values added to its diagonal."""
-    if isinstance(gram, np.ndarray):
-        return np.asarray(gram + np.diag(values))
-    return replace(
-        gram,
-        level_diagonal=gram.level_diagonal + values[gram.levels],
-        corner=gram.corner + np.diag(values[gram.border]),
-    )
-
-
 def leading_block(matrix: Matrix, size: int) -> Any:
     """The first so many rows and columns of a covariance."""
     if not isinstance(matrix, SparsePlusLowRank):

@@ -13,8 +13,6 @@ import numpy as np
 
 from weightkinds.blocks import SUMMED_ROWS, Array, fill, over_blocks
 from weightkinds.caching import cached_property
-from weightkinds.display import cell
-from weightkinds.errors import InvalidOption
 from weightkinds.glm.model.batch import Batch
 from weightkinds.glm.model.model import Model
 from weightkinds.records.base import or_ones
@@ -72,10 +70,6 @@ class Residuals:
 
     def of_rows(self, kind: str) -> Array:
         """Deviance or Pearson residuals. A Summary's is that of its mean, whose weight is n."""
-        if kind not in ("deviance", "pearson"):
-            raise InvalidOption(
-                f'kind= must be "deviance", "pearson" or "response", not {cell(kind)}.'
-            )
         squares = self.deviances if kind == "deviance" else self.pearsons
         records = self.rows.records
         if records.scatter is not None:

@@ -70,17 +70,9 @@ class MeatEstimator(ABC):
     """A way to find the meat of a sandwich covariance from batches of rows."""
 
     @property
+    @abstractmethod
     def total(self) -> Total:
-        """The two functions of a pass over the batches."""
-        return self.work, self.merge
-
-    @abstractmethod
-    def work(self, residuals: Residuals) -> Any:
-        """The sums of one batch."""
-
-    @abstractmethod
-    def merge(self, results: Sequence[Any]) -> Any:
-        """The sums of several batches."""
+        """Two functions: one finds the sums of a batch, and the other merges those of several."""
 
     @abstractmethod
     def finish(self, total: Any, batches: Batches[Residuals]) -> RobustVariance:
@@ -103,7 +95,11 @@ class BetweenRecords(MeatEstimator):
     bread: Any
     inflation: float
 
-    def work(self, residuals: Residuals) -> Any:
+    @property
+    def total(self) -> Total:
+        return self._of_batch, self._merge
+
+    def _of_batch(self, residuals: Residuals) -> Any:
         """The batch's meat. None if it needs 1 − leverage, and that is 0 for some record."""
         rows, score = residuals.rows, residuals.score
         adjustment = None
@@ -119,7 +115,7 @@ class BetweenRecords(MeatEstimator):
             squares += within if adjustment is None else within * adjustment**2
         return residuals.stack.gram(self.inflation * rows.pool(squares))
 
-    def merge(self, results: Sequence[Any]) -> Any:
+    def _merge(self, results: Sequence[Any]) -> Any:
         return None if any(each is None for each in results) else add(results)
 
     def finish(self, total: Any, batches: Batches[Residuals]) -> RobustVariance:
@@ -182,14 +178,8 @@ class BetweenClusters(MeatEstimator):
 
     @property
     def total(self) -> Total:
-        # Unlike bound methods, these do not take `source` along to the workers of a cluster.
+        # Unlike bound methods, these do not take `source` along to other processes.
         return partial(score_totals, keys=[self.cluster]), KeyedSums.merge
-
-    def work(self, residuals: Residuals) -> KeyedSums:
-        return score_totals(residuals, [self.cluster])
-
-    def merge(self, results: Sequence[KeyedSums]) -> KeyedSums:
-        return KeyedSums.merge(results)
 
     def finish(self, total: KeyedSums, batches: Batches[Residuals]) -> RobustVariance:
         count, scores, leverage = len(total), total.sums, None

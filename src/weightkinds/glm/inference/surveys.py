@@ -25,7 +25,7 @@ from scipy import sparse
 from weightkinds.blocks import Array
 from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import cell, quote
-from weightkinds.engines.batches import Batches, add
+from weightkinds.engines.batches import Batches, Total, add
 from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.inference.sandwich import (
@@ -393,7 +393,11 @@ class WithinStrata(MeatEstimator):
         self._clustered = spec.cluster is not None
         self._design = StratifiedDesign(_survey_of(spec), drawn)
 
-    def work(self, residuals: Residuals) -> DesignTotals:
+    @property
+    def total(self) -> Total:
+        return self._of_batch, StratifiedDesign.merge
+
+    def _of_batch(self, residuals: Residuals) -> DesignTotals:
         by_unit = score_totals(residuals, self._design.keys)
         if self._clustered:
             return DesignTotals(by_unit, joint=True)
@@ -401,9 +405,6 @@ class WithinStrata(MeatEstimator):
         score = rows.record_response.counted(residuals.score)
         squares = self._design.factors(rows.frame) * score[:, None] * score
         return DesignTotals(by_unit, residuals.stack.gram(rows.pool(squares)), joint=True)
-
-    def merge(self, results: Sequence[DesignTotals]) -> DesignTotals:
-        return self._design.merge(results)
 
     def finish(self, total: DesignTotals, batches: Batches[Residuals]) -> RobustVariance:
         design = self._design
