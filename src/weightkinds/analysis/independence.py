@@ -17,10 +17,8 @@ from scipy import linalg, special
 from weightkinds.blocks import Array
 from weightkinds.display import Readable, figure
 from weightkinds.errors import Unsupported
+from weightkinds.glm.inference.goodness import SMALL_COUNT, meets_cochrans_rule
 
-# Cochran's rule: χ² is a poor approximation if an expected count is below 1, or if more than a
-# fifth of them are below 5.
-_LEAST_EXPECTED, _SMALL_EXPECTED, _SHARE_OF_SMALL = 1, 5, 0.2
 # A mean design effect below this is the rounding error of a variance of 0.
 _NO_VARIANCE = 1e-10
 
@@ -63,7 +61,7 @@ def pearson_test(counts: Array) -> IndependenceTest:
     statistic, expected = _chi_square(counts)
     df = (counts.shape[0] - 1) * (counts.shape[1] - 1)
     warning = None
-    if expected.min() < _LEAST_EXPECTED or np.mean(expected < _SMALL_EXPECTED) > _SHARE_OF_SMALL:
+    if not meets_cochrans_rule(expected.min(), float(np.mean(expected < SMALL_COUNT))):
         warning = "Some expected counts are small, so the p-value is only approximate."
     p_value = float(special.chdtrc(df, statistic))
     return IndependenceTest("Pearson's chi-square", statistic, df, np.inf, p_value, warning)

@@ -15,7 +15,7 @@ from weightkinds.layouts import Layout
 from weightkinds.records import Amounts, Trials
 from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
 from weightkinds.testing.laws import fitting_laws
-from weightkinds.testing.tables import Table, given_tables, held_fixed, known_family, small_tables
+from weightkinds.testing.tables import Table, given_tables, known_family, small_tables
 from weightkinds.validation import Dataset
 
 # The points of each grid. This many give an integral to about six digits.
@@ -98,7 +98,7 @@ class _FamilyLaws:
 
     def __init__(self, family: Family, link: str, table: Table, rtol: float) -> None:
         self.records = records = table.records
-        self.family = held_fixed(family).for_records(records)
+        self.family = family.provisional().for_records(records)
         self.link, self.rtol = family.link(link), rtol
         self.response = replace(Response.of_records(records), copies=None)
         self.mean = self.response.average * np.linspace(0.6, 1, len(self.response))

@@ -13,7 +13,7 @@ from weightkinds.glm.fitting.registry import takes
 from weightkinds.glm.results import Fit, fit
 from weightkinds.testing.checks import Nonconforming, close
 from weightkinds.testing.mistakes import likely_mistake
-from weightkinds.testing.tables import Table, held_fixed, known_family, small_tables
+from weightkinds.testing.tables import Table, known_family, small_tables
 
 _ARRAYS = ("X", "y", "weight", "offset", "copies", "record_weight")
 _WRITES = "It probably writes to its input. Copy the array first: np.array(problem.X)."
@@ -70,7 +70,7 @@ class Runner:
         self.fitter = fitter
         self.rtol = rtol
         # If the core estimated a parameter, it would hand the fitter the answer as its start.
-        self.family = held_fixed(known_family(family))
+        self.family = known_family(family).provisional()
         if link not in self.family.links:
             hint = suggestion(link, self.family.links, "links")
             raise Nonconforming(f"The family {quote(family)} has no link {quote(link)}.\n{hint}")

@@ -83,11 +83,6 @@ def known_family(family: str | Family) -> Family:
     return found
 
 
-def held_fixed(family: Family) -> Family:
-    """The family with each free parameter at its first start."""
-    return family.at(**{name: family.extra[name].starts[0] for name in family.free})
-
-
 def given_tables(
     data: Dataset[Layout] | Sequence[Dataset[Layout]] | None, terms: str | None, groups: str | None
 ) -> list[Table]:

@@ -20,7 +20,6 @@ from weightkinds.errors import NotEstimable
 from weightkinds.glm.design import structured
 from weightkinds.glm.design.aliasing import Reduction, full_rank
 from weightkinds.glm.design.basis import Basis
-from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.fitting.answer import Answer
 from weightkinds.glm.fitting.boundary import follow_barrier_path, has_boundary
 from weightkinds.glm.fitting.contract import Fitter
@@ -143,7 +142,7 @@ def _reduce_to_full_rank(data: ModelData) -> Reduction:
     columns = len(data.likelihood.model.kept)
     is_empty = data.batches.fold(Batch.squares, add) == 0
     filled, empty = np.flatnonzero(~is_empty), np.flatnonzero(is_empty)
-    designs = data.with_columns(filled, Basis()).batches.map(_weighted_design)
+    designs = data.with_columns(filled, Basis()).batches.map(Batch.weighted_design)
     kept, null_of_filled, basis = full_rank(designs, len(filled))
 
     null = np.zeros((columns, null_of_filled.shape[1]))
@@ -214,7 +213,3 @@ def _encode(model: Model, rows: ModelRows) -> Batch:
 
 def _rows_of(batch: Batch) -> ModelRows:
     return batch.rows
-
-
-def _weighted_design(batch: Batch) -> tuple[DesignMatrix, Array]:
-    return batch.design, np.abs(batch.response.total_weight)

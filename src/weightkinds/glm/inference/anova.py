@@ -22,7 +22,6 @@ from weightkinds.errors import InvalidModel, NotEstimable, TooLarge, Unsupported
 from weightkinds.families import Family
 from weightkinds.glm.design.aliasing import well_conditioned_basis
 from weightkinds.glm.design.basis import Basis
-from weightkinds.glm.design.matrix import DesignMatrix
 from weightkinds.glm.fitting.native import NativeFitter
 from weightkinds.glm.fitting.registry import find
 from weightkinds.glm.fitting.solving import solve
@@ -190,7 +189,7 @@ class _Submodels:
         if not _needs_whole_likelihood(inference):
             data = _with_family(inference, self.model.family)
         basis = well_conditioned_basis(
-            data.with_columns(columns, Basis()).batches.map(_weighted_design)
+            data.with_columns(columns, Basis()).batches.map(Patterns.weighted_design)
         )
         fitter = NativeFitter() if inference.spec.maximises else find(inference.spec.fitter)
         return Inference(solve(fitter, data.with_columns(columns, basis)))
@@ -215,7 +214,3 @@ def _find_aliases(inference: Inference) -> _Aliases:
     largest = np.abs(combinations).max(axis=0)
     combinations /= np.where(largest > 0, largest, 1)
     return _Aliases(aliased, np.where(np.abs(combinations) > _NO_SHARE, combinations, 0), lengths)
-
-
-def _weighted_design(patterns: Patterns) -> tuple[DesignMatrix, Array]:
-    return patterns.design, patterns.response.total_weight

@@ -16,7 +16,14 @@ from weightkinds.display import Readable
 from weightkinds.glm.inference.residuals import Residuals
 
 # Cochran's rule: no expected count below 1, and at most a fifth of them below 5.
-_SMALLEST_COUNT, _SMALL_COUNT, _MAX_SMALL_SHARE = 1, 5, 0.2
+SMALL_COUNT = 5
+_SMALLEST_COUNT = 1
+_MAX_SMALL_SHARE = 0.2
+
+
+def meets_cochrans_rule(least_expected: float, small_share: float) -> bool:
+    """Whether χ² is a good approximation. `small_share` of the counts are below `SMALL_COUNT`."""
+    return least_expected >= _SMALLEST_COUNT and small_share <= _MAX_SMALL_SHARE
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +69,7 @@ class SmallCounts:
         expected = response.weight * residuals.model.mean(residuals.eta)
         if response.rest is not None:
             expected = np.vstack([expected, response.weight - expected])
-        return cls(residuals.total((expected < _SMALL_COUNT).mean(axis=0)), float(expected.min()))
+        return cls(residuals.total((expected < SMALL_COUNT).mean(axis=0)), float(expected.min()))
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -71,7 +78,7 @@ class SmallCounts:
     def warning(self, records: int) -> str | None:
         """Why not to trust the test, or None if Cochran's rule holds."""
         share = self.small / records
-        if share <= _MAX_SMALL_SHARE and self.least >= _SMALLEST_COUNT:
+        if meets_cochrans_rule(self.least, share):
             return None
         return (
             f"expected counts are too small to trust this: {share:.0%} are below 5, "

@@ -27,6 +27,7 @@ from weightkinds.conversion.grouping.groups import group
 from weightkinds.display import cell, quote
 from weightkinds.engines.batches import Batches, Total, add
 from weightkinds.errors import InvalidLayout, Unsupported
+from weightkinds.glm.design.matrix import as_array
 from weightkinds.glm.inference.residuals import Residuals
 from weightkinds.glm.inference.sandwich import (
     ONE_CLUSTER,
@@ -186,9 +187,9 @@ class StratifiedDesign:
         """The squared distances of the lonely units from the mean of all units."""
         lonely = np.flatnonzero(self._lonely[places])
         grand_mean = sums.sum(axis=0) / np.maximum(in_use @ self._drawn, 1)
-        distances = _dense(sums[lonely]) - grand_mean
+        distances = as_array(sums[lonely]) - grand_mean
         if in_use.ndim == 2:
-            distances *= _dense(in_use[:, places[lonely]]).T
+            distances *= as_array(in_use[:, places[lonely]]).T
         return square(sparse.csr_array(distances), self.stratum_factors[places[lonely]])
 
     def _populations(self, drawn: KeyedSums) -> Any:
@@ -375,15 +376,11 @@ def _square(joint: bool) -> Square:
 
 
 def _outer_squares(matrix: Any, factors: Array) -> Array:
-    return _dense(matrix.T @ (matrix * factors[:, None]))
+    return as_array(matrix.T @ (matrix * factors[:, None]))
 
 
 def _column_squares(matrix: Any, factors: Array) -> Array:
     return np.asarray(factors @ (matrix * matrix))
-
-
-def _dense(matrix: Any) -> Array:
-    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray())
 
 
 class WithinStrata(MeatEstimator):

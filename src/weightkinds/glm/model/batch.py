@@ -42,6 +42,10 @@ class Patterns:
         """Each column's sum of squares, which gives its scale."""
         return np.asarray(self.design.gram(np.ones(self.design.rows)).diagonal())
 
+    def weighted_design(self) -> tuple[DesignMatrix, Array]:
+        """The design, with each row's total weight. A negative replicate weight loses its sign."""
+        return self.design, np.abs(self.response.total_weight)
+
     def with_columns(self, columns: Array, basis: Basis) -> Self:
         """The same rows with only these columns, in this basis."""
         return replace(self, design=self.design.select(columns), basis=basis)
