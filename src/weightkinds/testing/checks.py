@@ -43,7 +43,9 @@ class Check:
         return self.name
 
 
-def gather(subjects: Iterable[tuple[str, Laws]], waive: Mapping[str, str] | None) -> list[Check]:
+def collect_checks(
+    subjects: Iterable[tuple[str, Laws]], waive: Mapping[str, str] | None
+) -> list[Check]:
     """A check for each law of each subject, but for those waived by their name or the law's."""
     found = [(law, Check(f"{name}: {law}", run)) for name, laws in subjects for law, run in laws]
     waive = {} if waive is None else waive

@@ -20,7 +20,7 @@ from weightkinds.records.base import or_ones, product
 from weightkinds.testing.checks import Laws, Nonconforming, close
 from weightkinds.testing.laws import defined, predictions, require_same
 from weightkinds.testing.runner import Runner
-from weightkinds.testing.tables import Table, large_table, skewed_table, uneven_table
+from weightkinds.testing.tables import TableToFit, large_table, skewed_table, uneven_table
 
 # A coefficient may be this share of itself, and three standard errors, from the true one.
 _SHRINKAGE_ALLOWED = 0.1
@@ -130,7 +130,7 @@ def _uneven_sampling(runner: Runner) -> None:
             raise
 
 
-def _require_weighted_fit(runner: Runner, table: Table, weights: str) -> None:
+def _require_weighted_fit(runner: Runner, table: TableToFit, weights: str) -> None:
     maximum = runner.fit_with("native", table)
     by_tier = runner.fit_with("native", replace(table, terms="tier"))
     tier = table.data.frame["tier"].to_numpy()
@@ -155,7 +155,7 @@ def _require_weighted_fit(runner: Runner, table: Table, weights: str) -> None:
     )
 
 
-def _fitted_means(runner: Runner, result: Fit, table: Table) -> Array:
+def _fitted_means(runner: Runner, result: Fit, table: TableToFit) -> Array:
     """The predictions or, for a fitter that has none, what its coefficients would predict."""
     predicted = predictions(result, table)
     if predicted is not None:
@@ -170,7 +170,7 @@ def _last_column(predicted: Any) -> Array:
     return values if values.ndim == 1 else values[:, -1]
 
 
-def _rescaled_precisions(runner: Runner, table: Table) -> None:
+def _rescaled_precisions(runner: Runner, table: TableToFit) -> None:
     frame = table.data.frame
     rescaled = table.with_rows(frame.assign(w=frame["w"] * _PRECISION_FACTOR))
     mistake = (
@@ -181,7 +181,7 @@ def _rescaled_precisions(runner: Runner, table: Table) -> None:
     require_same(first, second, table, runner.rtol, mistake, but=["parameters", "log_likelihood"])
 
 
-def _summary_equals_values(runner: Runner, table: Table) -> None:
+def _summary_equals_values(runner: Runner, table: TableToFit) -> None:
     frame = table.data.frame.drop(columns="w")
     values = table.with_rows(frame.assign(x=frame["x"].round()), precision=None)
     summary = replace(values, data=aggregate(values.data))
@@ -189,7 +189,7 @@ def _summary_equals_values(runner: Runner, table: Table) -> None:
     require_same(runner.fit(values), runner.fit(summary), values, runner.rtol, mistake)
 
 
-def _aggregated_counts(runner: Runner, tables: list[Table]) -> None:
+def _aggregated_counts(runner: Runner, tables: list[TableToFit]) -> None:
     mistake = (
         "It probably scales a penalty by the number of rows or of copies, which aggregating "
         "changes. Use problem.weight.sum(), or declare Support(pooled=True)."
@@ -217,7 +217,7 @@ def _predicts_means(runner: Runner, kind: str) -> None:
         )
 
 
-def _saved_predictions(runner: Runner, table: Table) -> None:
+def _saved_predictions(runner: Runner, table: TableToFit) -> None:
     """Predict as a loaded model would: from JSON, for a few rows, and after another fit."""
     recorder = runner.recorded_fit(table)[1]
     problem, state = recorder.problem, recorder.solution.state

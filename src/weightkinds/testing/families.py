@@ -13,9 +13,9 @@ from weightkinds.families import Family, Local, Response
 from weightkinds.glm.results import Fit, fit
 from weightkinds.layouts import Layout
 from weightkinds.records import Amounts, Trials
-from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
+from weightkinds.testing.checks import Check, Laws, Nonconforming, close, collect_checks, run_all
 from weightkinds.testing.laws import fitting_laws
-from weightkinds.testing.tables import Table, given_tables, known_family, small_tables
+from weightkinds.testing.tables import TableToFit, given_tables, known_family, small_tables
 from weightkinds.validation import Dataset
 
 # The points of each grid. This many give an integral to about six digits.
@@ -67,7 +67,7 @@ def family_checks(
         for table in tables:
             laws = fitting_laws(partial(_fit, found, link), table, rtol, "It may read the copies.")
             subjects.append((f"{found.name}/{link}, {table.name}", laws))
-    return gather(subjects, waive)
+    return collect_checks(subjects, waive)
 
 
 def check_family(family: str | Family, **options: Any) -> None:
@@ -85,7 +85,7 @@ def check_family(family: str | Family, **options: Any) -> None:
     run_all(f"The family {quote(known_family(family).name)}", family_checks(family, **options))
 
 
-def _fit(family: Family, link: str, table: Table) -> Fit:
+def _fit(family: Family, link: str, table: TableToFit) -> Fit:
     return fit(table.data, table.terms, family=family, link=link)
 
 
@@ -96,7 +96,7 @@ class _FamilyLaws:
     compared with central differences, and densities are summed or integrated on a grid.
     """
 
-    def __init__(self, family: Family, link: str, table: Table, rtol: float) -> None:
+    def __init__(self, family: Family, link: str, table: TableToFit, rtol: float) -> None:
         self.records = records = table.records
         self.family = family.provisional().for_records(records)
         self.link, self.rtol = family.link(link), rtol

@@ -14,14 +14,14 @@ from weightkinds.glm.fitting import Fitter
 from weightkinds.glm.fitting.registry import find
 from weightkinds.layouts import Layout
 from weightkinds.layouts.layout import fresh_name
-from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
+from weightkinds.testing.checks import Check, Laws, Nonconforming, close, collect_checks, run_all
 from weightkinds.testing.estimator_laws import estimator_laws
 from weightkinds.testing.examples import Example, worked_examples
 from weightkinds.testing.laws import defined, fitting_laws, require_same
 from weightkinds.testing.mistakes import DROPS_OFFSET
 from weightkinds.testing.runner import Runner
 from weightkinds.testing.tables import (
-    Table,
+    TableToFit,
     given_tables,
 )
 from weightkinds.validation import Dataset
@@ -79,7 +79,7 @@ def fitter_checks(
     for table in given:
         if not any(table is each for each in used):
             raise Nonconforming(f"None of the fitter's models takes the data in {table.name}.")
-    return gather([(runner.name, _laws(runner)) for runner in runners], waive)
+    return collect_checks([(runner.name, _laws(runner)) for runner in runners], waive)
 
 
 def check_fitter(fitter: str | Fitter, **options: Any) -> None:
@@ -126,12 +126,12 @@ def _maximum_likelihood_laws(runner: Runner) -> Laws:
     if table.name in ("trials", "counts") and runner.link.bounds[0] == 0:
         yield "leaves separation to the core", partial(_leaves_separation, runner, table)
     for example in worked_examples(runner.family.name, runner.link.name):
-        table = Table(example.name, example.data, example.terms, None)
+        table = TableToFit(example.name, example.data, example.terms, None)
         if runner.takes(table):
             yield example.name, partial(_matches_example, runner, example, table)
 
 
-def _matches_example(runner: Runner, example: Example, table: Table) -> None:
+def _matches_example(runner: Runner, example: Example, table: TableToFit) -> None:
     result = runner.fit(table, **example.options)
     for name, values, figures in (
         ("coef", result.coef, example.coef),
@@ -143,7 +143,7 @@ def _matches_example(runner: Runner, example: Example, table: Table) -> None:
                 raise Nonconforming(f"It gives {name} {value:.6g}, where {figure} is right.")
 
 
-def _leaves_separation(runner: Runner, table: Table) -> None:
+def _leaves_separation(runner: Runner, table: TableToFit) -> None:
     frame = table.data.frame
     separated = table.with_rows(frame.assign(y=frame["y"].mask(frame["g"] == "c", 0)))
     try:
@@ -153,7 +153,7 @@ def _leaves_separation(runner: Runner, table: Table) -> None:
     raise Nonconforming("It hides separation, so it is not maximum likelihood.")
 
 
-def _heeds_offset(runner: Runner, table: Table) -> None:
+def _heeds_offset(runner: Runner, table: TableToFit) -> None:
     frame = table.data.frame
     name = fresh_name("offset", frame.columns)
     size = runner.fit_with("native", table).predict(unit="link").std() or 1
@@ -172,7 +172,7 @@ def _heeds_offset(runner: Runner, table: Table) -> None:
         raise Nonconforming("Its method predict probably drops the offset of the new rows.")
 
 
-def _groups_equal_trials(runner: Runner, table: Table) -> None:
+def _groups_equal_trials(runner: Runner, table: TableToFit) -> None:
     mistake = (
         "It probably ignores problem.weight, or scales a penalty by the number of rows. If "
         "its model lets the trials of a row depend on each other, waive this law."

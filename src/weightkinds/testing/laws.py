@@ -10,7 +10,7 @@ import pandas as pd
 from weightkinds.errors import Unsupported
 from weightkinds.glm.results import Fit
 from weightkinds.testing.checks import Laws, Nonconforming, close
-from weightkinds.testing.tables import Table
+from weightkinds.testing.tables import TableToFit
 
 # Each statistic, and how many times the tolerance it is allowed: an optimiser that has the
 # coefficients to six digits may have a flat direction or a second derivative to only four.
@@ -24,10 +24,12 @@ _STATISTICS = {
 _PREDICTION_SLACK = 100
 
 
-def fitting_laws(fit: Callable[[Table], Fit], table: Table, rtol: float, on_copies: str) -> Laws:
+def fitting_laws(
+    fit: Callable[[TableToFit], Fit], table: TableToFit, rtol: float, on_copies: str
+) -> Laws:
     """`on_copies` is the likely mistake if a frequency does not equal repetition."""
 
-    def law(change: Callable[[Table], Table], mistake: str) -> None:
+    def law(change: Callable[[TableToFit], TableToFit], mistake: str) -> None:
         require_same(fit(table), fit(change(table)), table, rtol, mistake)
 
     if table.data.layout.frequency:
@@ -39,7 +41,7 @@ def fitting_laws(fit: Callable[[Table], Fit], table: Table, rtol: float, on_copi
 
 
 def require_same(
-    a: Fit, b: Fit, table: Table, rtol: float, mistake: str, but: Collection[str] = ()
+    a: Fit, b: Fit, table: TableToFit, rtol: float, mistake: str, but: Collection[str] = ()
 ) -> None:
     """The statistics that both fits define must agree, as must their predictions for `table`."""
     for name, (words, slack) in _STATISTICS.items():
@@ -61,7 +63,7 @@ def defined(result: Fit, statistic: str) -> Any:
         return None
 
 
-def predictions(result: Fit, table: Table) -> Any:
+def predictions(result: Fit, table: TableToFit) -> Any:
     """A fit's predictions for the rows of a table that count, or None if it has none."""
     try:
         return result.predict(table.data.frame[table.records.informative()], invalid="missing")
@@ -69,18 +71,18 @@ def predictions(result: Fit, table: Table) -> Any:
         return None
 
 
-def _repeated(table: Table) -> Table:
+def _repeated(table: TableToFit) -> TableToFit:
     frame, copies = table.data.frame, table.data.layout.frequency
     rows = np.repeat(np.arange(len(frame)), frame[copies])
     return table.with_rows(frame.take(rows).drop(columns=copies), frequency=None)
 
 
-def _with_absent_rows(table: Table) -> Table:
+def _with_absent_rows(table: TableToFit) -> TableToFit:
     frame = table.data.frame
     texts = [name for name in table.data.covariates if frame[name].dtype == "str"]
     absent = dict.fromkeys(texts, "absent") | {str(table.data.layout.frequency): 0}
     return table.with_rows(pd.concat([frame.head(5).assign(**absent), frame]))
 
 
-def _reversed(table: Table) -> Table:
+def _reversed(table: TableToFit) -> TableToFit:
     return table.with_rows(table.data.frame[::-1])

@@ -15,7 +15,7 @@ from weightkinds.errors import InexactConversion
 from weightkinds.io import read, write
 from weightkinds.layouts import Layout
 from weightkinds.records import Amounts, Events, Records, or_ones
-from weightkinds.testing.checks import Check, Laws, Nonconforming, close, gather, run_all
+from weightkinds.testing.checks import Check, Laws, Nonconforming, close, collect_checks, run_all
 from weightkinds.testing.tables import given_tables, small_tables
 from weightkinds.validation import Dataset, check, validate
 
@@ -43,7 +43,7 @@ def layout_checks(
     binomial: is stored and read back
     """
     (table,) = given_tables([data], "1", None)
-    return gather([(data.layout.kind, _laws(table.data, rtol))], waive)
+    return collect_checks([(data.layout.kind, _laws(table.data, rtol))], waive)
 
 
 def check_layout(data: Dataset[Layout], **options: Any) -> None:

@@ -13,7 +13,7 @@ from weightkinds.glm.fitting.registry import takes
 from weightkinds.glm.results import Fit, fit
 from weightkinds.testing.checks import Nonconforming, close
 from weightkinds.testing.mistakes import likely_mistake
-from weightkinds.testing.tables import Table, known_family, small_tables
+from weightkinds.testing.tables import TableToFit, known_family, small_tables
 
 _ARRAYS = ("X", "y", "weight", "offset", "copies", "record_weight")
 _WRITES = "It probably writes to its input. Copy the array first: np.array(problem.X)."
@@ -64,7 +64,7 @@ class Runner:
     """
 
     def __init__(
-        self, fitter: Fitter, family: str, link: str, given: Sequence[Table], rtol: float
+        self, fitter: Fitter, family: str, link: str, given: Sequence[TableToFit], rtol: float
     ) -> None:
         self.name = f"{family}/{link}"
         self.fitter = fitter
@@ -87,16 +87,16 @@ class Runner:
     def is_maximum_likelihood(self) -> bool:
         return self.fitter.supports.estimator == "ml"
 
-    def takes(self, table: Table) -> bool:
+    def takes(self, table: TableToFit) -> bool:
         """Whether both the family and the fitter take this table's kind of record."""
         family, records = self.family, table.records
         return family.takes(records) and takes(self.fitter.supports, family.name, records)
 
-    def fit(self, table: Table, **options: Any) -> Fit:
+    def fit(self, table: TableToFit, **options: Any) -> Fit:
         """The fitter's fit. A maximum-likelihood answer must equal the native one."""
         return self.recorded_fit(table, **options)[0]
 
-    def recorded_fit(self, table: Table, **options: Any) -> tuple[Fit, RecordingFitter]:
+    def recorded_fit(self, table: TableToFit, **options: Any) -> tuple[Fit, RecordingFitter]:
         """`fit`, with what the fitter was asked and what it answered."""
         recorder = RecordingFitter(self.fitter)
         groups = table.groups if self.fitter.supports.groups else None
@@ -114,7 +114,7 @@ class Runner:
                 )
         return result, recorder
 
-    def fit_with(self, fitter: str | Fitter, table: Table, **options: Any) -> Fit:
+    def fit_with(self, fitter: str | Fitter, table: TableToFit, **options: Any) -> Fit:
         """This model's fit by any fitter, with no checks."""
         model: dict[str, Any] = {"family": self.family, "link": self.link.name, "fitter": fitter}
         return fit(table.data, table.terms, **model, **options)

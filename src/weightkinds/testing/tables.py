@@ -44,7 +44,7 @@ _UNEVEN_TIERS = pd.DataFrame(
 
 
 @dataclass(frozen=True)
-class Table:
+class TableToFit:
     """A dataset, a formula for it, and the column of its groups."""
 
     name: str
@@ -85,7 +85,7 @@ def known_family(family: str | Family) -> Family:
 
 def given_tables(
     data: Dataset[Layout] | Sequence[Dataset[Layout]] | None, terms: str | None, groups: str | None
-) -> list[Table]:
+) -> list[TableToFit]:
     """An author's tables. By default the formula has every covariate but the groups."""
     if data is None:
         return []
@@ -95,12 +95,12 @@ def given_tables(
         if not isinstance(each, Dataset):
             raise InvalidOption("data= takes what wk.validate gives, or a list of such datasets.")
         formula = " + ".join(["1", *(f"`{name}`" for name in each.covariates if name != groups)])
-        tables.append(Table(repr(each.layout), each, terms or formula, groups).with_copies())
+        tables.append(TableToFit(repr(each.layout), each, terms or formula, groups).with_copies())
     return tables
 
 
 @cache
-def small_tables(positive: bool = False) -> list[Table]:
+def small_tables(positive: bool = False) -> list[TableToFit]:
     """Forty rows of each kind. With `positive`, no amount is 0.
 
     Rows and groups differ more than chance explains, so that a parameter for that is not at 0.
@@ -120,13 +120,13 @@ def small_tables(positive: bool = False) -> list[Table]:
         spread = (0.7 + 0.15 * (rows % 5)) * random.uniform(0.5, 1.5, len(rows))
         mean = (0.22 + 0.18 * signal) * spread * (1 if name == "trials" else 5)
         data = _draw(name, frame, mean, positive, random)
-        tables.append(Table(name, data, "x + g", "unit").with_copies())
+        tables.append(TableToFit(name, data, "x + g", "unit").with_copies())
     return tables
 
 
 def large_table(
     name: str, family: Family, link: Link, fractional: bool = False
-) -> tuple[Table, Array]:
+) -> tuple[TableToFit, Array]:
     """A table of this kind and the coefficients that made it.
 
     The covariates range so widely that a mild penalty hardly moves their coefficients. With
@@ -145,10 +145,12 @@ def large_table(
     spread = np.minimum(np.sqrt(3 * variance / weight / 4), mean / 2)
     mean = mean + spread * random.uniform(-1, 1, rows)
     frame = pd.DataFrame({"x": x, "z": z, "unit": np.arange(rows) % 400, "w": weight})
-    return Table(name, _draw(name, frame, mean, family.positive, random), "x + z", "unit"), truth
+    return TableToFit(
+        name, _draw(name, frame, mean, family.positive, random), "x + z", "unit"
+    ), truth
 
 
-def uneven_table(kind: str, family: Family, sampled: bool = False) -> Table:
+def uneven_table(kind: str, family: Family, sampled: bool = False) -> TableToFit:
     """A table whose weighted mean is far from the mean under any misuse of its weights.
 
     The light rows are most of the rows, and lie above the middle ones. The heavy rows lie as far
@@ -170,14 +172,14 @@ def uneven_table(kind: str, family: Family, sampled: bool = False) -> Table:
         mean += 20  # Some fitters need positive values.
     # With this variance each light row is plausible, so a random-effects model keeps the weights.
     data = _draw(kind, frame, mean, family.positive, random, variance=9)
-    table = Table(kind, data, "x", "unit")
+    table = TableToFit(kind, data, "x", "unit")
     if not sampled:
         return table
     # The light and the heavy rows now hold more of the weight, so losing either moves the fit.
     return _as_survey(table, np.where(tiers.index == "middle", 11, tiers["weight"]))
 
 
-def _as_survey(table: Table, weights: Array) -> Table:
+def _as_survey(table: TableToFit, weights: Array) -> TableToFit:
     """A group of trials has no sampling weight, so it becomes one row for each outcome."""
     frame, layout = table.data.frame.assign(pw=weights), table.data.layout
     if table.name == "values":
@@ -196,7 +198,7 @@ def _as_survey(table: Table, weights: Array) -> Table:
     return replace(table, data=validate(frame[frame["pw"] > 0], single))
 
 
-def skewed_table(kind: str, family: Family) -> Table:
+def skewed_table(kind: str, family: Family) -> TableToFit:
     """Rows of equal weight, of which three in five have a mean near 0.
 
     Its mean is far from its median, and from the mean of the rows that are not 0.
@@ -204,7 +206,7 @@ def skewed_table(kind: str, family: Family) -> Table:
     random, rows = np.random.default_rng(1992), 2000
     frame = pd.DataFrame({"x": random.uniform(-1, 1, rows), "unit": np.arange(rows) % 20, "w": 20})
     mean = _typical_mean(kind) * np.where(random.random(rows) < 0.6, 0.001, 2)
-    return Table(kind, _draw(kind, frame, mean, family.positive, random), "x", "unit")
+    return TableToFit(kind, _draw(kind, frame, mean, family.positive, random), "x", "unit")
 
 
 def _typical_mean(kind: str) -> float:

@@ -68,7 +68,7 @@ class Answer:
         df: The degrees of freedom of each coefficient.
         predictor: Makes the predictions, if the fitter has its own.
         predicts: What a prediction is, as in `Support`. None if that is not known.
-        tuned: The joint maximum, if the family had free parameters.
+        joint_maximum: The joint maximum, if the family had free parameters.
     """
 
     prepared: ModelData
@@ -82,7 +82,7 @@ class Answer:
     log_likelihood: float | None = None
     predictor: Predictor | None = None
     predicts: str | None = "mean"
-    tuned: JointMaximum | None = None
+    joint_maximum: JointMaximum | None = None
 
     @property
     def model(self) -> Model:

@@ -98,7 +98,7 @@ def _solve_with_parameters(fitter: Fitter, prepared: ModelData, start: Array | N
         raise
     prepared = prepared.with_model(replace(prepared.likelihood.model, family=joint.family))
     answer = solve_once(fitter, prepared, joint.coef if maximises else start)
-    return replace(answer, tuned=joint)
+    return replace(answer, joint_maximum=joint)
 
 
 def _maximum(fitter: Fitter, prepared: ModelData, start: Array | None) -> Answer:
@@ -157,7 +157,7 @@ def _in_safe_basis(answer: Answer) -> Answer:
     point, prepared = answer.point, answer.prepared
     if not _is_ill_conditioned(point):
         return answer
-    weighted = prepared.batches.map(partial(_weighted_design, point.model, point.working_coef))
+    weighted = prepared.batches.map(partial(_with_irls_weights, point.model, point.working_coef))
     prepared = prepared.with_columns(
         np.arange(len(point.model.kept)), well_conditioned_basis(weighted)
     )
@@ -167,7 +167,7 @@ def _in_safe_basis(answer: Answer) -> Answer:
     return replace(answer, prepared=prepared, evaluation=point)
 
 
-def _weighted_design(
+def _with_irls_weights(
     model: Model, working_coef: Array, patterns: Patterns
 ) -> tuple[DesignMatrix, Array]:
     eta = model.eta(patterns.working, patterns.offset, working_coef)

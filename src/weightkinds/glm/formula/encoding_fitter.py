@@ -24,7 +24,7 @@ from weightkinds.glm.formula.column_types import ColumnType
 from weightkinds.glm.formula.encoding import Encoding, Kind
 from weightkinds.glm.formula.factors import (
     Factor,
-    distinct,
+    distinct_values,
     has_levels,
 )
 from weightkinds.glm.formula.parsing import Formula, pieces
@@ -39,7 +39,7 @@ def encode(formula: Formula, frame: pd.DataFrame, counts: Array) -> tuple[Encodi
     for index, expression in enumerate(formula.factors):
         if has_levels(expression, scope):
             with expression.explained(len(frame)):
-                found = distinct(expression, scope)
+                found = distinct_values(expression, scope)
                 factors.append(Factor.learn(expression, found.seen(expression.text)))
                 values[index] = found.codes(factors[index].levels or ())
         else:
@@ -132,7 +132,7 @@ class EncodingFitter:
                         x = call.argument(scope)
                         about[call.key] = call.transform(scope).observe(x, counts)
                 if self._knows(expression.root) and has_levels(expression, scope):
-                    about[index] = distinct(expression, scope).seen(expression.text)
+                    about[index] = distinct_values(expression, scope).seen(expression.text)
         return BatchSummary(
             len(frame), _kinds(self.formula, scope), about, _types(self.formula, scope)
         )

@@ -119,7 +119,7 @@ class Factor:
         """Its numeric columns for these rows, or the codes of their levels."""
         with self.expression.explained(len(scope.frame)):
             if self.levels is not None:
-                return distinct(self.expression, scope).codes(self.levels)
+                return distinct_values(self.expression, scope).codes(self.levels)
             return _numeric(self.expression.root.floats(scope), len(scope.frame))
 
     def slope(self, scope: Scope, column: str) -> list[DesignPart]:
@@ -164,7 +164,7 @@ def numbers_of(frame: pd.DataFrame, column: str) -> Array:
         return finite(as_numbers(frame[column]))
 
 
-def distinct(expression: Expression, scope: Scope) -> DistinctValues:
+def distinct_values(expression: Expression, scope: Scope) -> DistinctValues:
     value = _source(expression).value(scope)
     if isinstance(value, dict | str):
         raise TypeError("only a single column can be a factor")

@@ -52,7 +52,7 @@ _SERIES_ERROR = 1e-13
 
 
 @dataclass(frozen=True)
-class Cells:
+class LevelCells:
     """The cells of an eliminated factor, except those that hold a whole level.
 
     Attributes:
@@ -116,7 +116,7 @@ class ClusterLeverage:
     def __init__(self, whitening: Whitening, blocks: ClusterBlocks, power: float) -> None:
         self.whitening, self.keys, self.power = whitening, blocks.keys, power
         self.count, self.width = len(blocks.keys), whitening.width
-        self.cells = cells = Cells.of(blocks.cells, self.width)
+        self.cells = cells = LevelCells.of(blocks.cells, self.width)
         self._roots = blocks.roots
         if cells.column_sums.size:
             # Scaling a cell with the column sums m adds (scale² − 1) mm′ to its cluster's M.

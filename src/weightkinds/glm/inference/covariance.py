@@ -41,7 +41,7 @@ from weightkinds.glm.model.evaluation import Evaluation
 _ROUNDING = 1e-14  # Of a variance, as a share of the terms that cancel in it.
 
 
-class Covariance:
+class CovarianceEstimator:
     """The covariance of a maximum-likelihood fit.
 
     Args:
@@ -169,7 +169,7 @@ class Covariance:
 def _point_for_errors(answer: Answer) -> Evaluation:
     if not answer.model.family.joint_errors:
         return answer.point
-    likelihood, joint, coef = answer.prepared.likelihood, answer.tuned, answer.point.coef
+    likelihood, joint, coef = answer.prepared.likelihood, answer.joint_maximum, answer.point.coef
     if joint is None:
         return likelihood.evaluate(coef, observed=True)
     with_extra = np.append(coef, joint.joint_coef[len(coef) :])

@@ -55,10 +55,10 @@ class _Profile:
 
     def __init__(self, inference: Inference) -> None:
         self.inference, self.likelihood = inference, inference.prepared.likelihood
-        coef, tuned = inference.coef, inference.answer.tuned
-        if tuned and inference.model.family.discrete:
-            self.likelihood = self.likelihood.with_family(tuned.joint)
-            coef = np.append(coef, tuned.point.coef[len(coef) :])
+        coef, joint_maximum = inference.coef, inference.answer.joint_maximum
+        if joint_maximum and inference.model.family.discrete:
+            self.likelihood = self.likelihood.with_family(joint_maximum.joint)
+            coef = np.append(coef, joint_maximum.point.coef[len(coef) :])
         self.top = evaluate_observed(self.likelihood, coef)
 
     def end(self, place: int, se: float, goal: float) -> float:

@@ -119,7 +119,7 @@ def _fit_together(replicates: Sequence[str], answer: Answer) -> dict[str, _Refit
     That needs a concave log-likelihood, where the only stationary point is the maximum. The steps
     are taken on the scale on which the full sample's information is the identity.
     """
-    point, prepared, joint = answer.point, answer.prepared, answer.tuned
+    point, prepared, joint = answer.point, answer.prepared, answer.joint_maximum
     rank = len(point.coef)
     converged: dict[str, _Refit] = {}
     at_limit = joint is not None and joint.joint.family != prepared.spec.family

@@ -22,7 +22,7 @@ from weightkinds.glm.design.basis import Basis
 from weightkinds.glm.fitting.answer import Answer
 from weightkinds.glm.fitting.newton import maximise
 from weightkinds.glm.fitting.solving import require_maximum
-from weightkinds.glm.inference.covariance import Covariance, fitter_uncertainty
+from weightkinds.glm.inference.covariance import CovarianceEstimator, fitter_uncertainty
 from weightkinds.glm.inference.dispersion import maximise_dispersion
 from weightkinds.glm.inference.equal_variances import WithinRowVariances
 from weightkinds.glm.inference.goodness import GoodnessOfFit, SmallCounts
@@ -84,7 +84,8 @@ class Inference:
             return
         if spec.estimates_dispersion:
             self._require_degrees_of_freedom("The dispersion")
-        self.covariance = covariance = Covariance(answer, self.residuals, self._numbers)
+        covariance = CovarianceEstimator(answer, self.residuals, self._numbers)
+        self.covariance = covariance
         if covariance.is_robust:
             self._require_degrees_of_freedom("Robust errors")
         self._totals = Totals(self.residuals, self._wanted_totals() | covariance.shared_totals())

@@ -136,7 +136,7 @@ def prepare(rows: Batches[ModelRows], spec: Specification, summary: DataSummary)
     # Columns that are clearly independent in a subsample are independent in all the rows.
     if sample is not None and _is_well_conditioned(model, sample):
         return data
-    kept, null, basis = full_rank(batches.map(partial(_weighted_design, model)), columns)
+    kept, null, basis = full_rank(batches.map(partial(_with_initial_weights, model)), columns)
     if not len(kept):
         raise InvalidModel("Every column of the design is 0, so there is nothing to estimate.")
     if len(kept) == columns and not basis:
@@ -185,11 +185,11 @@ def _batch(rows: ModelRows, design: DesignMatrix) -> Batch:
 
 
 def _is_well_conditioned(model: Model, patterns: Patterns) -> bool:
-    design, weights = _weighted_design(model, patterns)
+    design, weights = _with_initial_weights(model, patterns)
     return not Cholesky(design.gram(weights)).ill_conditioned.any()
 
 
-def _weighted_design(model: Model, patterns: Patterns) -> tuple[DesignMatrix, Array]:
+def _with_initial_weights(model: Model, patterns: Patterns) -> tuple[DesignMatrix, Array]:
     """The design, with the IRLS weights of the first iteration."""
     return patterns.design, model.weights(model.initial_eta(patterns.response), patterns.response)
 

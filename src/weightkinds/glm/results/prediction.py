@@ -283,7 +283,9 @@ def tails(level: float) -> list[float]:
     return [tail, 1 - tail]
 
 
-def require_columns(frame: pd.DataFrame, names: list[str], what: str = "The prediction") -> None:
+def _require_predictor_columns(
+    frame: pd.DataFrame, names: list[str], what: str = "The prediction"
+) -> None:
     present = frame.columns.tolist()
     for name in names:
         if present.count(name) != 1:
@@ -294,7 +296,7 @@ def require_columns(frame: pd.DataFrame, names: list[str], what: str = "The pred
 
 def _encode(model: Model, frame: pd.DataFrame) -> tuple[DesignMatrix, Array | None]:
     """The design and the offset of new rows."""
-    require_columns(frame, model.columns)
+    _require_predictor_columns(frame, model.columns)
     if faults := missing_values(frame, model.columns):
         raise invalid_rows(frame, model.layout, faults)
     try:
@@ -320,7 +322,9 @@ def _sizes(layout: Layout, frame: pd.DataFrame, unit: str) -> Array | float:
     """Each row's trials or exposure."""
     if not layout.size_columns:
         return 1.0
-    require_columns(frame, list(layout.size_columns), f'A prediction in the unit "{unit}"')
+    _require_predictor_columns(
+        frame, list(layout.size_columns), f'A prediction in the unit "{unit}"'
+    )
     total = np.zeros(len(frame))
     for name in layout.size_columns:
         values = as_numbers(frame[name])
