@@ -22,6 +22,7 @@ _ROWS_FOR_BRACKETS = 1 << 15
 _BRACKET_MARGIN = 0.01  # Over three standard errors of a share in a sample of that size.
 # A share that is reached exactly must not depend on the rounding of the weights' sum.
 _SUM_TOLERANCE = 1e-11
+_MAX_SCALE = 1e300  # The bins per unit must be finite even if the range is next to nothing.
 
 
 class Distribution:
@@ -115,8 +116,7 @@ def select_unweighted(values: Array, shares: Array) -> Array:
 def _cells(values: Array, codes: Array, count: int, bins: int) -> Array:
     """Each row's group and bin, as one number. The outer bins take the tails."""
     low, high = np.quantile(values[:: len(values) // _ROWS_FOR_RANGE + 1], [0.05, 0.95])
-    # The scale must be finite even if the range is next to nothing.
-    scale = min(bins / (high - low), 1e300) if high > low else 1.0
+    scale = min(bins / (high - low), _MAX_SCALE) if high > low else 1.0
 
     def numbered(block: slice) -> Array:
         places: Array = values[block] - low

@@ -22,6 +22,7 @@ from weightkinds.records import Events
 
 # Starting values from 10⁻¹⁶ to 10¹⁰, spaced on the log scale.
 _THETA_STARTS = np.exp([0, *range(-36, 0, 6), -4, -2, *range(2, 26, 2)]).tolist()
+_NEAR_ZERO_RATIO = 0.001  # Below this, a ratio computed as 1 + excess has lost three digits.
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,6 @@ def _log_ratio(above: Array, below: Array, difference: Array) -> Array:
     excess = difference / below
     result = np.log1p(excess)
     # Near a ratio of 0, it is 1 + excess that would lose digits.
-    far = np.flatnonzero((excess < -0.999) & (above > 0))
+    far = np.flatnonzero((excess < _NEAR_ZERO_RATIO - 1) & (above > 0))
     result[far] = np.log(above[far] / below[far])
     return np.asarray(result)

@@ -22,6 +22,12 @@ from weightkinds.validation import Dataset
 _NODES = 4001
 # The error of a central difference is about the square of this.
 _RELATIVE_STEP = 1e-4
+# The grid of means misses the best one a little, so this share of the largest deviance counts as 0.
+_ZERO_DEVIANCE = 1e-3
+# An information that is negative by less than this share of the largest is rounding error.
+_ZERO_INFORMATION = 1e-9
+# A response with a smaller probability adds nothing to a sum, and its score may overflow.
+_NEGLIGIBLE_PROBABILITY = 1e-200
 
 
 def family_checks(
@@ -150,7 +156,7 @@ class _FamilyLaws:
         mistake = "The deviance must fall by twice as much as the kernel rises."
         self._require(there - here, 2 * self._rise(), mistake)
         least = self._least_deviance()
-        if not np.abs(least).max(initial=0) <= 1e-3 * here.max():
+        if not np.abs(least).max(initial=0) <= _ZERO_DEVIANCE * here.max():
             raise Nonconforming("The deviance must be 0 at the mean that fits a record best.")
 
     def _least_deviance(self) -> Array:
@@ -180,7 +186,7 @@ class _FamilyLaws:
             with np.errstate(all="ignore"):
                 eta = self.link.of(self.mean * factor)
             information = self._local(eta, observed=True).information
-            if (information < -1e-9 * np.abs(information).max()).any():
+            if (information < -_ZERO_INFORMATION * np.abs(information).max()).any():
                 raise Nonconforming(
                     "It says that it is concave, but it is not, so a fit could miss the maximum."
                 )
@@ -204,7 +210,7 @@ class _FamilyLaws:
         dispersion = 1.0 if self.family.discrete else 0.5
         chance = widths * np.exp(self.family.log_density(self.link, eta, response, dispersion))
         _, score, information = self._local(eta, response)
-        likely = chance > 1e-200
+        likely = chance > _NEGLIGIBLE_PROBABILITY
         total, average, variance = (
             chance[likely] @ each[likely] for each in (np.ones_like(y), y, score**2 / dispersion)
         )

@@ -29,6 +29,12 @@ _HIGHER = 1e-9
 _UNIQUE_BELOW = 0.45
 # How many rows of high variance, and how many of high leverage, each give a further start.
 _ROWS_TRIED = 6
+# The relative rounding error of a log-likelihood that sums many rows.
+_KERNEL_RTOL = 1e-12
+# A start need be no nearer to the maximum-likelihood estimate than a step that moves η so far.
+_NEAR_MAXIMUM = 1e-2
+# If that estimate is infinite, the iterates after these numbers of steps are the starts.
+_STEPS_TO_STARTS = (6, 12, 24)
 
 
 class FirthFitter:
@@ -116,13 +122,13 @@ def _is_unique(point: wk.Evaluation) -> bool:
 def _towards_maximum_likelihood(problem: wk.Problem) -> Iterator[Array]:
     """The maximum-likelihood estimate, or points on the way to it if it is infinite."""
     point = problem.evaluate(problem.guess())
-    for steps in range(25):
+    for steps in range(max(_STEPS_TO_STARTS) + 1):
         if point.singular:
             return
-        if point.movement < 1e-2:
+        if point.movement < _NEAR_MAXIMUM:
             yield point.coef
             return
-        if steps in (6, 12, 24):
+        if steps in _STEPS_TO_STARTS:
             yield point.coef
         point, _ = _step(problem, point, point.step, 1.0, lambda each: each.log_kernel)
 
@@ -188,7 +194,7 @@ def _step(
     allowed_fall: float = 0.0,
 ) -> tuple[wk.Evaluation, float]:
     """Halve the step until the objective holds up. The length is 0 if it never does."""
-    floor = objective(point) - allowed_fall - 1e-12 * abs(point.log_kernel)
+    floor = objective(point) - allowed_fall - _KERNEL_RTOL * abs(point.log_kernel)
     for _ in range(_HALVINGS):
         trial = problem.evaluate(point.coef + length * step)
         if not trial.singular and objective(trial) >= floor:

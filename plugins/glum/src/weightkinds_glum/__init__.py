@@ -10,6 +10,10 @@ import weightkinds as wk
 
 Array = NDArray[np.float64]
 
+# glum's default tolerance stops whole standard errors short on large tables.
+_GRADIENT_TOLERANCE = 1e-13
+_STEP_TOLERANCE = 1e-12
+
 _FAMILIES = {"gaussian": "normal", "inverse_gaussian": "inverse.gaussian"}
 _MODELS = {
     ("binomial", "logit"),
@@ -91,9 +95,8 @@ class GlumFitter:
             P2=penalised,
             fit_intercept=adds_intercept,
             start_params=start - origin if len(columns) > 1 else None,
-            # The default tolerance stops whole standard errors short on large tables.
-            gradient_tol=1e-13,
-            step_size_tol=1e-12,
+            gradient_tol=_GRADIENT_TOLERANCE,
+            step_size_tol=_STEP_TOLERANCE,
             max_iter=300,
         )
         # It warns when rounding error ends its line search. The core checks the answer.

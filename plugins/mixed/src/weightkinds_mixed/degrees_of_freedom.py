@@ -13,7 +13,7 @@ import weightkinds as wk
 from weightkinds_mixed.marginal import Array
 
 _ROUNDING = 1e-9  # Of a share of a sum of squares.
-_MOSTLY = 0.5
+_MOSTLY = 0.5  # A coefficient compares groups if more than this share of it lies between them.
 
 
 def between_within(problem: wk.Problem, group_sums: Array, to_original: Array) -> Array:

@@ -22,6 +22,7 @@ _NEAR = 0.1  # Closer than this to the maximum, the quadrature's error can hide 
 _QUADRATURE_ERROR = 0.01  # In the log-likelihood, with the fewest nodes.
 _SHORT_STEP = 1e-3  # On the link's scale, relative to 1 + sd.
 _EXPLAINED = 1 - 1e-9  # The share of a group's indicator that counts as all of it.
+_KERNEL_RTOL, _KERNEL_ATOL = 1e-14, 1e-12  # The rounding error of a sum over the groups.
 
 
 def maximise(problem: wk.Problem) -> wk.Solution:
@@ -144,4 +145,4 @@ def _ascent_step(point: Point) -> tuple[Array, bool]:
 
 def _rounding(point: Point) -> float:
     """The rounding error of the kernel."""
-    return 1e-14 * abs(point.kernel) + 1e-12
+    return _KERNEL_RTOL * abs(point.kernel) + _KERNEL_ATOL

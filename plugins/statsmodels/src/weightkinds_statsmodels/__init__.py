@@ -7,6 +7,12 @@ from numpy.typing import NDArray
 
 import weightkinds as wk
 
+# The iteration ends when no coefficient changes by more than the sum of these three: a share of
+# itself, a share of the largest one, and a floor for a fit whose coefficients are all 0.
+_RTOL = 1e-10
+_SHARE_OF_LARGEST = 1e-11
+_ATOL = 1e-15
+
 _FAMILIES = {
     "binomial": ("Binomial", ("logit", "probit", "cloglog", "log", "identity")),
     "poisson": ("Poisson", ("log",)),
@@ -59,8 +65,8 @@ class StatsmodelsFitter:
                 scale=1.0,
                 maxiter=200,
                 tol_criterion="params",
-                atol=1e-11 * np.abs(start * scale).max() + 1e-15,
-                rtol=1e-10,
+                atol=_SHARE_OF_LARGEST * np.abs(start * scale).max() + _ATOL,
+                rtol=_RTOL,
                 wls_method="qr",
             )
         return wk.Solution(result.params / scale)

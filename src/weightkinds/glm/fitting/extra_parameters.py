@@ -37,6 +37,7 @@ _DIVERGED = 8.0  # A parameter this far beyond its starts, on the log or logit s
 _GRID_POINTS = 20  # For a search along the whole range of one parameter.
 _CLEARLY_HIGHER = 10.0  # A gain in a subsample's log-likelihood that chance does not give.
 _EXACT_RTOL = 1e-12  # A residual this small, beside its response, is rounding error.
+_UNCONVERGED_PENALTY = 1000  # In rounding errors: enough to break a tie, and no more.
 
 
 @dataclass(frozen=True)
@@ -212,7 +213,7 @@ def _limiting_families(family: Family) -> list[Family]:
 
 def _log_likelihood(result: JointMaximum) -> float:
     """The value to compare. Of two runs that reach one maximum, that which converged wins."""
-    penalty = 0 if result.converged else 1000 * _rounding(result)
+    penalty = 0 if result.converged else _UNCONVERGED_PENALTY * _rounding(result)
     return result.point.log_kernel - penalty
 
 

@@ -31,6 +31,7 @@ _CONVERGED = 1e-4  # A change in η. It need only be small enough to tell maxima
 _SAME_MAXIMUM = 1e-2  # Ends whose η differ by less than this in every row are one maximum.
 _UNDRAWN_WEIGHT = 1e-9  # It decides only the directions that the drawn rows leave open.
 _RIDGE = 1e-12  # It keeps every system solvable, so that one singular start stops no other.
+_TINY = 1e-300  # The least diagonal entry, so that scaling never divides by 0.
 
 
 def higher_maximum(likelihood: Likelihood, known: Evaluation | None) -> Array | None:
@@ -182,7 +183,7 @@ class _Multistart:
         """(X′WX)⁻¹ X′ values for each start, with X′WX scaled to a unit diagonal."""
         grams = (self.X.T * weights[:, None]) @ self.X
         diagonal = np.arange(self.X.shape[1])
-        norms = np.sqrt(grams[:, diagonal, diagonal].clip(1e-300))[..., None]
+        norms = np.sqrt(grams[:, diagonal, diagonal].clip(_TINY))[..., None]
         grams = grams / norms / norms.mT
         grams[:, diagonal, diagonal] = 1 + _RIDGE
         solved = np.linalg.solve(np.nan_to_num(grams), (values @ self.X)[..., None] / norms)

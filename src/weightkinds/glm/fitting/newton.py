@@ -36,6 +36,7 @@ _MAX_STEPS_ON_SAMPLE = 8  # A sample that needs more is probably separated, and 
 _MAX_STEPS_WITH_FIXED = 60  # For a profile, which starts from the solution at a nearby value.
 _SLOW_STEPS = 12  # A fit that is still moving after this many steps may be separated.
 _STILL_MOVING = 1e-3  # Under separation, the movement stays far above this.
+_NEAR_ON_SAMPLE = 0.1  # A longer step shows that the sample's fit is not yet a good start.
 
 # The line search.
 KERNEL_RTOL = 1e-12  # The relative rounding error of a log-likelihood that sums many rows.
@@ -144,7 +145,7 @@ def _starts(likelihood: Likelihood, start: Array | None) -> Iterator[tuple[Array
     if sample is not None:
         for point, _ in islice(newton_steps(sample, sample.guess()), _MAX_STEPS_ON_SAMPLE):
             # Within a standard error of the sample's maximum, more steps gain nothing.
-            if point.decrement < 1 and point.movement < 0.1:
+            if point.decrement < 1 and point.movement < _NEAR_ON_SAMPLE:
                 yield point.coef + point.step, _MAX_STEPS_FROM_OTHER_START
                 break
     yield likelihood.guess(), _MAX_STEPS

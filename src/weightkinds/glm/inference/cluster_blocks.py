@@ -47,7 +47,7 @@ _ENTRIES_AT_ONCE = 1 << 19  # 4 MB, to stay in the processor's cache.
 # A cluster's information is often singular. Its diagonal is raised by this share, which is more
 # than the rounding error of its sums, so that it has a Cholesky factor.
 _RIDGE = 1e-11
-_TINY = 1e-300
+_TINY = 1e-300  # Added too, for a diagonal entry that is exactly 0.
 # Large clusters are padded with zeros to one of a few sizes, so that many can be done at once.
 _SIZE_STEP = 1.125
 _SHARE_OF_MEMORY = 0.25  # Merging the blocks, and using them, needs a few copies.

@@ -48,7 +48,7 @@ from weightkinds.glm.model.keyed_sums import KeyedSums
 CR2_POWER, CR3_POWER = 0.5, 1.0
 # Up to this leverage, a short power series replaces the slower eigendecomposition.
 _SERIES_LIMIT = 0.1
-_SERIES_ERROR = 1e-13
+_SERIES_ERROR = 1e-13  # The series ends where its terms are near rounding error.
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,11 @@ _MAX_RISE = 1e-4
 _MAX_NARROWINGS = 30
 _MAX_STEPS = 200  # Enough to double a step past any dose, and then to halve it to nothing.
 _GRID_INSIDE, _GRID_OUTSIDE = 257, 2000  # Doses at which to look for a crossing.
+_NEAREST, _FURTHEST = 1e-3, 1e15  # How far outside to look, as multiples of the observed range.
+_LARGEST_DIVISOR = 1e12  # Towards 0, the search ends at the least dose divided by this.
+# Brent's method runs to the last digit, so it has no absolute tolerance to speak of.
+_ROOT_ATOL, _ROOT_RTOL = 1e-300, 1e-15
+_MAX_ROOT_STEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -125,7 +130,7 @@ def _solve(gap: Gap, goal: float, low: float, high: float) -> float:
     at_low, at_high = miss(low), miss(high)
     if at_low * at_high >= 0:  # The root is at an end, and only rounding error put it inside.
         return float(low if abs(at_low) < abs(at_high) else high)
-    return brentq(miss, low, high, xtol=1e-300, rtol=1e-15, maxiter=2000)
+    return brentq(miss, low, high, xtol=_ROOT_ATOL, rtol=_ROOT_RTOL, maxiter=_MAX_ROOT_STEPS)
 
 
 def _slope(gap: Gap, root: float, low: float, high: float) -> float | None:
@@ -176,10 +181,10 @@ def _follow(gap: Gap, dose: float, step: float, goal: float) -> float:
 def _bracket(gap: Gap, least: float, most: float, column: str, p: float) -> tuple[float, float]:
     """Two doses around the only crossing: among the observed doses, or else beyond them."""
     inside = np.linspace(least, most, _GRID_INSIDE)
-    distances = (most - least) * np.geomspace(1e-3, 1e15, _GRID_OUTSIDE)
+    distances = (most - least) * np.geomspace(_NEAREST, _FURTHEST, _GRID_OUTSIDE)
     grids = [inside, np.append(most, most + distances), np.append(least, least - distances)]
     if least > 0:  # Under log(dose) the search can only go towards 0.
-        grids.append(least / np.geomspace(1, 1e12, _GRID_OUTSIDE))
+        grids.append(least / np.geomspace(1, _LARGEST_DIVISOR, _GRID_OUTSIDE))
     for grid in grids:
         try:
             above = gap(grid) > 0
