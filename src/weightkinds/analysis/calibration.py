@@ -1,4 +1,8 @@
-"""Actual against expected, in bins of the prediction: the table and its picture."""
+"""Actual against expected, in bins of the prediction: the table and its plot.
+
+A row goes to the bin ⌊bins × r⌋, where r is the weighted mid-rank of its prediction. A bin compares
+its weighted mean response with its weighted mean prediction, as Hosmer and Lemeshow (1980) do.
+"""
 
 from typing import TYPE_CHECKING, Any
 

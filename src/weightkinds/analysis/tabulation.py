@@ -1,4 +1,4 @@
-"""The frame of every tabulation: divide the rows into groups, and lay out each variable's lines."""
+"""What all tabulations share: divide the rows into groups, and lay out each variable's lines."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -106,11 +106,11 @@ def laid_out(blocks: list[tuple[pd.DataFrame, list[Line]]], columns: list[str]) 
     cells = {}
     for name in columns:
         values = np.concatenate([_cells(line, name, groups) for groups, line in lines])[order]
-        is_unused = (name == "exposure" and pd.isna(values).all()) or (
-            name == "missing" and not values.any()
-        )
-        if not is_unused:
-            cells[name] = pd.Series(values, dtype=values.dtype)
+        if name == "exposure" and pd.isna(values).all():
+            continue
+        if name == "missing" and not values.any():
+            continue
+        cells[name] = pd.Series(values, dtype=values.dtype)
     return pd.concat([table, pd.DataFrame(cells, copy=False)], axis="columns")
 
 

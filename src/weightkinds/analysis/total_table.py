@@ -1,4 +1,7 @@
-"""`totals`: sums over the units, and in a survey the Horvitz–Thompson estimate Σ w x."""
+"""`totals`: sums over the units, and in a survey the Horvitz–Thompson estimate Σ w x.
+
+Reference: Horvitz and Thompson (1952), Journal of the American Statistical Association 47.
+"""
 
 from functools import partial
 

@@ -1,6 +1,8 @@
 """Maximise the marginal likelihood by Newton's method with step halving.
 
-The number of quadrature nodes doubles until the maximum stays where it is.
+Each step moves θ, which is β followed by sd, to θ + t I⁻¹ U. Here U is the score, I the observed
+information and t the step length. The number of quadrature nodes doubles until the maximum stays
+where it is.
 
 Reference: Nocedal and Wright (2006), Numerical Optimization, 2nd edition.
 """

@@ -11,11 +11,10 @@ from weightkinds_sklearn.rows import Array, in_equal_pieces, one_row_per_outcome
 _CLASSIFIED = {("binomial", "logit"), ("multinomial", "logit"), ("ordinal", "logit")}
 _REGRESSED = {("poisson", "log"), ("tweedie", "log"), ("gamma", "log"), ("gaussian", "identity")}
 # The losses that the mean minimises. They depend on equal rows only through their weighted mean.
-_LOSSES_OF_THE_MEAN = {
-    *("squared_error", "friedman_mse", "poisson", "gamma", "tweedie"),
-    *("regression", "regression_l2", "l2", "mse"),  # LightGBM's names
-    *("reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie"),  # XGBoost's
-}
+_SKLEARN_LOSSES = {"squared_error", "friedman_mse", "poisson", "gamma", "tweedie"}
+_LIGHTGBM_LOSSES = {"regression", "regression_l2", "l2", "mse"}
+_XGBOOST_LOSSES = {"reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie"}
+_LOSSES_OF_THE_MEAN = _SKLEARN_LOSSES | _LIGHTGBM_LOSSES | _XGBOOST_LOSSES
 
 
 @dataclass(frozen=True)

@@ -140,11 +140,9 @@ def _orthogonalise(
             return basis, dropped, null
         if len(columns) > _FEW_COLUMNS and not tried_first_alone:
             # One ill-conditioned column can make all the later ones seem so.
-            columns, combinations, max_residuals = (
-                columns[:1],
-                combinations[:, :1],
-                max_residuals[:1],
-            )
+            columns = columns[:1]
+            combinations = combinations[:, :1]
+            max_residuals = max_residuals[:1]
             tried_first_alone = True
         _require_memory(batch_rows[0], len(columns))
         # Scaling by a power of 2 rounds nothing, so what cancels in a combination does so exactly.

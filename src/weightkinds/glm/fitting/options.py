@@ -145,9 +145,8 @@ def _formula(data: Dataset[Layout], terms: str, columns: Mapping[str, str | None
         )
     for name in distinct(*formula.columns, *columns.values()):
         # A response cannot explain itself, and a frequency only says how the rows were stored.
-        if name in layout.reserved_columns or (
-            name == columns["offset"] and name in layout.columns
-        ):
+        is_offset_with_a_role = name == columns["offset"] and name in layout.columns
+        if name in layout.reserved_columns or is_offset_with_a_role:
             raise InvalidModel(
                 f"The model cannot use {quote(name)}: {layout!r} already gives it its meaning."
             )

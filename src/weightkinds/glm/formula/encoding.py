@@ -144,7 +144,7 @@ class Encoding:
 
     @property
     def columns_lost_in_text(self) -> list[str]:
-        """The columns with labels that this formula tells eliminated, but a text file does not."""
+        """The columns with labels that this formula tells apart, but a text file does not."""
         names = [name for name, each in self.types.items() if not each.plain_labels]
         for factor in self.factors:
             if factor.column and not levels_survive_text(factor.levels or ()):

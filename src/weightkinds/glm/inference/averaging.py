@@ -179,11 +179,9 @@ class _Influence:
         return self.design.totals(rows.frame, influence)
 
     def _add_covariates(self, population: Population, influence: Array) -> None:
-        scenarios, groups, values = (
-            self.averages.scenarios,
-            self.averages.groups,
-            self.averages.values,
-        )
+        scenarios = self.averages.scenarios
+        groups = self.averages.groups
+        values = self.averages.values
         group_of_row = groups.find(population.rows)
         shares = population.units / groups.sums[group_of_row]
         places = np.arange(len(values)).reshape(len(groups), -1, scenarios.outcomes)

@@ -136,10 +136,8 @@ class ClusterLeverage:
                 self._psi_matrices.append(psi_matrices)
                 directions.append(lone)
                 clusters.append(roots.clusters[owners])
-        self.full_leverage_directions, self.full_leverage_clusters = (
-            np.vstack(directions),
-            np.concatenate(clusters),
-        )
+        self.full_leverage_directions = np.vstack(directions)
+        self.full_leverage_clusters = np.concatenate(clusters)
 
     @classmethod
     def of_matrices(cls, covariance_root: Array, matrices: Array) -> Self:
@@ -237,10 +235,8 @@ class ClusterLeverage:
         """
         whitening, cells = self.whitening, self.cells
         counted = counted_clusters[self.full_leverage_clusters]
-        directions, owners = (
-            self.full_leverage_directions[counted],
-            self.full_leverage_clusters[counted],
-        )
+        directions = self.full_leverage_directions[counted]
+        owners = self.full_leverage_clusters[counted]
         # The directions were found after the cells were scaled, so that is undone here.
         in_owner = cells.cluster[:, None] == owners
         cell_projections = (cells.column_sums @ directions.T) * in_owner * cells.scale[:, None]

@@ -47,7 +47,7 @@ class CovarianceEstimator:
     Args:
         answer: The fit.
         residuals: Its residuals.
-        numbers: How many numbers its responses hold.
+        numbers: The number of records, times K − 1 if each has K outcomes.
 
     Attributes:
         point: The likelihood whose information is the bread. In some families it covers the

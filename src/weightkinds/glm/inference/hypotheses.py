@@ -86,8 +86,11 @@ def _equations(model: Model, text: str) -> Array:
     simple_text, places = _with_simple_names(model, text)
     rows = []
     for equation in simple_text.split(","):
-        *sides, last = (_linear_form(side, list(places)) for side in re.split("==?", equation))
-        rows += [side - last for side in sides] or [last]
+        sides = [_linear_form(side, list(places)) for side in re.split("==?", equation)]
+        if len(sides) == 1:  # An expression alone is set equal to 0.
+            rows.append(sides[0])
+        else:
+            rows += [side - sides[-1] for side in sides[:-1]]
     found = np.array(rows)
     if not (np.isfinite(found).all() and found[:, :-1].any(axis=1).all()):
         if places:

@@ -76,7 +76,8 @@ def effect(
     if scale not in ("difference", "ratio"):
         raise InvalidOption(f'scale= must be "difference" or "ratio", not {cell(scale)}.')
     _require_variable(inference, variable)
-    grid, (levels, reference) = _grid(inference, variable, at), _levels(inference, variable)
+    grid = _grid(inference, variable, at)
+    levels, reference = _levels(inference, variable)
     if between is not None:
         if variable in grid:
             raise InvalidOption(

@@ -82,7 +82,8 @@ def replicated(survey: Survey, answer: Answer) -> ReplicateSpread:
     root, converged = point.factor.square_root, _fit_together(survey.replicates, answer)
     refits = [converged.get(name) or _fit_alone(name, answer, root) for name in survey.replicates]
     shifts = np.array([each.shift for each in refits])
-    directions, undetermined = np.hstack([each.undetermined for each in refits]), None
+    directions = np.hstack([each.undetermined for each in refits])
+    undetermined = None
     if directions.size:
         largest = (np.linalg.solve(root, shifts.T) ** 2).sum(axis=0).max()
         undetermined = _UNDETERMINED_VARIANCE * largest * directions @ directions.T

@@ -167,7 +167,7 @@ class BetweenClusters(MeatEstimator):
     Attributes:
         cluster: The column that holds the clusters.
         cov: "HC0" to "HC3", for CR0 to CR3.
-        numbers: How many numbers the responses hold: n.
+        numbers: n, the number of records, times K − 1 if each has K outcomes.
         source: Finds the leverage.
     """
 

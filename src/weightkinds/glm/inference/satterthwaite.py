@@ -159,11 +159,8 @@ class Satterthwaite(BoundedDf):
     def forms(self) -> Sequence[Any]:
         """The two matrices of the bound. An eliminated level adds the df of its own mean."""
         leverage = self._leverage
-        whitening, cells, lone = (
-            leverage.whitening,
-            leverage.cells,
-            leverage.full_leverage_directions,
-        )
+        whitening, cells = leverage.whitening, leverage.cells
+        lone = leverage.full_leverage_directions
         root, levels = whitening.root, len(whitening.levels)
         of_columns = [np.eye(leverage.width) - lone.T @ lone, leverage.sum_of_squared_ratios()]
         if not levels:
@@ -294,7 +291,8 @@ class Satterthwaite(BoundedDf):
         own = p_columns.swapaxes(1, 2) @ p_columns
         own += _squares_by_cluster(p_cells, cells.cluster, clusters)
 
-        q, levels = len(scaling), len(leverage.whitening.levels) if len(p_cells) else 0
+        q = len(scaling)
+        levels = len(leverage.whitening.levels) if len(p_cells) else 0
         shorter, longer = sorted([clusters, leverage.width + levels])
         if q * shorter > _LARGEST_SIDE or q * shorter**2 * longer > _MAX_PRODUCTS:
             # Ω is at most diag(a′Ma), so leaving out PP′ gives a variance that is too large.

@@ -149,7 +149,8 @@ class Scenarios:
             eta = linear_predictors(model.stack(changes.design), coefs)
             if changes.offset is not None:
                 eta[:count] += changes.offset[:, None]
-            eta, shape = eta.reshape(len(eta), -1), (self.outcomes, *eta.shape[1:])
+            shape = (self.outcomes, *eta.shape[1:])
+            eta = eta.reshape(len(eta), -1)
             if changes.slope is None:
                 return model.mean(eta).reshape(shape)
             eta_slope = linear_predictors(model.stack(changes.slope), coefs)[:count]
@@ -189,7 +190,8 @@ class Scenarios:
     def _changes(
         self, frame: pd.DataFrame, fixed: DesignMatrix | None, terms: list[bool], setting: Setting
     ) -> _Changes:
-        model, frame, slope = self.model, _with_setting(frame, setting), None
+        model, slope = self.model, None
+        frame = _with_setting(frame, setting)
         with _explaining_bad_values(setting):
             design = model.encoding.design(frame, terms)
             offset = offset_of(model.offset, frame)

@@ -131,9 +131,9 @@ class Inference:
             return self.spec.dispersion
         self.require_maximum("An estimated dispersion")
         self._require_residuals()
-        return (
-            self._ml_dispersion[0] if self.spec.dispersion == "ml" else self._pearson_dispersion()
-        )
+        if self.spec.dispersion == "ml":
+            return self._ml_dispersion[0]
+        return self._pearson_dispersion()
 
     @property
     def deviance(self) -> float:

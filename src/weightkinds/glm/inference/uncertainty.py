@@ -128,7 +128,7 @@ class Uncertainty:
         return {"estimate": estimate, "se": se, **ends}
 
     def to_dict(self) -> dict[str, Any]:
-        """What a saved model holds: arrays, `Factored` matrices, numbers and None."""
+        """What a saved model holds: arrays, `SparsePlusLowRank` matrices, numbers and None."""
         parts = {
             "covariance": self.covariance,
             "df": self.df,

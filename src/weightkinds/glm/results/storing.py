@@ -56,6 +56,7 @@ def to_text(model: Model, statistics: Statistics, details: FitDetails) -> str:
             "Hint: save the predictions, or fit the model again where it is needed."
         )
     recorded = Recorded.of(statistics)
+    predictor = details.predictor
     design = {
         "kept": model.kept,
         "null": model.null.T,
@@ -78,10 +79,8 @@ def to_text(model: Model, statistics: Statistics, details: FitDetails) -> str:
             "settings": details.settings,
             "predicts": details.predicts,
             "no_predictions": details.no_predictions,
-            "state": None if details.predictor is None else details.predictor.state,
-            "fitter_class": None
-            if details.predictor is None
-            else _class_to_require(details.predictor.fitter),
+            "state": None if predictor is None else predictor.state,
+            "fitter_class": None if predictor is None else _class_to_require(predictor.fitter),
             "n_separated": details.n_separated,
         },
     }
