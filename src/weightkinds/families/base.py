@@ -258,7 +258,14 @@ class Family(ABC):
         return False
 
     def allows(self, mean: Array) -> Array:
-        """Mark the means that are possible."""
+        """Mark the means that are possible.
+
+        Args:
+            mean: Some means.
+
+        Returns:
+            True where a mean is finite and within `bounds`.
+        """
         low, high = self.bounds
         above = mean > low if self.positive else mean >= low
         return np.asarray(np.isfinite(mean) & above & (mean <= high))
@@ -275,19 +282,41 @@ class Family(ABC):
         return isinstance(records, self.records) and records.scatter is None
 
     def link(self, name: str) -> Link:
-        """The link of this name."""
+        """Find a link. Override this to add a link of your own.
+
+        Args:
+            name: One of `links`.
+
+        Returns:
+            The link of this name.
+        """
         return LINKS[name]
 
     def initial_mean(self, link: Link, response: Response) -> Array:
-        """A starting mean for each row, which is near its response and is possible for the link."""
+        """Choose the means from which a fit starts.
+
+        Args:
+            link: The link function.
+            response: One record of each row.
+
+        Returns:
+            For each row, a mean that is near its response and is possible for the link.
+        """
         mean = (response.y + response.average) / 2
         # If every response is 0, a log link needs some mean above that.
         return np.asarray(mean if response.y.any() else mean + 0.1)
 
     def recessions(self, link: Link, response: Response) -> list[Recession]:
-        """The ways in which each row's η can go to infinity, for the test of separation.
+        """List the ways in which each row's η can go to infinity, for the test of separation.
 
         By default a row can do so if its response lies on a bound that the mean reaches only there.
+
+        Args:
+            link: The link function.
+            response: One record of each row.
+
+        Returns:
+            The directions of recession. There are none if the data cannot be separated.
         """
         low, high = self.bounds
         link_low, link_high = link.bounds
@@ -299,7 +328,14 @@ class Family(ABC):
         return [Recession([1.0], sign)]
 
     def require(self, table: ResponseSummary) -> None:
-        """Raise if the response, taken as a whole, cannot be fitted."""
+        """Refuse a response that, taken as a whole, cannot be fitted. By default, any can be.
+
+        Args:
+            table: What is known about the response of all the rows.
+
+        Raises:
+            WeightKindsError: In a subclass, with the reason why there can be no fit.
+        """
         return
 
     @property
@@ -313,18 +349,39 @@ class Family(ABC):
         return [name for name in self.extra if getattr(self, name) is None]
 
     def at(self, **values: Any) -> Self:
-        """The family with these values of its fields."""
+        """Copy the family, with other values in some fields.
+
+        Args:
+            **values: The new values, by the name of their field.
+
+        Returns:
+            The copy.
+
+        Raises:
+            InvalidOption: If an extra parameter lies outside its bounds.
+        """
         return replace(self, **values)
 
     def provisional(self) -> Self:
-        """The family with each free parameter at its first starting value."""
+        """Fix the parameters that are still to be estimated.
+
+        Returns:
+            The family with each free parameter at its first starting value.
+        """
         return self.at(**{name: self.extra[name].starts[0] for name in self.free})
 
     # The rest matters only to a family with several outcomes or several linear predictors. Its η
     # and score have a first axis for the predictors and constants, and its information has two.
 
     def for_records(self, records: Records) -> Self:
-        """The family, with whatever it needs to know about the data, such as their outcomes."""
+        """Learn what the family needs to know about the data, such as their outcomes.
+
+        Args:
+            records: The data's records.
+
+        Returns:
+            The family for these data. By default it is unchanged.
+        """
         return self
 
     @property
@@ -343,23 +400,67 @@ class Family(ABC):
         return 0
 
     def coefficients(self, columns: Sequence[str], intercept: int | None) -> Coefficients:
-        """The coefficients for a design with these columns, and its intercept at this position."""
+        """Name the coefficients of a design.
+
+        Args:
+            columns: The names of the design's columns.
+            intercept: The position of its intercept, or None.
+
+        Returns:
+            The coefficients that users see. By default there is one for each column.
+        """
         return Coefficients(list(columns), list(range(len(columns))))
 
     def linked(self, link: Link, mean: Array) -> Array:
-        """η at this mean, which is shaped as a response is."""
+        """Apply the link function.
+
+        Args:
+            link: The link function.
+            mean: The means, shaped as a response is.
+
+        Returns:
+            η at these means.
+        """
         return np.asarray(link.of(mean))
 
     def mean(self, link: Any, eta: Array) -> Array:
-        """The mean at this η, shaped as a response is."""
+        """Apply the inverse link function.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictor.
+
+        Returns:
+            The means, shaped as a response is.
+        """
         return np.asarray(link.mean(eta))
 
     def slopes(self, link: Any, eta: Array) -> Array:
-        """∂μ/∂η: the derivative of each outcome's mean by each entry of η, in each row."""
+        """Differentiate the mean by the linear predictor.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictor.
+
+        Returns:
+            ∂μ/∂η: the derivative of each outcome's mean by each entry of η, in each row.
+        """
         return np.asarray(link.slope(eta, link.mean(eta)))
 
     def second_derivative(self, link: Any, eta: Array, along: Array) -> Array:
-        """The directional derivative of `slopes`, as η moves `along` an array of its own shape."""
+        """Differentiate `slopes` in one direction.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictor.
+            along: The direction in which η moves. It has the shape of `eta`.
+
+        Returns:
+            The directional derivative, shaped as the result of `slopes` is.
+
+        Raises:
+            Unsupported: If a subclass defines `slopes`, but not this method.
+        """
         if type(self).slopes is not Family.slopes:
             raise Unsupported(
                 f"The {self.name} family defines slopes, so it must define second_derivative too."

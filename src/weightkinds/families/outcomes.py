@@ -39,7 +39,15 @@ class OutcomesFamily(Family):
 
     @abstractmethod
     def log_probabilities(self, link: Any, eta: Array) -> Array:
-        """The logarithm of each outcome's probability, as outcomes by rows."""
+        """Compute the logarithm of each outcome's probability.
+
+        Args:
+            link: The link function.
+            eta: Each row's linear predictors.
+
+        Returns:
+            An array of outcomes by rows.
+        """
 
     def for_records(self, records: Records) -> Self:
         assert isinstance(records, Outcomes)
@@ -68,7 +76,15 @@ class OutcomesFamily(Family):
         return np.asarray(np.exp(self.log_probabilities(link, eta)).T)
 
     def kernel(self, log_probabilities: Array, response: Response) -> Array:
-        """n Σ yₖ log pₖ for each row."""
+        """Compute the part of the log density that depends on the probabilities.
+
+        Args:
+            log_probabilities: An array of outcomes by rows.
+            response: One record of each row.
+
+        Returns:
+            n Σ yₖ log pₖ for each row.
+        """
         return np.asarray(response.weight * np.einsum("ik,ki->i", response.y, log_probabilities))
 
     def deviance(self, link: Any, eta: Array, response: Response) -> Array:

@@ -33,7 +33,15 @@ class PowerFamily(Family):
 
     @abstractmethod
     def kernel(self, y: Array, mean: Array) -> Any:
-        """yθ − b(θ), where θ is the canonical parameter and b is the cumulant function."""
+        """Compute the part of the log density that depends on the mean, for a weight of 1.
+
+        Args:
+            y: The responses.
+            mean: Their means.
+
+        Returns:
+            yθ − b(θ), where θ is the canonical parameter and b is the cumulant function.
+        """
 
     def local(self, link: Link, eta: Array, response: Response, observed: bool = False) -> Local:
         mean, power = link.mean(eta), self.exponent

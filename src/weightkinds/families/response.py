@@ -69,7 +69,14 @@ class Response:
         return len(self.y)
 
     def counted(self, values: Array) -> Array:
-        """These values for one record of each row, times the number of copies."""
+        """Multiply a value of one record by the number of copies of that record.
+
+        Args:
+            values: A value for each row, along the last axis.
+
+        Returns:
+            Each row's total over its copies.
+        """
         return values if self.copies is None else values * self.copies
 
     @property
