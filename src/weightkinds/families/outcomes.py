@@ -1,7 +1,7 @@
 """The multinomial distribution, which the families for several outcomes share.
 
-For n trials, with the proportion yₖ and the probability pₖ of each outcome, the kernel is n Σ yₖ
-log pₖ (Agresti 2013). A subclass says how η gives the probabilities.
+For n trials, with the proportion yₖ and the probability pₖ of each outcome, the kernel is
+n Σ yₖ log pₖ (Agresti 2013). A subclass says how η gives the probabilities.
 """
 
 from abc import abstractmethod

@@ -1,8 +1,8 @@
 """Run a fitter, and verify that a maximum-likelihood fitter has found the maximum.
 
-At a maximum the score is 0. The distance from it is measured by the Newton decrement, √(score′
-information⁻¹ score), which is the length of the next Newton step in standard errors (Boyd and
-Vandenberghe 2004).
+At a maximum the score is 0. The distance from it is measured by the Newton decrement,
+√(score′ information⁻¹ score), which is the length of the next Newton step in standard errors
+(Boyd and Vandenberghe 2004).
 """
 
 from collections.abc import Mapping

@@ -13,6 +13,7 @@ Reference: Pregibon (1981), Logistic regression diagnostics, The Annals of Stati
 import numpy as np
 import pandas as pd
 
+from weightkinds.blocks import Array
 from weightkinds.glm.inference.sandwich import LEAST_COMPLEMENT
 from weightkinds.glm.inference.statistics import Inference
 from weightkinds.records.base import or_ones
@@ -45,8 +46,12 @@ def influence(inference: Inference) -> pd.DataFrame:
         within = records.scatter / or_ones(records.copies, len(rows))
     squared_step += within * leverage / residual_share**2
     columns = {"leverage": leverage}
-    for kind, squares in (("deviance", residuals.deviances), ("pearson", residuals.pearsons)):
+
+    def standardised(squares: Array, signs: Array) -> Array:
         size = np.sqrt((squares + within) / (dispersion * residual_share))
-        columns[f"std_{kind}"] = np.copysign(size, residuals.of_rows(kind))
+        return np.asarray(np.copysign(size, signs))
+
+    columns["std_deviance"] = standardised(residuals.deviances, residuals.of_rows("deviance"))
+    columns["std_pearson"] = standardised(residuals.pearsons, residuals.of_rows("pearson"))
     columns["cooks_distance"] = squared_step / (model.rank * dispersion)
     return pd.DataFrame(columns, rows.frame.index)

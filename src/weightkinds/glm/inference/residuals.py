@@ -68,7 +68,7 @@ class Residuals:
         """The response less its mean, for each outcome."""
         return np.asarray(self.rows.record_response.y.T - self.model.mean(self.eta))
 
-    def of_rows(self, kind: str) -> Array:
+    def of_rows(self, kind: Literal["deviance", "pearson"]) -> Array:
         """Deviance or Pearson residuals. A Summary's is that of its mean, whose weight is n."""
         squares = self.deviances if kind == "deviance" else self.pearsons
         records = self.rows.records
