@@ -6,7 +6,7 @@ import signal
 import sys
 
 # Each module adds its command to `app`.
-from weightkinds.cli import check, convert, describing, diagnose, fit, fitters, predict  # noqa: F401
+from weightkinds.cli import check, convert, describe, diagnose, fit, fitters, predict  # noqa: F401
 from weightkinds.cli.root import app
 
 __all__ = ["app", "main"]
