@@ -41,7 +41,7 @@ from weightkinds.validation.arrow import from_arrow, sort_levels, unordered_colu
 from weightkinds.validation.totals import LastRow, rows_before_blanks, total_label
 
 _CELLS_IN_A_BLOCK, _BYTES_IN_A_BLOCK = 1 << 22, 1 << 25
-_FEWEST_COLUMNS_COUNTED = 4  # A narrow table also needs room for what is computed from each row.
+_MIN_COLUMNS_COUNTED = 4  # A narrow table also needs room for what is computed from each row.
 _UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 _TEXT = (pa.string(), pa.large_string())
 
@@ -176,7 +176,7 @@ def _holds_text(arrow_type: pa.DataType) -> bool:
 def _rows_in_a_block(metadata: pq.FileMetaData, columns: int) -> int:
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     row_bytes = max((g.total_byte_size / g.num_rows for g in groups if g.num_rows), default=1)
-    by_cells = _CELLS_IN_A_BLOCK // max(columns, _FEWEST_COLUMNS_COUNTED)
+    by_cells = _CELLS_IN_A_BLOCK // max(columns, _MIN_COLUMNS_COUNTED)
     # The stored size is only a rough guide. `_even_blocks` enforces the limit on text.
     by_bytes = int(2 * _BYTES_IN_A_BLOCK / max(row_bytes, 1))
     return max(min(by_cells, by_bytes), 1)

@@ -23,7 +23,7 @@ _PLAIN = "values of equal weight"
 _RELATIVE = "relative precisions"
 _KNOWN = "known variances"
 # Below this a variance loses digits, and its reciprocal is close to overflow.
-_LEAST_VARIANCE = 1e-307
+_MIN_VARIANCE = 1e-307
 
 
 class ValuesLayout(Layout):
@@ -181,7 +181,7 @@ class Measurement(ValuesLayout):
         if records.n is not None and (records.n > 1).any():
             raise _values_unknown("convert a Summary to single values")
         variance = records.variance
-        if variance is not None and not ((variance > _LEAST_VARIANCE) & (variance < np.inf)).all():
+        if variance is not None and not ((variance > _MIN_VARIANCE) & (variance < np.inf)).all():
             raise refuse(
                 "convert these standard errors or variances",
                 "a variance would be lost, being too large or too small for a float",

@@ -36,7 +36,7 @@ Evidence: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 # A block is judged by about this many of its rows, so the rules cost almost nothing.
 _VOTERS = 1000
 # With fewer replicates, a method can give a row the pattern of a jackknife by chance.
-_FEWEST_REPLICATES = {"jk1": 4, "brr": 4, "sdr": 8, "bootstrap": 16}
+_MIN_REPLICATES = {"jk1": 4, "brr": 4, "sdr": 8, "bootstrap": 16}
 # A row's multipliers average about 1. Their standard deviation is about 1 at most, in a bootstrap.
 _MULTIPLIER_MEANS, _MULTIPLIER_SDS = (0.4, 2.0), (0.01, 2.0)
 _ALWAYS_DOUBLED = (1.5, 3.0)  # The ratio 2, as calibration can leave it.
@@ -87,7 +87,7 @@ def replicate_rules(weight: str, replicates: tuple[str, ...], method: str | None
             f"{quote(weight)} first.",
         )
     ]
-    if method is not None and len(replicates) >= _FEWEST_REPLICATES[method]:
+    if method is not None and len(replicates) >= _MIN_REPLICATES[method]:
         demand, evidence = _METHODS[method]
         demand = f"with method={quote(method)}, {demand}"
         rules.append(rule(MATCH_METHOD, demand, evidence, _hint(method, len(replicates))))

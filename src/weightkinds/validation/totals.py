@@ -30,7 +30,7 @@ CERTAIN_TOTAL = (
 POSSIBLE_TOTAL = rf"^({TOTAL_WORD}( \S+){{1,3}}|(\S+ ){{1,3}}\(?{TOTAL_WORD}[):]?)$"
 _ANY_TOTAL = re.compile(f"(?!all other)({CERTAIN_TOTAL}|{POSSIBLE_TOTAL})", re.IGNORECASE)
 
-_LONGEST_LABEL = 200
+_MAX_LABEL_LENGTH = 200
 # A total of fractions may have been added in float32, which has about seven digits.
 _SUM_TOLERANCE = 1e-6
 
@@ -98,7 +98,7 @@ class LastRow:
 def total_label(texts: Iterable[str]) -> str | None:
     """The first of a row's texts that names a total."""
     for text in texts:
-        if len(text) <= _LONGEST_LABEL and _ANY_TOTAL.match(text.strip()):
+        if len(text) <= _MAX_LABEL_LENGTH and _ANY_TOTAL.match(text.strip()):
             return text
     return None
 

@@ -17,8 +17,8 @@ from weightkinds.layouts.layout import fresh_name
 Row: TypeAlias = tuple[int, Sequence[str]]  # A line's number and its cells.
 
 HEAD_ROWS = 200  # The header must be among these first rows.
-MOST_COLUMNS = 20_000
-_MOST_NOTES = 1000
+MAX_COLUMNS = 20_000
+_MAX_NOTES = 1000
 # Prose has a colon, or three words, or starts with the sign of a list or a footnote.
 _PROSE = re.compile(r": |\S \S+ \S|^[-*#`†]")
 _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
@@ -26,8 +26,8 @@ _NUMBER = re.compile(r"\s*[-+]?[.,]?\d[\d.,]*(e[-+]?\d+)?%?\s*", re.IGNORECASE)
 
 def find_header(head: Sequence[Row], wanted: Wanted, line: int | None) -> Row:
     """The row of column names. `line` is the user's choice, if they made one."""
-    if (widest := max((len(cells) for _, cells in head), default=0)) > MOST_COLUMNS:
-        raise OversizedFile(f"The file has {widest:,} columns. The limit is {MOST_COLUMNS:,}.")
+    if (widest := max((len(cells) for _, cells in head), default=0)) > MAX_COLUMNS:
+        raise OversizedFile(f"The file has {widest:,} columns. The limit is {MAX_COLUMNS:,}.")
     rows = [row for row in head if filled(row[1])]
     if line is not None and not (rows and rows[0][0] == line):
         raise UnreadableFile(f"Line {line} is blank, skipped, or past the end of the file.")
@@ -150,7 +150,7 @@ def count_notes(backwards: Iterable[Sequence[str]], width: int) -> int:
     if width == 1:
         return 0
     count, has_prose = 0, False
-    rows = chain(islice(backwards, _MOST_NOTES), [[]])
+    rows = chain(islice(backwards, _MAX_NOTES), [[]])
     for position, (cells, above) in enumerate(pairwise(rows), 1):
         if not _may_be_note(cells, above, width):
             break
@@ -164,8 +164,8 @@ def _may_be_note(cells: Sequence[str], above: Sequence[str], width: int) -> bool
     """A note fills few cells and has no number, unless a sentence wraps from the line above."""
     if extent(cells) == extent(above) == 1 and _is_prose(above[0]):
         return True
-    most_cells = width / 2 if len(cells) < width else 1
-    return filled(cells) <= most_cells and not any(map(is_number, cells))
+    max_cells = width / 2 if len(cells) < width else 1
+    return filled(cells) <= max_cells and not any(map(is_number, cells))
 
 
 def _is_prose(cell: str) -> bool:

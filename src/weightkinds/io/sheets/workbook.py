@@ -19,9 +19,9 @@ from weightkinds.io.grids.header import HEAD_ROWS
 from weightkinds.io.options import option
 from weightkinds.io.source import Wanted, name_key
 
-_MOST_BYTES, _MOST_CELLS = 10**9, 20_000_000
+_MAX_BYTES, _MAX_CELLS = 10**9, 20_000_000
 # An .xlsx sheet may span this many cells, or this many times its filled cells if that is more.
-_MOST_EMPTY_CELLS, _MOST_CELLS_PER_FILLED = 5_000_000, 20
+_MAX_EMPTY_CELLS, _MAX_CELLS_PER_FILLED = 5_000_000, 20
 
 # These capture a cell's column letters and row number. The second also captures its formula, and
 # takes a pattern for its stored result.
@@ -49,7 +49,7 @@ class Workbook:
         self._parts: dict[str, bytes] = {}
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                if sum(each.file_size for each in archive.filelist) > _MOST_BYTES:
+                if sum(each.file_size for each in archive.filelist) > _MAX_BYTES:
                     raise OversizedFile("The workbook unpacks to over 1 GB.\nHint: save it as CSV.")
                 self._parts = {name: archive.read(name) for name in archive.namelist()}
         self._ods = self._parts.get("content.xml", b"")
@@ -66,13 +66,13 @@ class Workbook:
             rows = map(_to_last_value, sheet.split(b"<table:table-row"))
             width = max(_count_with_repeats(row, b"cell", b"columns") for row in rows)
             height = _count_with_repeats(sheet, b"row", b"rows")
-            _require_room(self._path.name, height, width, _MOST_CELLS)
+            _require_room(self._path.name, height, width, _MAX_CELLS)
 
     def _check_xlsb(self) -> None:
         for part, content in self._parts.items():
             if "worksheets/" in part and (extent := _EXTENT_IN_XLSB.search(content, 0, 999)):
                 _, bottom, _, right = struct.unpack("<4I", extent[1])
-                _require_room(part, bottom + 1, right + 1, _MOST_CELLS)
+                _require_room(part, bottom + 1, right + 1, _MAX_CELLS)
 
     def _needs_xlsx(self, why: str) -> UnreadableFile:
         return UnreadableFile(
@@ -97,8 +97,8 @@ class Workbook:
         filled = _FILLED_CELL.findall(xml)
         height = max(map(int, {row for _, row in filled}), default=1)
         width = max(map(_column_number, {letters for letters, _ in filled}), default=1)
-        most_cells = max(_MOST_EMPTY_CELLS, _MOST_CELLS_PER_FILLED * len(filled))
-        _require_room(name, height, width, most_cells)
+        max_cells = max(_MAX_EMPTY_CELLS, _MAX_CELLS_PER_FILLED * len(filled))
+        _require_room(name, height, width, max_cells)
         sheet = self._book.get_sheet_by_name(name, load_merged_cells=not self._ods)
         values = sheet.to_python(skip_empty_area=False, nrows=most_rows, preserve_errors=True)
         if most_rows is None and (formulas := self._uncalculated(xml)):
