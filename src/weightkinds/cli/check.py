@@ -7,7 +7,7 @@ import typer
 
 from weightkinds.cli.flags import ChecksDataset, files_in_flags
 from weightkinds.cli.root import AsJson, Scheduler, TableInput, app, text_flag
-from weightkinds.cli.terminal import REFUSED, exit_statuses, require_apart, say, show
+from weightkinds.cli.terminal import REFUSED, exit_statuses, require_usable_outputs, say, show
 from weightkinds.display import counted
 from weightkinds.errors import InvalidOption
 
@@ -47,7 +47,7 @@ def check(
             raise InvalidOption("--tolerate takes a share from 0 to 1, such as 0.01 for 1%.")
         if (rejects or valid) and "response" in context.meta.get("selection", {}):
             raise InvalidOption("--rejects and --valid write whole rows: drop --response.")
-        require_apart(file, as_json, rejects, valid, reads=files_in_flags(context))
+        require_usable_outputs(file, as_json, rejects, valid, reads=files_in_flags(context))
         with scanned(context, file, scheduler=scheduler, warn_of_dropped=False) as table:
             report = table.write_checked(rejects=rejects, valid=valid, reasons=reasons)
 

@@ -6,7 +6,7 @@ import typer
 
 from weightkinds.cli.flags import ReadsDataset, files_in_flags
 from weightkinds.cli.root import AsJson, Output, Scheduler, TableInput, app, text_flag
-from weightkinds.cli.terminal import exit_statuses, require_apart, show
+from weightkinds.cli.terminal import exit_statuses, require_usable_outputs, show
 from weightkinds.display import counted
 from weightkinds.errors import InvalidOption
 
@@ -46,7 +46,9 @@ def convert(
         from weightkinds.io.writing import writer
 
         target_file = [to] if is_layout_file(to) else []
-        require_apart(file, as_json, output, reads=[*files_in_flags(context), *target_file])
+        require_usable_outputs(
+            file, as_json, output, reads=[*files_in_flags(context), *target_file]
+        )
         if (by is not None and to not in POOLED_FORMS) or (id is not None and to != "expanded"):
             raise InvalidOption(
                 "--by goes with --to aggregated or compressed, and --id with --to expanded."

@@ -8,7 +8,7 @@ import typer
 
 from weightkinds.cli.flags import ReadsDataset, files_in_flags, number_or_word
 from weightkinds.cli.root import AsJson, Dispersion, Scheduler, TableInput, Terms, app, text_flag
-from weightkinds.cli.terminal import exit_statuses, require_apart, say, show
+from weightkinds.cli.terminal import exit_statuses, require_usable_outputs, say, show
 from weightkinds.display import listing, quote
 from weightkinds.errors import InvalidOption, UnwritableFile
 
@@ -83,7 +83,7 @@ def fit(
         from weightkinds.glm.formula.parsing import named_columns
         from weightkinds.glm.results.pipeline import fitted_scan
 
-        require_apart(file, as_json, plot, save, reads=files_in_flags(context))
+        require_usable_outputs(file, as_json, plot, save, reads=files_in_flags(context))
         if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
             raise UnwritableFile(f"The name {quote(plot)} must end in .png, .svg or .pdf.")
         column_options = {"offset": offset, "cluster": cluster, "strata": strata, "groups": groups}

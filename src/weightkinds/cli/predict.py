@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from weightkinds.cli.flags import ReadsFile
 from weightkinds.cli.root import AsJson, Input, app, text_flag
-from weightkinds.cli.terminal import exit_statuses, require_apart, say, show
+from weightkinds.cli.terminal import exit_statuses, require_usable_outputs, say, show
 from weightkinds.display import counted, listing
 
 
@@ -41,7 +41,7 @@ def predict(
         from weightkinds.glm.results import load
         from weightkinds.glm.results.file_prediction import predict_file, wanted_columns
 
-        require_apart(file, as_json, output, rejects, reads=[model])
+        require_usable_outputs(file, as_json, output, rejects, reads=[model])
         request = load(model).request(unit=unit, level=level, invalid="missing")
         wanted = wanted_columns(request, [output, rejects] if rejects else [output])
         with watched(context, file, wanted) as source:

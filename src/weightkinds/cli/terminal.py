@@ -103,7 +103,7 @@ def progress(
         yield
 
 
-def require_apart(
+def require_usable_outputs(
     source: str, as_json: bool, *outputs: str | None, reads: Sequence[str] = ()
 ) -> None:
     """Refuse outputs that clash with each other, the source, or the other files that are read."""

@@ -9,7 +9,7 @@ from weightkinds.blocks import Array
 from weightkinds.caching import cached_property
 from weightkinds.conversion.assembly import assemble, refuse_sampling
 from weightkinds.conversion.lazy import Lazy, LazyTable
-from weightkinds.conversion.repeating import Runs, bytes_needed, gather, require_room
+from weightkinds.conversion.repeating import Runs, bytes_needed, repeat_rows, require_room
 from weightkinds.display import quote
 from weightkinds.errors import InvalidOption
 from weightkinds.layouts import Bernoulli, Categorical, Layout, Rows
@@ -166,7 +166,7 @@ class Conversion(Generic[L]):
 
     def part(self, rows: range, first_id: int = 0) -> Dataset[L]:
         """These rows of the result. The numbers in the column `id` start at `first_id`."""
-        columns = gather(self._runs, rows, self._roles, self._covariates, self._pieces_per_row)
+        columns = repeat_rows(self._runs, rows, self._roles, self._covariates, self._pieces_per_row)
         if self._id:
             columns[self._id] = first_id + self._ids(rows)
         return trusted(assemble(columns, self._frame.columns.tolist(), len(rows)), self._target)

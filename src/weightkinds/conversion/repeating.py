@@ -48,7 +48,7 @@ class Runs:
         return slice(first - 1, last), np.cumsum(steps, out=steps)
 
 
-def gather(
+def repeat_rows(
     runs: Runs, rows: range, of_pieces: Mapping[Any, Any], of_rows: Mapping[Any, Any], per_row: int
 ) -> dict[Any, Any]:
     """Make these rows of the result.

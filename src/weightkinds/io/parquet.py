@@ -37,7 +37,7 @@ from weightkinds.io.source import (
 from weightkinds.io.stored import Stored
 from weightkinds.io.totals import drop_or_refuse
 from weightkinds.layouts import Layout, Rows
-from weightkinds.validation.arrow import from_arrow, sort_levels, unordered_columns
+from weightkinds.validation.arrow import from_arrow, sort_categories, unordered_columns
 from weightkinds.validation.totals import LastRow, rows_before_blanks, total_label
 
 _CELLS_IN_A_BLOCK, _BYTES_IN_A_BLOCK = 1 << 22, 1 << 25
@@ -308,7 +308,7 @@ class ParquetSource(Source):
     def whole(self) -> Block:
         whole = stacked([self._block(file, file.whole()) for file in self._files])
         for name in self._unordered:
-            whole.frame[name] = sort_levels(whole.frame[name])
+            whole.frame[name] = sort_categories(whole.frame[name])
         return whole
 
     def parts(self) -> Iterator[Callable[[], pd.DataFrame]]:

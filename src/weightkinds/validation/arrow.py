@@ -77,7 +77,7 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
             frame[field.name] = _categorical(column.combine_chunks())
     for name in unordered_columns(table.schema):
         if name_counts[name] == 1:
-            frame[name] = sort_levels(frame[name])
+            frame[name] = sort_categories(frame[name])
     return frame
 
 
@@ -200,7 +200,7 @@ def unordered_columns(schema: pa.Schema) -> list[str]:
     return [name for name in names if name not in chosen]
 
 
-def sort_levels(column: "pd.Series[Any]") -> "pd.Series[Any]":
+def sort_categories(column: "pd.Series[Any]") -> "pd.Series[Any]":
     """A categorical column with its levels in ascending order."""
     levels = column.cat.categories
     if levels.is_monotonic_increasing:

@@ -16,7 +16,7 @@ from weightkinds.rules.evaluation import RuleEvaluator
 from weightkinds.rules.rule import MISSING
 from weightkinds.rules.violation import Finding
 from weightkinds.validation.dataset import Dataset, L, trusted
-from weightkinds.validation.frames import Frame, Table, index_as_columns
+from weightkinds.validation.frames import Frame, InputTable, index_as_columns
 from weightkinds.validation.models import LayoutModel, layout_and_columns
 from weightkinds.validation.ownership import copy_frame
 from weightkinds.validation.report import Report
@@ -208,7 +208,7 @@ class _Checker:
         """Apply every rule. Without `keep_covariates`, only the columns it reads are converted."""
         layout = self.layout
         needs_all = keep_covariates or self.columns is not None
-        table = Table.of(frame, None if needs_all else layout.columns)
+        table = InputTable.of(frame, None if needs_all else layout.columns)
         if keep_covariates:
             evaluator = self._evaluator(index_as_columns(table.to_pandas()))
         else:

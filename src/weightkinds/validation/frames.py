@@ -37,7 +37,7 @@ _WRONG_TABLE_HINTS = {
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     """A user's table, whose columns are converted only when they are asked for.
 
     Attributes:
@@ -132,7 +132,7 @@ class Table:
 
 def to_pandas(frame: Any) -> pd.DataFrame:
     """Any accepted table as a pandas frame."""
-    return Table.of(frame).to_pandas()
+    return InputTable.of(frame).to_pandas()
 
 
 def index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:

@@ -19,7 +19,7 @@ from weightkinds.errors import InvalidLayout
 from weightkinds.validation.arrow import ARROW_ERRORS, stays_in_arrow
 
 
-def validate(schema: Any, frame: Any) -> tuple[Any, list[Any]]:
+def validate_lazily(schema: Any, frame: Any) -> tuple[Any, list[Any]]:
     """The frame as the schema left it, and Pandera's errors."""
     try:
         return schema.validate(frame, lazy=True), []
@@ -38,7 +38,7 @@ def on_pandas(
 ) -> tuple[pd.DataFrame, list[tuple[Any, Array]]]:
     """The frame as the schema left it, and each error with its rows. The schema is changed."""
     index_schema = pa.DataFrameSchema(index=schema.index, coerce=schema.coerce)
-    only_index, index_errors = validate(index_schema, pd.DataFrame(index=frame.index))
+    only_index, index_errors = validate_lazily(index_schema, pd.DataFrame(index=frame.index))
     schema.index = None
 
     labels = _Labels(frame, roles, coerced=only_index.index)
@@ -49,7 +49,7 @@ def on_pandas(
         with suppress(*ARROW_ERRORS):  # Python has no object for an infinite date.
             numbered[name] = pyarrow.array(column).to_pandas()
 
-    checked, errors = validate(schema, numbered)
+    checked, errors = validate_lazily(schema, numbered)
     if labels.rows_moved or not checked.index.equals(labels.numbers):
         raise rows_moved()
     failures = [(error, _failed_rows(error, checked)) for error in errors]

@@ -15,7 +15,7 @@ from weightkinds.errors import InvalidData, InvalidLayout, InvalidOption
 from weightkinds.layouts import Layout, Violation
 from weightkinds.rules.rule import HAS_RECORDS, MISSING
 from weightkinds.rules.violation import BadRows, warn_of_shrinking
-from weightkinds.validation.frames import Frame, Table
+from weightkinds.validation.frames import Frame, InputTable
 from weightkinds.validation.row_marks import RowMarks
 from weightkinds.validation.subsets import without_rows
 from weightkinds.validation.totals import TOTAL_ROW
@@ -249,7 +249,7 @@ class Report(Readable):
         1  NaN  0.0
         2  0.0  1.0
         """
-        table = Table.of(frame)
+        table = InputTable.of(frame)
         return without_rows(table.to_pandas(), self.layout, self._checked_again(table).broken)
 
     def rejects(self, frame: Frame, name: str = "rule") -> pd.DataFrame:
@@ -275,7 +275,7 @@ class Report(Readable):
         1  9.0  3  successes-at-most-trials
         2  0.5  3                     whole
         """
-        table = Table.of(frame)
+        table = InputTable.of(frame)
         if name in table.names:
             raise InvalidOption(
                 f"The table already has a column {quote(name)}.\n"
@@ -287,7 +287,7 @@ class Report(Readable):
         column = pd.Series(reasons[rows], rejects.index, name=name).astype("str")
         return pd.concat([rejects, column], axis="columns")
 
-    def _checked_again(self, table: Table) -> "Report":
+    def _checked_again(self, table: InputTable) -> "Report":
         """A new report on the table. Old positions could point at other rows by now."""
         from weightkinds.validation.checking import check  # That module imports this one.
 

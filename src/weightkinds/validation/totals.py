@@ -14,7 +14,7 @@ from weightkinds.display import quote
 from weightkinds.layouts import Layout
 from weightkinds.rules.evaluation import RuleEvaluator
 from weightkinds.rules.violation import Finding, rows_violation
-from weightkinds.validation.frames import Table
+from weightkinds.validation.frames import InputTable
 
 TOTAL_ROW = "no-total-row"
 
@@ -66,7 +66,7 @@ class LastRow:
                 values[name] = float(numbers[-1])
                 with np.errstate(all="ignore"):
                     sums[name] = float(np.nansum(numbers, dtype=float))
-        texts = Table.of(frame).last_texts(layout.text_columns, len(frame))
+        texts = InputTable.of(frame).last_texts(layout.text_columns, len(frame))
         label = total_label(text for _, text in texts)
         return cls(label, values, sums, len(frame), bool(counts))
 
@@ -122,7 +122,7 @@ def rows_before_blanks(frame: "pd.DataFrame | Mapping[str, pd.Series[Any]]", lay
     return n_rows
 
 
-def find_total(table: Table, evaluator: RuleEvaluator, layout: Layout) -> Finding | None:
+def find_total(table: InputTable, evaluator: RuleEvaluator, layout: Layout) -> Finding | None:
     """The finding on a last row that is a total. `evaluator` holds the layout's columns."""
     end = rows_before_blanks(evaluator.columns, layout)
     # The label is the cheaper test, except in a query, which must run again to give it.
@@ -150,7 +150,7 @@ def find_total(table: Table, evaluator: RuleEvaluator, layout: Layout) -> Findin
     return rows_violation(TOTAL_ROW, frame, list(last_row.values), demand, totals, hint), totals
 
 
-def _rows_labelled(table: Table, labels: list[tuple[Any, str]]) -> Array:
+def _rows_labelled(table: InputTable, labels: list[tuple[Any, str]]) -> Array:
     """Mark the rows that have any of these labels in the same column or level of the index."""
     frame = table.to_pandas([name for name, _ in labels])
     marks = np.zeros(len(frame), bool)

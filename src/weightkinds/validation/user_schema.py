@@ -23,7 +23,7 @@ from weightkinds.errors import InvalidLayout
 from weightkinds.rules.schema import backend_of
 from weightkinds.rules.violation import Finding, Violation, rows_violation
 from weightkinds.validation import pandera_run
-from weightkinds.validation.frames import Table, to_pandas
+from weightkinds.validation.frames import InputTable, to_pandas
 from weightkinds.validation.models import own_schema
 from weightkinds.validation.pandera_run import column_of, is_coercion_error, is_type_error
 from weightkinds.validation.subsets import in_whole_table
@@ -36,7 +36,7 @@ _TEXT_TYPES = ("str", "string", "large_string")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class SchemaResult:
     """What a schema found, and the table as it left it (None unless that was asked for)."""
 
     findings: list[Finding]
@@ -68,8 +68,8 @@ def text_columns(columns: Columns) -> list[str]:
 
 
 def run_schema(
-    columns: Columns, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
-) -> Outcome:
+    columns: Columns, table: InputTable, roles: tuple[str, ...], excused: Array, parse: bool
+) -> SchemaResult:
     """Run all of a schema.
 
     Args:
@@ -96,10 +96,12 @@ def run_schema(
         others = replace(table, rows=rest if table.rows is None else table.rows[rest])
         found = run_schema(columns, others, roles, excused[rest], parse=False).findings
         later = [in_whole_table(finding, rest, len(bad)) for finding in found]
-    return Outcome(not_coerced + _with_duplicates(later, outcome.findings, table))
+    return SchemaResult(not_coerced + _with_duplicates(later, outcome.findings, table))
 
 
-def _with_duplicates(later: list[Finding], first: list[Finding], table: Table) -> list[Finding]:
+def _with_duplicates(
+    later: list[Finding], first: list[Finding], table: InputTable
+) -> list[Finding]:
     """Add the duplicates of the first run. A row that cannot be coerced still repeats its key."""
     findings = list(later)
     for violation, mask in first:
@@ -119,8 +121,8 @@ def _with_duplicates(later: list[Finding], first: list[Finding], table: Table) -
 
 
 def _run_once(
-    columns: Columns, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
-) -> Outcome:
+    columns: Columns, table: InputTable, roles: tuple[str, ...], excused: Array, parse: bool
+) -> SchemaResult:
     schema = deepcopy(as_schema(columns))
     for part in (schema, *schema.columns.values()):
         # A row that fails is reported, never dropped.
@@ -134,7 +136,7 @@ def _run_once(
             return _on_polars(schema, table, roles, excused, parse)
         frame = table.to_pandas(None if parse else _columns_read(schema))
         checked, failures = pandera_run.on_pandas(schema, frame, roles)
-        return Outcome(_findings(failures, excused, Table.of(frame), schema), checked)
+        return SchemaResult(_findings(failures, excused, InputTable.of(frame), schema), checked)
 
 
 def _columns_read(schema: Any) -> list[Any] | None:
@@ -156,22 +158,22 @@ def _columns_read(schema: Any) -> list[Any] | None:
 
 
 def _on_polars(
-    schema: Any, table: Table, roles: tuple[str, ...], excused: Array, parse: bool
-) -> Outcome:
+    schema: Any, table: InputTable, roles: tuple[str, ...], excused: Array, parse: bool
+) -> SchemaResult:
     given = table.to_polars()
-    checked, errors = pandera_run.validate(schema, given)
+    checked, errors = pandera_run.validate_lazily(schema, given)
     checked = checked.lazy().collect()
     failures = [(error, _failed_polars_rows(error, given)) for error in errors]
     findings = _findings(failures, excused, table, schema)
     if findings:
-        return Outcome(findings)
+        return SchemaResult(findings)
     if schema.parsers:
         # A Polars row has no label, so only the values of the layout's columns identify it.
         names = [name for name in roles if name in given.columns]
         if not set(names) <= set(checked.columns) or not checked[names].equals(given[names]):
             raise pandera_run.rows_moved()
     if not parse:
-        return Outcome([])
+        return SchemaResult([])
 
     # A column that the schema left alone keeps its pandas type.
     frame = table.to_pandas()
@@ -181,7 +183,7 @@ def _on_polars(
         if column.name not in labels or not column.equals(given[column.name], check_dtypes=True):
             values = to_pandas(column.to_frame()).iloc[:, 0].set_axis(frame.index)
             result[labels.get(column.name, column.name)] = values
-    return Outcome([], result)
+    return SchemaResult([], result)
 
 
 def _failed_polars_rows(error: Any, frame: Any) -> Array:
@@ -203,7 +205,7 @@ def _failed_polars_rows(error: Any, frame: Any) -> Array:
 
 
 def _findings(
-    failures: list[tuple[Any, Array]], excused: Array, table: Table, schema: Any
+    failures: list[tuple[Any, Array]], excused: Array, table: InputTable, schema: Any
 ) -> list[Finding]:
     findings = []
     for error, broken in failures:
@@ -234,7 +236,7 @@ def _has_one_key(schema: Any) -> bool:
     return bool(schema.unique) and all(isinstance(name, str) for name in schema.unique)
 
 
-def _rows_violation(error: Any, broken: Array, table: Table, schema: Any) -> Violation:
+def _rows_violation(error: Any, broken: Array, table: InputTable, schema: Any) -> Violation:
     name = column_of(error)
     if name in table.names:
         demand = f"{quote(name)} must pass your own check"
