@@ -45,8 +45,8 @@ _READ_AS = {
     "durations": "durations",
     "times of day": "times of day",
 }
-# Every 64-bit integer has at most 20 digits.
-_WHOLE_DECIMAL = pa.decimal128(20, 0)
+# Every 64-bit integer has at most 20 digits. Arrow's own choice of a decimal is too narrow.
+WHOLE_DECIMAL = pa.decimal128(20, 0)
 
 
 def in_common_type(columns: Sequence[Column]) -> list[Column]:
@@ -176,7 +176,7 @@ def _decimals_and_numbers(columns: list[Column]) -> list[Column]:
 def _as_arrow_decimals(column: Column) -> Column:
     values = pa.array(column)
     if pa.types.is_integer(values.type):
-        values = values.cast(_WHOLE_DECIMAL)
+        values = values.cast(WHOLE_DECIMAL)
     return pd.Series(pd.arrays.ArrowExtensionArray(values), column.index, name=column.name)
 
 

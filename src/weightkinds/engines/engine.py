@@ -18,13 +18,12 @@ import pandas as pd
 
 from weightkinds.blocks import in_parallel
 from weightkinds.conversion.assembly import concatenate
-from weightkinds.display import quote
 from weightkinds.engines.batches import Batches, Result, add
 from weightkinds.engines.converting import Converting
 from weightkinds.engines.passes import Outcome, Pass, Streamed
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.pooling import Pooling, pooling_pass, stack
-from weightkinds.errors import InvalidData, InvalidOption, NotEstimable, Unsupported
+from weightkinds.errors import InvalidData, NotEstimable, Unsupported
 from weightkinds.io.folders import PathLike, Paths
 from weightkinds.io.outputs import require_apart, together
 from weightkinds.io.source import Block, decoded, stacked
@@ -33,6 +32,7 @@ from weightkinds.layouts import Layout
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.checking import check_block
 from weightkinds.validation.dataset import trusted
+from weightkinds.validation.report import name_taken
 from weightkinds.validation.subsets import without_rows
 
 # Work that takes several passes, such as a fit. It gets the batches, a dataset with their columns
@@ -182,10 +182,7 @@ class Engine(ABC):
         columns = self.head(replace(plan, response=None)).frame.columns
         # Many engines and file formats ignore the case of a name.
         if taken := [each for each in columns if str(each).lower() == name.lower()]:
-            raise InvalidOption(
-                f"The table already has a column {quote(taken[0])}.\n"
-                'Hint: give the new column another name, such as name="broken_rule".'
-            )
+            raise name_taken(taken[0])
 
     def write_checked(
         self, plan: Plan, rejects: PathLike | None, valid: PathLike | None, reasons: str | None

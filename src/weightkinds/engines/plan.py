@@ -11,7 +11,7 @@ from weightkinds.errors import InvalidData
 from weightkinds.expressions.conditions import condition_columns
 from weightkinds.io.source import decoded
 from weightkinds.layouts import Layout, Violation
-from weightkinds.rules.rule import HAS_RECORDS
+from weightkinds.rules.rule import HAS_RECORDS, HAS_RECORDS_DEMAND
 from weightkinds.validation import Dataset, Report
 from weightkinds.validation.checking import Missing, check_block, check_rows
 from weightkinds.validation.columns import selected
@@ -151,7 +151,7 @@ class Plan:
         return trusted(frame, layout)
 
     def _no_records(self) -> Violation:
-        demand = "it must hold at least one record"
+        demand = HAS_RECORDS_DEMAND
         if self.conditions:
             demand += " that meets " + " and ".join(map(quote, self.conditions))
         return Violation(HAS_RECORDS, self.result_layout.columns, demand)

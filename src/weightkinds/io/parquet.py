@@ -37,7 +37,7 @@ from weightkinds.io.source import (
 from weightkinds.io.stored import Stored
 from weightkinds.io.totals import drop_or_refuse
 from weightkinds.layouts import Layout, Rows
-from weightkinds.validation.arrow import from_arrow, sort_categories, unordered_columns
+from weightkinds.validation.arrow import from_arrow, holds_text, sort_categories, unordered_columns
 from weightkinds.validation.totals import LastRow, rows_before_blanks, total_label
 
 _CELLS_IN_A_BLOCK, _BYTES_IN_A_BLOCK = 1 << 22, 1 << 25
@@ -136,7 +136,7 @@ class _File:
                 end = self.last_row(layout).n_rows
             if not end:
                 return []
-            names = [field.name for field in schema if _holds_text(field.type)]
+            names = [field.name for field in schema if holds_text(field.type)]
             sizes = [metadata.row_group(each).num_rows for each in range(metadata.num_row_groups)]
             group = int(np.searchsorted(np.cumsum(sizes), end))
             with self.open(metadata=metadata, read_dictionary=names) as parquet:
@@ -144,7 +144,7 @@ class _File:
             columns = dict(zip(table.column_names, table.columns, strict=True)) | self.keys
             skipped = layout.text_columns
             kept = [each for name, each in columns.items() if self.names.get(name) not in skipped]
-            return [each[-1].as_py() or "" for each in kept if _holds_text(each.type)]
+            return [each[-1].as_py() or "" for each in kept if holds_text(each.type)]
 
     def _may_end_in_blanks(self, metadata: pq.FileMetaData, layout: Layout) -> bool:
         """Whether the statistics of the last row group show a gap in the layout's numbers."""
@@ -166,11 +166,6 @@ class _File:
                 later = LastRow.of(frame.iloc[:end], layout)
                 last_row = replace(last_row.followed_by(later), n_rows=start + end)
         return last_row
-
-
-def _holds_text(arrow_type: pa.DataType) -> bool:
-    value_type = arrow_type.value_type if pa.types.is_dictionary(arrow_type) else arrow_type
-    return value_type in (*_TEXT, pa.string_view())
 
 
 def _rows_in_a_block(metadata: pq.FileMetaData, columns: int) -> int:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from weightkinds.blocks import Array
-from weightkinds.conversion.common_type import Column, in_common_type
+from weightkinds.conversion.common_type import WHOLE_DECIMAL, Column, in_common_type
 from weightkinds.display import printable, quote
 from weightkinds.errors import InexactConversion, UnreadableFile
 from weightkinds.expressions.same_value import printed_decimals
@@ -23,7 +23,6 @@ from weightkinds.io.source import is_among, reading
 from weightkinds.validation.arrow import from_arrow
 
 _SHORT_FLOATS = (pa.float16(), pa.float32())
-_WHOLE_DECIMAL = pa.decimal128(20, 0)  # It holds any integer. Arrow's own choice is too narrow.
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class SharedTypes:
             elif may_be_key and pa.float64() in types:
                 floats[name] = np.zeros(1)
             elif any(map(pa.types.is_decimal, types)):
-                types = [_WHOLE_DECIMAL if pa.types.is_integer(each) else each for each in types]
+                types = [WHOLE_DECIMAL if pa.types.is_integer(each) else each for each in types]
             position = shared.get_field_index(name)
             alternatives = [pa.schema({name: each}) for each in types]
             widest = pa.unify_schemas(alternatives, promote_options="permissive").types[0]

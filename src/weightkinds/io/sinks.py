@@ -50,7 +50,7 @@ def format_errors() -> Iterator[None]:
         yield
     except WeightKindsError:
         raise
-    except (*ARROW_ERRORS, NotImplementedError) as error:
+    except ARROW_ERRORS as error:
         reason = printable("; ".join(map(str, error.args))).rstrip(".")
         raise Unsupported(f"The table cannot be written in this format: {reason}.") from error
 

@@ -22,7 +22,16 @@ from weightkinds.records import Label
 from weightkinds.records.base import Records, refuse
 from weightkinds.rules.checks import register_check
 from weightkinds.rules.numbers import Numbers, read_numbers
-from weightkinds.rules.rule import HAS_RECORDS, Hint, Rule, not_missing, numeric, presence, within
+from weightkinds.rules.rule import (
+    HAS_RECORDS,
+    HAS_RECORDS_DEMAND,
+    Hint,
+    Rule,
+    not_missing,
+    numeric,
+    presence,
+    within,
+)
 from weightkinds.rules.schema import schema_for
 
 if TYPE_CHECKING:
@@ -497,7 +506,7 @@ class Layout(Declaration, ABC):
         return Rule(
             HAS_RECORDS,
             columns,
-            "it must hold at least one record",
+            HAS_RECORDS_DEMAND,
             lambda *arrays: self.empty_rows(dict(zip(columns, arrays, strict=True))),
             subject="table",
         )

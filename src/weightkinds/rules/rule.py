@@ -18,6 +18,7 @@ Domain: TypeAlias = Literal["real", "non-negative", "positive", "count"]
 MISSING = "not-missing"
 # The code of the one rule that a block of a valid table may break.
 HAS_RECORDS = "has-records"
+HAS_RECORDS_DEMAND = "it must hold at least one record"
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,13 @@ def converting(subject: str, library: str) -> Iterator[None]:
         raise Unsupported(f"{subject} has no {library} form: {first_line(error)}") from error
 
 
+def holds_text(arrow_type: pa.DataType) -> bool:
+    """Whether a column of this type holds text, plain or as a dictionary."""
+    if pa.types.is_dictionary(arrow_type):
+        arrow_type = arrow_type.value_type
+    return arrow_type in _TEXT
+
+
 def stays_in_arrow(arrow_type: pa.DataType) -> bool:
     """Whether pandas has no type of its own for such a column."""
     if isinstance(arrow_type, pa.BaseExtensionType):

@@ -13,7 +13,7 @@ from weightkinds.errors import InvalidLayout, Unsupported
 from weightkinds.extras import require
 from weightkinds.layouts import Layout, Rows, Violation
 from weightkinds.records.base import Records
-from weightkinds.rules.rule import HAS_RECORDS
+from weightkinds.rules.rule import HAS_RECORDS, HAS_RECORDS_DEMAND
 from weightkinds.rules.violation import BadRows, cell_values
 from weightkinds.validation.arrow import to_arrow, to_polars
 from weightkinds.validation.columns import assigned, selected
@@ -363,8 +363,7 @@ def _response_layout(layout: Layout, response: str | Layout) -> Layout:
 def _with_records(data: Dataset[L]) -> Dataset[L]:
     """The same dataset, if it still holds a record."""
     if not data._records.informative().any():
-        demand = "it must hold at least one record"
         hint = "Hint: none of the rows kept holds one."
-        violation = Violation(HAS_RECORDS, data.layout.columns, demand, hint=hint)
+        violation = Violation(HAS_RECORDS, data.layout.columns, HAS_RECORDS_DEMAND, hint=hint)
         Report.of(data.layout, len(data), [violation], [np.zeros(len(data), bool)]).require()
     return data

@@ -11,7 +11,14 @@ from weightkinds.blocks import Array
 from weightkinds.display import kind_of, quote
 from weightkinds.errors import Unsupported
 from weightkinds.rules.numbers import polars_columns
-from weightkinds.validation.arrow import ARROW_ERRORS, converting, first_line, to_arrow, to_polars
+from weightkinds.validation.arrow import (
+    ARROW_ERRORS,
+    converting,
+    first_line,
+    holds_text,
+    to_arrow,
+    to_polars,
+)
 from weightkinds.validation.arrow import from_arrow as from_arrow
 
 
@@ -162,14 +169,14 @@ def _last_of_pandas(frame: pd.DataFrame) -> list[tuple[Any, Any]]:
     cells = list(zip(index.names, labels, strict=True))
     for number, (name, dtype) in enumerate(zip(frame.columns, frame.dtypes, strict=True)):
         arrow_type = getattr(dtype, "pyarrow_dtype", None)
-        if dtype.kind in "OU" and (arrow_type is None or _holds_text(arrow_type)):
+        if dtype.kind in "OU" and (arrow_type is None or holds_text(arrow_type)):
             cells.append((name, frame.iat[-1, number]))
     return cells
 
 
 def _last_of_arrow(table: pa.Table) -> list[tuple[Any, Any]]:
     columns = zip(table.column_names, table.columns, strict=True)
-    return [(name, column[-1].as_py()) for name, column in columns if _holds_text(column.type)]
+    return [(name, column[-1].as_py()) for name, column in columns if holds_text(column.type)]
 
 
 def _last_of_polars(frame: Any, query: Any) -> list[tuple[Any, Any]]:
@@ -181,12 +188,6 @@ def _last_of_polars(frame: Any, query: Any) -> list[tuple[Any, Any]]:
         frame = frame.slice(n_rows - 1, 1).collect()
     text = pl.String | pl.Categorical | pl.Enum
     return [(column.name, column[-1]) for column in frame if isinstance(column.dtype, text)]
-
-
-def _holds_text(arrow_type: pa.DataType) -> bool:
-    if pa.types.is_dictionary(arrow_type):
-        arrow_type = arrow_type.value_type
-    return arrow_type in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def _is_mixed(column: "pd.Series[Any]") -> bool:

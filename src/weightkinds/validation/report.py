@@ -277,10 +277,7 @@ class Report(Readable):
         """
         table = InputTable.of(frame)
         if name in table.names:
-            raise InvalidOption(
-                f"The table already has a column {quote(name)}.\n"
-                'Hint: give the new column another name, such as name="broken_rule".'
-            )
+            raise name_taken(name)
         reasons = self._checked_again(table).reasons
         rows = np.flatnonzero(reasons.codes >= 0)
         rejects = replace(table, rows=rows).to_pandas()
@@ -456,6 +453,14 @@ class Report(Readable):
             return html_text(str(self))
         rows = [(v.rule, ", ".join(map(str, v.columns)), v.count) for v in self.violations]
         return html_table(("rule", "columns", "count"), rows) + html_text(str(self))
+
+
+def name_taken(name: Any) -> InvalidOption:
+    """The error for a column of rejects whose name the table already uses."""
+    return InvalidOption(
+        f"The table already has a column {quote(name)}.\n"
+        'Hint: give the new column another name, such as name="broken_rule".'
+    )
 
 
 def dropped_text(count: int, layout: Layout) -> str:
