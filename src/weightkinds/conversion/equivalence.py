@@ -42,6 +42,7 @@ _EVERYTHING = (
 )
 _DEPEND_ON_CODING = ("coef", "information", "se at a fixed dispersion", "HC errors")
 _STATEFUL_TRANSFORMS = "every fit with a transform that learns"
+_PATTERNS_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -87,7 +88,11 @@ class Equivalence(Readable):
             )
         text = f"Not equivalent: {self.reason}."
         if len(self.differences):
-            head = self.differences.head(10).astype(str).itertuples(index=False, name=None)
+            head = (
+                self.differences.head(_PATTERNS_SHOWN)
+                .astype(str)
+                .itertuples(index=False, name=None)
+            )
             text += "\n" + text_table(list(self.differences.columns), head, left=0)
         return text
 
@@ -225,7 +230,7 @@ class _Comparison:
         if _differing(totals).any():
             why = "the means agree, but the spread of the values differs"
             return self._failure(_differing(in_total), in_total, why)
-        scope = agreement.scope and f", for {agreement.scope}"
+        scope = f", for {agreement.scope}" if agreement.scope else ""
         if not _differing(in_total).any() and self._same_records():
             return _same(f"both hold the same records{scope}")
         shift = float(_log_constant(a) - _log_constant(b) + agreement.shift)

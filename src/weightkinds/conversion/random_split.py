@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from weightkinds.blocks import Array
 
-# So few copies are drawn one by one.
+# A sample of at most this many copies is drawn one by one.
 _DRAWN_SINGLY = 1 << 10
 
 

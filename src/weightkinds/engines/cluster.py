@@ -33,7 +33,7 @@ from weightkinds.validation.frames import index_as_columns
 _dask = require("dask", "dask", "Work on Dask")
 _frames = require("dask.dataframe", "dask", "Work on Dask")
 
-_FAN_IN = 8
+_FAN_IN = 8  # How many results one task merges.
 _PARTITIONS_MEASURED = 4  # About this many are measured, to estimate the size of all.
 _MAX_CONVERTED_ROWS = 10**11
 _SECONDS_TO_CONNECT = 10

@@ -14,6 +14,7 @@ from sys import maxsize
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from weightkinds.blocks import in_parallel
@@ -328,7 +329,8 @@ def valid_report(plan: Plan, n_chosen: int, n_dropped: int) -> Report:
 def rejects_of(plan: Plan, name: str, frame: pd.DataFrame) -> pd.DataFrame:
     """The bad rows of one block, with the first rule that each breaks in the column `name`."""
     report = plan.check(frame)
-    broken = report.broken & (not plan.sets_aside)
+    # Rows that the plan sets aside are no longer in the scan, so it has no rejects.
+    broken = np.zeros(report.n_rows, bool) if plan.sets_aside else report.broken
     columns = plan.columns_shown(frame.columns.tolist())
     rejects = decoded(frame.loc[broken, columns])
     rejects[name] = pd.Series(report.reasons[broken]).astype("str").array

@@ -240,7 +240,7 @@ class ParquetSource(Source):
 
         header = list(dict.fromkeys([*ranges[0], *index, *schema.names, *keys]))
         spelt = dict(zip(header, wanted.respelt(header), strict=True))
-        stored_layout = stored[0].layout and stored[0].layout.renamed(spelt)
+        stored_layout = stored[0].layout.renamed(spelt) if stored[0].layout else None
         super().__init__(_agreed_layout(stored_layout, wanted.layout))
         self.has_stored_layout = stored_layout is not None
         needed = set(Wanted(self.layout, wanted.others, wanted.only).needed(spelt.values()))

@@ -14,6 +14,8 @@ from weightkinds.display import cell, kind_of, listing, quote, suggestion
 from weightkinds.errors import InvalidLayout, InvalidOption
 from weightkinds.rules.rule import Domain
 
+_MAX_VALUES_SHOWN = 12
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -284,7 +286,9 @@ def listed(argument: str, value: object, noun: str) -> tuple[Any, ...]:
 def cells(values: Sequence[object]) -> str:
     """The values with commas between them, and without the middle ones if they are many."""
     shown = [cell(value) for value in values]
-    return ", ".join(shown if len(shown) <= 12 else [*shown[:3], "...", shown[-1]])
+    if len(shown) > _MAX_VALUES_SHOWN:
+        shown = [*shown[:3], "...", shown[-1]]
+    return ", ".join(shown)
 
 
 def brief(value: object) -> str:

@@ -70,9 +70,10 @@ class ExposureLayout(Layout):
         """The rule that the total is 0 where the exposure is 0, if there is an exposure."""
         if "exposure" not in self.roles:
             return []
-        total, exposure = both = self.response, self.roles["exposure"]
+        total, exposure = self.response, self.roles["exposure"]
         demand = f"{quote(exposure)} can be 0 only where {quote(total)} is 0"
-        return [Rule(code, both, demand, lambda total, exposure: (exposure == 0) & (total > 0))]
+        columns = (total, exposure)
+        return [Rule(code, columns, demand, lambda total, exposure: (exposure == 0) & (total > 0))]
 
 
 class EventsLayout(ExposureLayout):

@@ -106,7 +106,7 @@ class Rows(Layout):
     def of_one(cls, name: str, layout: Layout) -> Self:
         """Rows whose only response is this layout, and whose weight is the layout's."""
         sampling = getattr(layout, "sampling", None)
-        no_weight = dict.fromkeys(["sampling"] if sampling else ["frequency"])
+        no_weight: dict[str, Any] = {"sampling": None} if sampling else {"frequency": None}
         response = replace(layout, **no_weight)
         return cls({name: response}, frequency=layout.frequency, sampling=sampling)
 

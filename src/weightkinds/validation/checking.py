@@ -239,8 +239,11 @@ class _Checker:
                 parsed = index_as_columns(outcome.frame)
         if table.rows is not None:
             findings = [in_whole_table(finding, table.rows, n_rows) for finding in findings]
-        if total is not None and (dropped is None or not dropped[total[1]][-1]):
-            findings.append(total)
+        if total is not None:
+            _, total_rows = total
+            total_was_dropped = dropped is not None and dropped[total_rows][-1]
+            if not total_was_dropped:
+                findings.append(total)
 
         violations = [violation for violation, _ in findings]
         masks = [mask for _, mask in findings]
