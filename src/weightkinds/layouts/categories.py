@@ -174,7 +174,14 @@ class Categorical(OutcomesLayout):
         return replace(self, frequency=None)
 
     def split(self, records: Outcomes) -> tuple[Records, Array | None]:
-        """A group becomes a piece for each outcome, in order. A single trial stays one row."""
+        """A group becomes a piece for each outcome, in order. A single trial stays one row.
+
+        Args:
+            records: An instance of `record_type`.
+
+        Returns:
+            The pieces, and a mask of those to keep. The mask is None to keep them all.
+        """
         if records.counts is None:
             return records, None
         copies, kept = split_by_outcome(records, list(records.counts.T), bool(self.frequency))
@@ -259,7 +266,17 @@ class Multinomial(OutcomesLayout):
         return [f"{listing(self.counts)} count the trials with each outcome", *super().meanings()]
 
     def carried(self, source: Layout) -> dict[str, str]:
-        """A column's name says which outcome it counts, so none is carried to another place."""
+        """A column's name says which outcome it counts, so none is carried to another place.
+
+        Args:
+            source: The layout that is converted from.
+
+        Returns:
+            For each such column, its name in the source.
+
+        Raises:
+            InexactConversion: A survey's design would be lost, invented or changed.
+        """
         carried = super().carried(source)
         return carried if self.outcomes == source.outcomes else {}
 

@@ -112,17 +112,30 @@ class Declaration:
                 raise InvalidLayout(f"The column {quote(name)} cannot be both {both}.")
 
     def settle(self, argument: str, value: object) -> None:
-        """For `__post_init__`: store an argument in its plain form."""
+        """For `__post_init__`: store an argument in its plain form.
+
+        Args:
+            argument: The name of the field.
+            value: What to store.
+        """
         object.__setattr__(self, argument, value)
 
     @classmethod
     def settings(cls) -> dict[str, Setting]:
-        """The constructor's arguments, the response first."""
+        """The constructor's arguments, the response first.
+
+        Returns:
+            The annotation of each argument, by name.
+        """
         return _settings(cls)  # type: ignore[arg-type]
 
     @classmethod
     def required(cls) -> list[str]:
-        """The arguments that have no default."""
+        """The arguments that have no default.
+
+        Returns:
+            Their names.
+        """
         return [each.name for each in fields(cls) if each.default is MISSING]
 
     @property
@@ -150,7 +163,14 @@ class Declaration:
         return self._by_column[column].role
 
     def use_of(self, column: str) -> ColumnUse:
-        """The argument that names one of those columns, and its role."""
+        """The argument that names one of those columns, and its role.
+
+        Args:
+            column: One of `columns`.
+
+        Returns:
+            The argument, the column and the role.
+        """
         return self._by_column[column]
 
     def renamed(self, names: Mapping[str, str]) -> Self:
@@ -180,7 +200,11 @@ class Declaration:
         return replace(self, **renamed)
 
     def to_dict(self) -> dict[str, Any]:
-        """The arguments that differ from their defaults, as values that JSON can hold."""
+        """The arguments that differ from their defaults, as values that JSON can hold.
+
+        Returns:
+            The value of each such argument, by name.
+        """
 
         def plain(value: Any) -> Any:
             if isinstance(value, Declaration):
@@ -191,7 +215,17 @@ class Declaration:
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
-        """Call the constructor with stored arguments, which may be misspelt or incomplete."""
+        """Call the constructor with stored arguments, which may be misspelt or incomplete.
+
+        Args:
+            arguments: The arguments, as `to_dict` gives them, without a `kind`.
+
+        Returns:
+            An instance of this class.
+
+        Raises:
+            InvalidLayout: An argument is unknown, absent or wrong.
+        """
         given = dict(arguments)
         for key, value in arguments.items():
             setting = cls.settings().get(key)
@@ -229,7 +263,11 @@ class Declaration:
         return {use.column: use for use in self.column_uses()}
 
     def column_uses(self) -> Iterator[ColumnUse]:
-        """Each column that an argument names, the response first."""
+        """Each column that an argument names, the response first.
+
+        Yields:
+            The argument, the column and the role.
+        """
         for argument, role in self._role_settings().items():
             value = getattr(self, argument)
             if isinstance(value, Declaration):

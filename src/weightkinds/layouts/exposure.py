@@ -41,7 +41,14 @@ class ExposureLayout(Layout):
         return replace(self, frequency=None)
 
     def pooled_exposure(self, taken: Collection[Any]) -> str:
-        """The name of the exposure after `aggregate`, which counts each row as one unit of it."""
+        """The name of the exposure after `aggregate`, which counts each row as one unit of it.
+
+        Args:
+            taken: The names that new columns must avoid.
+
+        Returns:
+            The layout's own exposure, or else a new name.
+        """
         return self.roles.get("exposure") or fresh_name("exposure", {*taken, self.response})
 
     def exposure_of(self, records: Records) -> Array | None:
@@ -67,7 +74,14 @@ class ExposureLayout(Layout):
         return records.weight
 
     def exposure_rules(self, code: str) -> list[Rule]:
-        """The rule that the total is 0 where the exposure is 0, if there is an exposure."""
+        """The rule that the total is 0 where the exposure is 0, if there is an exposure.
+
+        Args:
+            code: The name of the rule.
+
+        Returns:
+            A list of one rule, or an empty list.
+        """
         if "exposure" not in self.roles:
             return []
         total, exposure = self.response, self.roles["exposure"]

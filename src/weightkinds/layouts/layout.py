@@ -144,7 +144,11 @@ class Layout(Declaration, ABC):
         return {*self.response_columns, *copies}
 
     def meanings(self) -> list[str]:
-        """What each weight claims, such as `"n" counts binomial trials`."""
+        """What each weight claims, such as `"n" counts binomial trials`.
+
+        Returns:
+            A phrase for each weight.
+        """
         meanings = {name: self.role(name).meaning for name in self.columns}
         return [f"{quote(name)} {meaning}" for name, meaning in meanings.items() if meaning]
 
@@ -294,7 +298,14 @@ class Layout(Declaration, ABC):
     # From columns to records, and back
 
     def read(self, column: "pd.Series[Any]") -> Numbers:
-        """One role column as numbers. A stratum or a cluster is 0, or NaN if it is missing."""
+        """One role column as numbers. A stratum or a cluster is 0, or NaN if it is missing.
+
+        Args:
+            column: A role column, under its own name.
+
+        Returns:
+            Its values, and which cells are not numbers or known labels.
+        """
         if self.role(str(column.name)).domain == "label":
             # Arrow tells NaN from missing, and neither is a label.
             is_float = column.dtype.kind == "f"
@@ -305,11 +316,26 @@ class Layout(Declaration, ABC):
         return read_numbers(column)
 
     def labels_in(self, column: str) -> tuple[Label, ...] | None:
-        """The labels that `read` numbers from 0 in this column; None if it holds numbers."""
+        """The labels that `read` numbers from 0 in this column; None if it holds numbers.
+
+        Args:
+            column: The name of a role column.
+
+        Returns:
+            The labels in order, or None.
+        """
         return None
 
     def stored_type(self, column: "pd.Series[Any]", values: Array) -> Any:
-        """The NumPy type in which a dataset keeps a valid role column; None to keep it as it is."""
+        """The NumPy type in which a dataset keeps a valid role column; None to keep it as it is.
+
+        Args:
+            column: The column as it was given.
+            values: The numbers that `read` found in it.
+
+        Returns:
+            A NumPy type, or None.
+        """
         domain = self.role(str(column.name)).domain
         if domain == "label":
             return None
@@ -323,12 +349,26 @@ class Layout(Declaration, ABC):
         )
 
     def decode(self, frame: pd.DataFrame) -> Records:
-        """The canonical records of a validated frame."""
+        """The canonical records of a validated frame.
+
+        Args:
+            frame: A table that obeys the layout.
+
+        Returns:
+            One record for each row.
+        """
         columns = {name: self.read(frame[name]).values for name in self.record_columns}
         return self.records_from(columns)
 
     def records_from(self, columns: Mapping[str, Array]) -> Records:
-        """The canonical records of valid columns that `read` has turned into numbers."""
+        """The canonical records of valid columns that `read` has turned into numbers.
+
+        Args:
+            columns: An array for each of `record_columns`.
+
+        Returns:
+            One record for each row.
+        """
         arrays, gaps = {}, []
         for name in self.record_columns:
             values = columns[name]
@@ -349,6 +389,15 @@ class Layout(Declaration, ABC):
         """The role columns that hold these records. Refuses what they cannot hold.
 
         Records have no strata, clusters or replicates: `carried` finds those.
+
+        Args:
+            records: An instance of `record_type`.
+
+        Returns:
+            An array for each column, by name.
+
+        Raises:
+            InexactConversion: The columns cannot hold the records.
         """
         shared = {"frequency": records.frequency, "sampling": records.sampling}
         arrays: dict[str, Any] = self.to_columns(records) | shared
@@ -385,6 +434,16 @@ class Layout(Declaration, ABC):
         """Turn the records of a table in the `source` layout into this layout's kind of record.
 
         The result is the same object if nothing had to change. A change of meaning is refused.
+
+        Args:
+            source: The layout that the records came from.
+            records: Its records.
+
+        Returns:
+            An instance of `record_type`.
+
+        Raises:
+            InexactConversion: The records would change their meaning.
         """
         return records.as_kind(self.record_type)
 
@@ -393,6 +452,15 @@ class Layout(Declaration, ABC):
 
         If only the names and the frequency change, that is every column. Otherwise it is the
         columns of a survey's design.
+
+        Args:
+            source: The layout that is converted from.
+
+        Returns:
+            For each such column, its name in the source.
+
+        Raises:
+            InexactConversion: A survey's design would be lost, invented or changed.
         """
         if fate := fate_of_design(source.survey, self.survey):
             alike = "the same design" if fate == "changed" else "sampling=, or neither"
@@ -409,7 +477,11 @@ class Layout(Declaration, ABC):
     def split(self, records: Any) -> tuple[Records, Array | None]:
         """Split each row into as many pieces as this layout needs, such as one for each outcome.
 
-        It gives the pieces, and a mask of those to keep. The mask is None to keep them all.
+        Args:
+            records: An instance of `record_type`.
+
+        Returns:
+            The pieces, and a mask of those to keep. The mask is None to keep them all.
         """
         return records, None
 
@@ -436,12 +508,32 @@ class Layout(Declaration, ABC):
         """What one record is, in a few words."""
 
     def expanded(self, taken: Collection[Any]) -> "Layout":
-        """The layout that `expand` gives. New columns avoid the names `taken`."""
+        """The layout that `expand` gives.
+
+        Args:
+            taken: The names that new columns must avoid.
+
+        Returns:
+            A layout with one row for each trial or copy.
+
+        Raises:
+            InexactConversion: The rows cannot be divided without inventing information.
+        """
         return replace(self, frequency=None)
 
     @abstractmethod
     def aggregated(self, taken: Collection[Any]) -> "Layout":
-        """The layout that `aggregate` gives. New columns avoid the names `taken`."""
+        """The layout that `aggregate` gives.
+
+        Args:
+            taken: The names that new columns must avoid.
+
+        Returns:
+            A layout that can hold the sums of several rows.
+
+        Raises:
+            InexactConversion: The rows cannot be pooled without losing information.
+        """
 
     @abstractmethod
     def to_records(self, *args: Any, **arrays: Any) -> Records:
@@ -472,14 +564,32 @@ class Layout(Declaration, ABC):
 
     @abstractmethod
     def story(self) -> list[str]:
-        """The paragraphs of `explain` about one row."""
+        """The paragraphs of `explain` about one row.
+
+        Returns:
+            One string for each paragraph, not yet wrapped.
+        """
 
     def hint(self, column: str) -> Hint:
-        """The likely cause of a value outside the column's domain."""
+        """The likely cause of a value outside the column's domain.
+
+        Args:
+            column: The name of a role column.
+
+        Returns:
+            The text, or a function that makes it from a sample of the rows.
+        """
         return self.role(column).hint
 
     def column_rules(self, column: str) -> list[Rule]:
-        """The rules on one column. By default they follow from its role."""
+        """The rules on one column. By default they follow from its role.
+
+        Args:
+            column: The name of a role column.
+
+        Returns:
+            The rules, in the order in which they are applied.
+        """
         role = self.role(column)
         if role.domain == "label":
             return [presence(column), replace(not_missing(column), hint=role.hint)]
@@ -497,7 +607,14 @@ class Layout(Declaration, ABC):
         return []
 
     def empty_rows(self, columns: Mapping[str, Array]) -> Any:
-        """Marks the rows that hold no information."""
+        """Marks the rows that hold no information.
+
+        Args:
+            columns: An array for each of `record_columns`.
+
+        Returns:
+            One boolean for each row, or False if no row can be empty.
+        """
         zeros = [values == 0 for name, values in columns.items() if self.role(name).empties]
         return reduce(np.logical_or, zeros, False)
 

@@ -50,6 +50,13 @@ class QuotientLayout(Layout):
         """The least and the greatest count that give each quotient.
 
         If no count does, the least is above the greatest.
+
+        Args:
+            quotients: The shares or rates.
+            sizes: Their trials or exposures.
+
+        Returns:
+            Two arrays: the least counts and the greatest.
         """
 
     @property
@@ -58,13 +65,30 @@ class QuotientLayout(Layout):
         return 0 if self.decimals is None else 0.5 * 10.0**-self.decimals
 
     def rounded(self, quotients: Array) -> Array:
-        """The quotients, rounded as declared."""
+        """The quotients, rounded as declared.
+
+        Args:
+            quotients: The shares or rates.
+
+        Returns:
+            The rounded values; the same values if `decimals` is None.
+        """
         return quotients if self.decimals is None else quotients.round(self.decimals)
 
     def counts_within(
         self, quotients: Array, sizes: Array, per: float, error: Array
     ) -> tuple[Array, Array]:
-        """The least and the greatest count whose quotient is within rounding and this `error`."""
+        """The least and the greatest count whose quotient is within rounding and this `error`.
+
+        Args:
+            quotients: The shares or rates.
+            sizes: Their trials or exposures.
+            per: The units of size that a quotient refers to, such as 100 for percentages.
+            error: The floating-point error that each quotient may have.
+
+        Returns:
+            Two arrays: the least counts and the greatest.
+        """
         # The cap keeps a product that overflows out of the subtraction.
         cap = 2.0 * LARGEST_COUNT
         centre = np.minimum(quotients * sizes / per, cap)
@@ -72,11 +96,27 @@ class QuotientLayout(Layout):
         return np.maximum(np.ceil(centre - spread), 0), np.floor(centre + spread)
 
     def has_more_places(self, quotients: Array, error: Array) -> Any:
-        """Marks the quotients that have more decimal places than were declared."""
+        """Marks the quotients that have more decimal places than were declared.
+
+        Args:
+            quotients: The shares or rates.
+            error: The floating-point error that each quotient may have.
+
+        Returns:
+            One boolean for each quotient, or False if `decimals` is None.
+        """
         return self.decimals is not None and np.abs(quotients - self.rounded(quotients)) > error
 
     def counts(self, quotients: Array, sizes: Array) -> Array:
-        """The count behind each valid quotient."""
+        """The count behind each valid quotient.
+
+        Args:
+            quotients: The shares or rates.
+            sizes: Their trials or exposures.
+
+        Returns:
+            The counts, as `int64`.
+        """
 
         def of_block(block: slice) -> Array:
             least, _ = self.count_range(quotients[block], sizes[block])
@@ -85,7 +125,17 @@ class QuotientLayout(Layout):
         return fill(of_block, len(sizes), np.int64)
 
     def require_counts(self, counts: Array, quotients: Array, sizes: Array, instead: str) -> None:
-        """Refuse to write quotients from which these counts would not come back."""
+        """Refuse to write quotients from which these counts would not come back.
+
+        Args:
+            counts: The true counts.
+            quotients: The shares or rates that would be written.
+            sizes: Their trials or exposures.
+            instead: The hint for the error.
+
+        Raises:
+            InexactConversion: A quotient does not determine its count.
+        """
         least, most = self.count_range(quotients, sizes)
         if (lost := (least != counts) | (most != counts)).any():
             row = lost.argmax()
@@ -97,13 +147,26 @@ class QuotientLayout(Layout):
             )
 
     def missing_rule(self) -> Rule:
-        """The rule that a quotient may be missing only where its size is 0."""
+        """The rule that a quotient may be missing only where its size is 0.
+
+        Returns:
+            A rule on the quotient and its size.
+        """
         quotient, size = both = self.columns[:2]
         demand = f"{quote(quotient)} can be missing only where {quote(size)} is 0"
         return Rule(MISSING, both, demand, lambda q, size: np.isnan(q) & (size != 0))
 
     def count_rule(self, code: str, demand: str, hint: Hint) -> Rule:
-        """The rule that exactly one count gives each quotient."""
+        """The rule that exactly one count gives each quotient.
+
+        Args:
+            code: The name of the rule.
+            demand: What it demands, in words.
+            hint: The likely cause of a violation.
+
+        Returns:
+            A rule on the quotient and its size.
+        """
 
         def breaks(quotients: Array, sizes: Array) -> Any:
             least, most = self.count_range(quotients, sizes)
@@ -112,7 +175,14 @@ class QuotientLayout(Layout):
         return Rule(code, self.columns[:2], demand, breaks, hint, self._possible_counts)
 
     def decimals_hint(self, quotients: Array) -> str:
-        """A hint to set `decimals`, if the values seem rounded to other places than declared."""
+        """A hint to set `decimals`, if the values seem rounded to other places than declared.
+
+        Args:
+            quotients: A sample of the shares or rates.
+
+        Returns:
+            The hint, or an empty string.
+        """
         quotients = quotients[np.isfinite(quotients)].astype(float)
         for places in range(_MAX_GUESSED_DECIMALS + 1):
             if np.allclose(quotients, quotients.round(places), rtol=_FLOAT32_ERROR, atol=0):

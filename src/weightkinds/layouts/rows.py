@@ -104,7 +104,15 @@ class Rows(Layout):
 
     @classmethod
     def of_one(cls, name: str, layout: Layout) -> Self:
-        """Rows whose only response is this layout, and whose weight is the layout's."""
+        """Rows whose only response is this layout, and whose weight is the layout's.
+
+        Args:
+            name: The name of the response.
+            layout: A layout with one response.
+
+        Returns:
+            Rows that say the same as the layout.
+        """
         sampling = getattr(layout, "sampling", None)
         no_weight: dict[str, Any] = {"sampling": None} if sampling else {"frequency": None}
         response = replace(layout, **no_weight)
@@ -223,7 +231,14 @@ class Rows(Layout):
         return [rule for each in self.responses.values() for rule in each.row_rules()]
 
     def empty_rows(self, columns: Mapping[str, Array]) -> Any:
-        """A row is empty only if it is empty for every response."""
+        """A row is empty only if it is empty for every response.
+
+        Args:
+            columns: An array for each of `record_columns`.
+
+        Returns:
+            One boolean for each row, or False if no row can be empty.
+        """
         if not self.responses:
             return super().empty_rows(columns)
         marks = [

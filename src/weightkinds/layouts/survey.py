@@ -201,7 +201,14 @@ class Survey(Declaration):
         return np.array([cast("Vote", rule.breaks).count(*columns) for rule in self.rules()])
 
     def relaxed(self, rule: Rule) -> Rule:
-        """A layout's rule, made to allow a missing value outside the subpopulation."""
+        """A layout's rule, made to allow a missing value outside the subpopulation.
+
+        Args:
+            rule: A rule of a layout that has this design.
+
+        Returns:
+            The same rule, unless it is about a missing value outside the design columns.
+        """
         if rule.code != MISSING or rule.columns[0] in self.columns:
             return rule
         return replace(
@@ -213,7 +220,11 @@ class Survey(Declaration):
         )
 
     def story(self) -> list[str]:
-        """The paragraphs of `explain` about the design."""
+        """The paragraphs of `explain` about the design.
+
+        Returns:
+            One string for each paragraph, not yet wrapped.
+        """
         weight = (
             f"Sampling: {quote(self.weight)} is the number of population units that the row "
             "represents. It adds no records and leaves no likelihood: errors come from the "

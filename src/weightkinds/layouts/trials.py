@@ -56,7 +56,17 @@ class TrialsLayout(Layout):
         return trials.flipped() if is_reordered(self, source) else trials
 
     def carried(self, source: Layout) -> dict[str, str]:
-        """If the success and the failure change places, their columns cannot be just renamed."""
+        """If the success and the failure change places, their columns cannot be just renamed.
+
+        Args:
+            source: The layout that is converted from.
+
+        Returns:
+            For each such column, its name in the source.
+
+        Raises:
+            InexactConversion: A survey's design would be lost, invented or changed.
+        """
         carried = super().carried(source)
         if is_reordered(self, source):
             return {name: carried[name] for name in self.design_columns}
@@ -164,7 +174,14 @@ class Bernoulli(TrialsLayout):
         return Binomial(self.outcome, trials=fresh_name("trials", {*taken, self.outcome}))
 
     def split(self, records: Trials) -> tuple[Records, Array | None]:
-        """A group becomes its successes, then its failures. A single trial stays one row."""
+        """A group becomes its successes, then its failures. A single trial stays one row.
+
+        Args:
+            records: An instance of `record_type`.
+
+        Returns:
+            The pieces, and a mask of those to keep. The mask is None to keep them all.
+        """
         if records.trials is None:
             return records, None
         counts = [records.successes, records.failures]
