@@ -12,7 +12,7 @@ from weightkinds.errors import InvalidModel
 from weightkinds.expressions.expression import (
     Expression,
     hint_for_other_language,
-    read,
+    parse_tree,
     with_logical_words,
 )
 from weightkinds.expressions.logic import as_truth, is_missing
@@ -26,7 +26,7 @@ class Condition(Expression):
 
     @cached_property
     def root(self) -> Node:
-        return read(with_logical_words(self.text.replace("\n", " ")))
+        return parse_tree(with_logical_words(self.text.replace("\n", " ")))
 
 
 def condition_columns(text: str) -> list[str]:

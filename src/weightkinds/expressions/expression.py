@@ -95,7 +95,7 @@ class Expression:
 
     @cached_property
     def root(self) -> Node:
-        return Column(self.text) if self.bare else read(self.text)
+        return Column(self.text) if self.bare else parse_tree(self.text)
 
     @cached_property
     def columns(self) -> list[str]:
@@ -134,7 +134,7 @@ class Expression:
         return InvalidModel(f"The {self.noun} {quote(self.text)} cannot be computed: {reason}.")
 
 
-def read(text: str) -> Node:
+def parse_tree(text: str) -> Node:
     """The tree of an expression. A name in backticks is a column."""
     source = _QUOTED.sub(lambda match: match[1] or f"Q({match[2]!r})", text)
     return _node(ast.parse(source.strip(), mode="eval").body)

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from weightkinds.blocks import Array
-from weightkinds.expressions.transform import MAX_DEGREES, Columns, Transform, require_range
+from weightkinds.expressions.transform import MAX_DEGREE, Columns, Transform, require_range
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Poly(Transform):
     raw: bool = False
 
     def __post_init__(self) -> None:
-        require_range("degree", self.degree, 1, MAX_DEGREES)
+        require_range("degree", self.degree, 1, MAX_DEGREE)
 
     @property
     def is_fitted(self) -> bool:

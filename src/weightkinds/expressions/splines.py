@@ -16,7 +16,7 @@ from weightkinds.blocks import Array, extremes, over_blocks
 from weightkinds.caching import cached_property
 from weightkinds.display import counted
 from weightkinds.expressions.transform import (
-    MAX_DEGREES,
+    MAX_DEGREE,
     Columns,
     Transform,
     require_numbers,
@@ -178,7 +178,7 @@ class BSpline(_Spline):
     extrapolation: str = "raise"
 
     def __post_init__(self) -> None:
-        require_range("degree", self.degree, 0, MAX_DEGREES)
+        require_range("degree", self.degree, 0, MAX_DEGREE)
         super().__post_init__()
 
     @property

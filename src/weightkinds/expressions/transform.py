@@ -18,7 +18,7 @@ from weightkinds.blocks import Array
 Columns: TypeAlias = dict[str, Array]
 
 # The highest degree of a polynomial or a spline.
-MAX_DEGREES = 20
+MAX_DEGREE = 20
 
 
 @dataclass(frozen=True)
