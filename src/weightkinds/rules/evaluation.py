@@ -22,7 +22,8 @@ from weightkinds.rules.violation import Finding, Violation, absent_column_hint, 
 ReadNumbers: TypeAlias = Callable[["pd.Series[Any]"], Numbers]
 
 _MISSING_HINT = 'to set such rows aside, pass missing="drop" (--missing drop).'
-_ROWS_FOR_HINTS = 1000
+# A hint such as "the two may be swapped" is judged from this many rows, good and bad.
+ROWS_FOR_HINTS = 1000
 # A block of this many rows stays in the processor's cache while every rule reads it.
 _ROWS_IN_CACHE = 1 << 18
 # The first rows of a valid table nearly always show that it holds a record.
@@ -114,7 +115,7 @@ class RuleEvaluator:
 
     def _hint(self, rule: Rule, bad_rows: Sequence[int]) -> str:
         if callable(rule.hint):
-            sample = set(range(min(self.n_rows, _ROWS_FOR_HINTS))).union(bad_rows)
+            sample = set(range(min(self.n_rows, ROWS_FOR_HINTS))).union(bad_rows)
             hint = rule.hint(self.frame.take(sorted(sample)))
         elif rule.code == MISSING:
             hint = rule.hint or _MISSING_HINT
@@ -132,8 +133,7 @@ class RuleEvaluator:
         return self._blamed[index]
 
     def _not_yet_blamed(self, index: int, marks: Array) -> Array | None:
-        columns = set(self.rules[index].columns)
-        earlier = [each for each in range(index) if columns.intersection(self.rules[each].columns)]
+        earlier = earlier_rules(self.rules, index, range(index))
         for blamed in self.broken(earlier).values():
             marks = marks & ~blamed
         return marks if marks.any() else None
@@ -190,6 +190,12 @@ class RuleEvaluator:
 
     def _block(self, rule: Rule, block: slice) -> list[Array]:
         return [self.numbers(name).values[block] for name in rule.columns]
+
+
+def earlier_rules(rules: Sequence[Rule], position: int, among: Iterable[int]) -> list[int]:
+    """The rules that come before this one and read one of its columns."""
+    columns = set(rules[position].columns)
+    return [p for p in among if p < position and columns.intersection(rules[p].columns)]
 
 
 def sampled_violation(

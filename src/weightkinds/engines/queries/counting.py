@@ -16,15 +16,17 @@ from weightkinds.engines.engine import valid_report
 from weightkinds.engines.plan import Plan
 from weightkinds.engines.queries.backends import Query
 from weightkinds.engines.queries.symbolic import Symbol, any_of, is_true
-from weightkinds.engines.queries.translation import TranslatedPlan, earlier_rules
+from weightkinds.engines.queries.translation import TranslatedPlan
 from weightkinds.layouts import Violation
-from weightkinds.rules.evaluation import RuleEvaluator, sampled_violation
+from weightkinds.rules.evaluation import (
+    ROWS_FOR_HINTS,
+    RuleEvaluator,
+    earlier_rules,
+    sampled_violation,
+)
 from weightkinds.rules.rule import MISSING, Rule
 from weightkinds.rules.violation import ROWS_SHOWN
 from weightkinds.validation import Report
-
-# A hint such as "the two may be swapped" is judged from this many rows, good and bad.
-_ROWS_FOR_HINTS = 1000
 
 
 def report_if_valid(translated: TranslatedPlan, plan: Plan) -> Report | None:
@@ -83,7 +85,7 @@ def report_by_pattern(translated: TranslatedPlan, plan: Plan, empty: pd.DataFram
         sample = query.filter(matching.expression) if isinstance(matching, Symbol) else query
         tally.samples[position] = rows_of(sample, ROWS_SHOWN)
     if any(callable(rules[position].hint) for position in tally.samples):
-        tally.first_rows = rows_of(query, _ROWS_FOR_HINTS)
+        tally.first_rows = rows_of(query, ROWS_FOR_HINTS)
     return tally.report(empty)
 
 
@@ -103,7 +105,7 @@ def report_on_distinct_rows(
         for position in blamed.keys() & tally.counts.keys() - tally.samples.keys():
             tally.samples[position] = frame[blamed[position]].head(ROWS_SHOWN)
         if tally.first_rows is None:
-            tally.first_rows = frame.head(_ROWS_FOR_HINTS)
+            tally.first_rows = frame.head(ROWS_FOR_HINTS)
     return tally.report(empty)
 
 

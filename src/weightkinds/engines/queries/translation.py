@@ -1,6 +1,6 @@
 """A plan as expressions: the rows that break each rule, and the rows that its steps keep."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from weightkinds.engines.queries.columns import QueryColumns
 from weightkinds.engines.queries.conditions import translate_condition
 from weightkinds.engines.queries.symbolic import Untranslatable, any_of, as_mask
 from weightkinds.expressions.conditions import condition_columns
+from weightkinds.rules.evaluation import earlier_rules
 from weightkinds.rules.rule import HAS_RECORDS, MISSING, Rule
 
 
@@ -84,9 +85,3 @@ class TranslatedPlan:
             marks[position] & ~any_of(marks[p] for p in earlier_rules(self.rules, position, marks))
             for position in missing
         )
-
-
-def earlier_rules(rules: Sequence[Rule], position: int, among: Iterable[int]) -> list[int]:
-    """The rules that come before this one and read one of its columns."""
-    columns = set(rules[position].columns)
-    return [p for p in among if p < position and columns.intersection(rules[p].columns)]
