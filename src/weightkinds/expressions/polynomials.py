@@ -69,7 +69,7 @@ class PolynomialQR:
 
     @property
     def weights(self) -> Array:
-        """The orthonormal polynomials of degree 1 and up, as sums of the `newton_basis` basis."""
+        """The orthonormal polynomials of degree 1 and up, as combinations of the Newton basis."""
         return np.linalg.inv(self.triangle).T[1:]
 
     def _node_weights(self) -> Array:

@@ -84,7 +84,14 @@ class Violation(Readable):
         return self.message
 
     def followed_by(self, later: Self) -> Self:
-        """The same rule over two blocks of rows, whose positions count from the table's start."""
+        """Combine the violations of one rule in two blocks of rows.
+
+        Args:
+            later: The violation in the later block. Its positions count from the table's start.
+
+        Returns:
+            One violation, with both counts and the first of the sample rows.
+        """
         return replace(
             self,
             count=self.count + later.count if self.is_about_rows else 1,
