@@ -39,7 +39,7 @@ def test_a_design_keeps_its_labels_and_is_no_covariate():
     data = table(wk.Count("y", sampling=DESIGN), y=[1, 2, 3], pw=2.0, x=1, **PLACES)
     assert data.covariates == ("x",)
     assert data.layout.roles["sampling"] == "pw"
-    assert data.layout.barred == {"y"}
+    assert data.layout.reserved_columns == {"y"}
     pd.testing.assert_frame_equal(data.frame[list(PLACES)], pd.DataFrame(PLACES))
 
 
