@@ -4,6 +4,7 @@ theme:
   name: material
   font: false
   features: [content.code.copy, navigation.sections, navigation.footer]
+extra_css: [site.css]
 hooks: [docs/mathml.py]
 exclude_docs: |
   *.py
@@ -33,7 +34,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             filters: ["!^_"]
-            extensions: [docs/prompts.py]
+            extensions: [docs/prompts.py, docs/plain_types.py]
 nav:
   - Home: index.md
   - tutorial.md
