@@ -89,3 +89,11 @@ def test_a_response_without_events_is_refused():
 def test_a_setting_out_of_range_is_refused():
     with pytest.raises(wk.InvalidOption, match="learning_rate"):
         LightGBMFitter(learning_rate=0)
+
+
+@pytest.mark.parametrize(("layout", "most"), [(wk.Count("y"), 50), (wk.Amount("y"), 15)], ids=repr)
+def test_a_leaf_holds_several_plain_rows(layout, most):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.random(300), "y": random.poisson(3, 300)})
+    one_tree = LightGBMFitter(n_estimators=1, num_leaves=300)
+    assert 1 < wk.fit(wk.validate(frame, layout), "x", fitter=one_tree).predict().nunique() <= most

@@ -24,12 +24,10 @@ _OBJECTIVES = {
 }
 # LightGBM's default. It multiplies the second derivative of the Poisson loss by e to this power.
 _POISSON_DAMPING = 0.7
-# Pooled counts do not say how many policies or people they hold. So an event is taken for this many
-# observations, and by default a leaf needs one expected event, as it does in XGBoost.
-_OBSERVATIONS_PER_EVENT = 20
-# Nor does an exposure or a precision count anything, and a few pooled rows may hold a large table.
-# They are taken for at least this many observations.
-_LEAST_OBSERVATIONS = 5000
+# An exposure or a precision counts nothing, so there each pooled row is one observation. Very few
+# rows are probably the totals of a large table, and so they are taken for many observations.
+_FEW_ROWS = 100
+_OBSERVATIONS_OF_FEW_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -170,13 +168,14 @@ def _constant_fit(problem: wk.Problem) -> tuple[float, float]:
 
 def _observations(problem: wk.Problem) -> float:
     """How many observations the pooled rows are taken for. It is the same for every form."""
-    rows, layout = len(problem.y), problem.data.layout
+    layout = problem.data.layout
+    least = len(problem.y) if len(problem.y) >= _FEW_ROWS else _OBSERVATIONS_OF_FEW_ROWS
     if problem.family == "poisson":
-        return max(rows, _OBSERVATIONS_PER_EVENT * float(problem.weight @ problem.y))
+        return max(least, float(problem.weight @ problem.y))
     unweighted = layout.kind == "measurement" and set(layout.roles) <= {"value", "frequency"}
     if problem.family == "binomial" or layout.kind == "summary" or unweighted:
         return float(problem.weight.sum())
-    return max(rows, _LEAST_OBSERVATIONS)
+    return least
 
 
 def _average_fitted(booster: Any, weight: Array) -> float:
