@@ -1,12 +1,21 @@
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import (
     BaggingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestRegressor,
 )
-from sklearn.linear_model import LassoCV, LogisticRegression, QuantileRegressor, Ridge
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import (
+    BayesianRidge,
+    LassoCV,
+    LogisticRegression,
+    QuantileRegressor,
+    Ridge,
+)
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -86,3 +95,40 @@ def test_a_wrapped_estimator_refuses_to_be_saved(beetles, tmp_path):
 def test_an_estimator_that_cannot_serve_is_refused(estimator):
     with pytest.raises(wk.InvalidOption):
         EstimatorFitter(estimator)
+
+
+def test_an_estimator_that_counts_no_rows_gets_them_pooled():
+    frame = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1.0, 2, 4, 3], "f": 300})
+    data = wk.validate(frame, wk.Measurement("y", frequency="f"))
+    fit = wk.fit(data, "x", fitter=EstimatorFitter(KernelRidge(kernel="rbf")))
+    assert len(fit.details.predictor.state["model"].X_fit_) == 4
+
+
+def test_a_leaf_counts_plain_rows_as_scikit_learn_does():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.random(300), "y": random.poisson(3, 300)})
+    tree = DecisionTreeRegressor(min_samples_leaf=3)
+    fit = wk.fit(wk.validate(frame, wk.Count("y")), "x", fitter=EstimatorFitter(tree))
+    assert fit.predict().value_counts().min() >= 3
+
+
+@pytest.mark.parametrize("estimator", [LassoCV(), BayesianRidge()], ids=repr)
+def test_a_regressor_that_estimates_the_noise_gets_every_copy(estimator):
+    frame = pd.DataFrame({"x": np.arange(8.0) % 4, "y": [1.0, 2, 4, 3, 2, 3, 5, 2], "f": 50})
+    data = wk.validate(frame, wk.Measurement("y", frequency="f"))
+    fit = wk.fit(data, "x", fitter=EstimatorFitter(estimator))
+    rows = frame.loc[frame.index.repeat(frame["f"])]
+    expected = estimator.fit(rows[["x"]], rows["y"]).predict(frame[["x"]])
+    assert fit.predict().tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("settings", "predicts"),
+    [
+        ({}, "mean"),
+        ({"strategy": "median"}, "median"),
+        ({"strategy": "quantile", "quantile": 0.9}, "quantile"),
+    ],
+)
+def test_a_dummy_regressor_is_labelled_by_its_strategy(settings, predicts):
+    assert EstimatorFitter(DummyRegressor(**settings)).supports.predicts == predicts

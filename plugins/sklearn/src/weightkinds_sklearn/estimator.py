@@ -6,15 +6,26 @@ from typing import Any
 import numpy as np
 
 import weightkinds as wk
-from weightkinds_sklearn.rows import Array, in_equal_pieces, one_row_per_outcome
+from weightkinds_sklearn.rows import Array, in_equal_pieces, one_row_per_outcome, repeated
 
 _CLASSIFIED = {("binomial", "logit"), ("multinomial", "logit"), ("ordinal", "logit")}
 _REGRESSED = {("poisson", "log"), ("tweedie", "log"), ("gamma", "log"), ("gaussian", "identity")}
 # The losses that the mean minimises. They depend on equal rows only through their weighted mean.
 _SKLEARN_LOSSES = {"squared_error", "friedman_mse", "poisson", "gamma", "tweedie"}
-_LIGHTGBM_LOSSES = {"regression", "regression_l2", "l2", "mse"}
+_LIGHTGBM_LOSSES = {"regression", "regression_l2", "l2", "mse", "rmse", "mean_squared_error"}
 _XGBOOST_LOSSES = {"reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie"}
 _LOSSES_OF_THE_MEAN = _SKLEARN_LOSSES | _LIGHTGBM_LOSSES | _XGBOOST_LOSSES
+# An estimator with one of these parameters counts rows, and not only their weight.
+_COUNTS_ROWS = {
+    "min_samples_leaf",
+    "min_samples_split",
+    "min_child_samples",
+    "bootstrap",
+    "subsample",
+    "early_stopping",
+    "batch_size",
+    "cv",
+}
 
 
 @dataclass(frozen=True)
@@ -62,14 +73,13 @@ class EstimatorFitter:
 
     @property
     def supports(self) -> wk.Support:
-        """Rows are pooled, unless a regressor's loss or its cross-validation needs each value."""
-        parts = _with_inner_estimators(self.estimator)
-        parameters = [part.get_params(deep=False) for part in parts]
+        """Rows are pooled, unless a regressor needs each value, for its loss or for the noise."""
+        parameters = _all_parameters(self.estimator)
         predicts, pooled = "mean", True
         if not self._classifies:
             targets = [_minimiser_of_loss(each) for each in parameters]
             predicts = next((target for target in targets if target != "mean"), "mean")
-            pooled = predicts == "mean" and not any("cv" in each for each in parameters)
+            pooled = predicts == "mean" and not any(map(_estimates_noise, parameters))
         return wk.Support(
             models=_CLASSIFIED if self._classifies else _REGRESSED,
             estimator=type(_last_step(self.estimator)[1]).__name__,
@@ -93,12 +103,16 @@ class EstimatorFitter:
         columns = [place for place in range(problem.X.shape[1]) if place != problem.intercept]
         columns = columns or [0]  # An estimator needs a column, even if it is constant.
         X, y, weight = problem.X[:, columns], problem.y, problem.weight
-        if "precision" in problem.data.layout.roles:
-            weight = weight / weight.mean()  # Its unit is arbitrary, and must not move a penalty.
+        layout, pooled = problem.data.layout, self.supports.pooled
+        if layout.frequency and not pooled:
+            X, y, weight = repeated(X, y, weight, problem.copies)
+        if "precision" in layout.roles:
+            # Its unit is arbitrary, and must not move a penalty.
+            weight = weight * (problem.copies.sum() / weight.sum())
         if self._classifies:
             X, y, weight = one_row_per_outcome(X, y, weight)
-        if self.supports.pooled:
-            X, y, weight = in_equal_pieces(X, y, weight, self._weight_counts(problem.data.layout))
+        if pooled and any(_COUNTS_ROWS & each.keys() for each in _all_parameters(model)):
+            X, y, weight = in_equal_pieces(X, y, weight, self._weight_counts(layout))
         model.fit(X, y, **{f"{_last_step(model)[0]}sample_weight": weight})
         outcomes = problem.y.shape[1] if problem.y.ndim == 2 else None
         return wk.Solution(state={"model": model, "columns": columns, "outcomes": outcomes})
@@ -135,17 +149,30 @@ def _last_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def _with_inner_estimators(estimator: Any) -> list[Any]:
-    """The last step of a pipeline, and every estimator that it wraps."""
+def _all_parameters(estimator: Any) -> list[dict[str, Any]]:
+    """The parameters of the last step of a pipeline, and of every estimator that it wraps."""
     last = _last_step(estimator)[1]
-    return [last, *(each for each in last.get_params().values() if hasattr(each, "get_params"))]
+    inner = [each for each in last.get_params().values() if hasattr(each, "get_params")]
+    return [each.get_params(deep=False) for each in [last, *inner]]
+
+
+def _estimates_noise(parameters: dict[str, Any]) -> bool:
+    """Whether a regressor learns from the scatter among rows with the same covariates.
+
+    Cross-validation does, and so do Bayesian regression (`alpha_1`) and information criteria.
+    """
+    if "cv" in parameters or "alpha_1" in parameters:
+        return True
+    return parameters.get("criterion") in ("aic", "bic")
 
 
 def _minimiser_of_loss(parameters: dict[str, Any]) -> str:
     """What a regressor with these parameters predicts, in words."""
     loss = parameters.get("loss") or parameters.get("objective") or parameters.get("criterion")
     if loss is None:
-        if "quantile" in parameters:
+        if parameters.get("strategy") == "median":
+            return "median"
+        if parameters.get("quantile") is not None:
             return "quantile"
         is_robust = {"epsilon", "nu", "max_subpopulation"} & set(parameters)
         return "robust centre" if is_robust else "mean"

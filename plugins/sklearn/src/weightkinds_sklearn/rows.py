@@ -9,8 +9,10 @@ Array: TypeAlias = NDArray[Any]
 
 # Pooled rows are cut into at most about this many pieces. Settings that count rows are far smaller.
 _MAX_PIECES = 100_000
-# Where a weight counts nothing, fewer pooled rows than this are cut into this many pieces.
-_LEAST_PIECES = 1000
+# Where a weight counts nothing, each pooled row is one observation. Very few rows are probably the
+# totals of a large table, and so they are cut into pieces all the same.
+_FEW_ROWS = 100
+_PIECES_OF_FEW_ROWS = 1000
 
 
 def one_row_per_outcome(X: Array, shares: Array, weight: Array) -> tuple[Array, Array, Array]:
@@ -34,12 +36,20 @@ def in_equal_pieces(
     """
     if weight_counts:
         total = min(weight.sum(), _MAX_PIECES)
-    elif len(weight) < _LEAST_PIECES:
-        total = _LEAST_PIECES
+    elif len(weight) < _FEW_ROWS:
+        total = _PIECES_OF_FEW_ROWS
     else:
         return X, y, weight
     pieces = np.maximum(np.rint(weight * (total / weight.sum())), 1)
     rows = np.repeat(np.arange(len(y)), pieces.astype(int))
     # Some estimators split their rows by position, so the sorted order must not remain.
     rows = np.random.default_rng(0).permutation(rows)
+    return X[rows], y[rows], weight[rows] / pieces[rows]
+
+
+def repeated(X: Array, y: Array, weight: Array, copies: Array) -> tuple[Array, Array, Array]:
+    """Write out the copies of each row, in place. With very many, one row stands for several."""
+    share = min(_MAX_PIECES / copies.sum(), 1)
+    pieces = np.maximum(np.rint(share * copies), 1)
+    rows = np.repeat(np.arange(len(y)), pieces.astype(int))
     return X[rows], y[rows], weight[rows] / pieces[rows]
