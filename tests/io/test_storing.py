@@ -609,3 +609,26 @@ def test_a_total_is_found_above_blank_rows(tmp_path, monkeypatch, name):
     with pytest.warns(UserWarning, match="Total|missing"):
         data = wk.read(tmp_path / name, wk.Count("y"), missing="drop", drop_totals=True)
     assert (data.frame.y.tolist(), data.n_dropped) == ([1, 2], 2)
+
+
+def write_files(folder, *tables):
+    for number, columns in enumerate(tables):
+        pq.write_table(pa.table(columns), folder / f"{number}.parquet")
+
+
+@pytest.mark.parametrize("large", [np.float32([123456792]), np.float16([65504])], ids=str)
+def test_a_large_whole_number_in_a_short_float_keeps_its_digits(tmp_path, large):
+    parts = [{"k": large, "y": large}, {"k": [5], "y": [5]}]
+    write_files(tmp_path, *parts)
+    exact = int(large[0])
+    expected = {"k": [exact, 5], "y": [exact, 5]}
+    assert wk.read(tmp_path, wk.Count("y")).frame.to_dict("list") == expected
+    datasets = [wk.validate(pd.DataFrame(part), wk.Count("y")) for part in parts]
+    assert wk.concat(datasets).frame.to_dict("list") == expected
+    assert len(datasets[0].filter(f"k == {exact}")) == 1
+
+
+def test_a_measurement_may_be_a_float32_in_one_file_and_a_long_decimal_in_another(tmp_path):
+    write_files(tmp_path, {"y": np.float32([0.5])}, {"y": [Decimal("0." + "3" * 21)]})
+    values = wk.read(tmp_path, wk.Measurement("y")).frame["y"].tolist()
+    assert values == pytest.approx([0.5, 1 / 3], rel=1e-15)

@@ -3,7 +3,8 @@
 `join`, `concat`, `filter` and `predict` all follow these rules:
 
 - Numbers are compared exactly, however long an integer is. True and False are 1 and 0.
-- A float32 is the same as the decimal that it prints as, so float32(0.1) is 0.1.
+- A float32 is the same as the decimal that it prints as, so float32(0.1) is 0.1. From 2²⁴ on
+  it is a whole number, and keeps all of its digits.
 - A day is the same as its midnight. A time with a zone is never the same as one without.
 - Text is the same as a date, a time or a duration only if it can be read in just one way.
   "2024-02-01" and "1 Feb 2024" are dates, but "01/02/2024" is not. Text is never a number.
@@ -21,7 +22,7 @@ import pyarrow as pa
 
 from weightkinds.blocks import Array
 from weightkinds.expressions.values import as_numbers, is_categorical, kind_of_values
-from weightkinds.rules.numbers import LARGEST_COUNT, read_numbers
+from weightkinds.rules.numbers import LARGEST_COUNT, printed_decimals, read_numbers
 
 Column: TypeAlias = "pd.Series[Any]"
 
@@ -30,8 +31,6 @@ _MONTH_BY_NAME = re.compile(r"\s*(\d{1,2}\W*)?[A-Za-z]{3}.*\d{4}")
 _BARE_NUMBER = re.compile(r"\s*[-+]?[\d.,]+\s*")
 _INTERVAL = re.compile(r"\s*([(\[])(\S+), (\S+)([)\]])\s*")
 _CLOSED_ENDS = {"(]": "right", "[)": "left", "[]": "both", "()": "neither"}
-# Up to here a float32 holds every whole number, so its decimal names no other one.
-_FLOAT32_WHOLE_NUMBERS = 2**24
 
 
 def _read_date(text: str) -> pd.Timestamp:
@@ -150,14 +149,6 @@ def _numpy_type(column: Column) -> np.dtype[Any] | None:
     return dtype if isinstance(dtype, np.dtype) else None
 
 
-def printed_decimals(values: Array) -> Array:
-    """Each float32 or float16 as the float64 that prints as the same decimal."""
-    if values.dtype == np.float16:
-        distinct, codes = np.unique(values, return_inverse=True)
-        return np.asarray(distinct.astype(str).astype(float)[codes])
-    return np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()))
-
-
 def as_short_floats(values: Array, dtype: Any) -> Array:
     """Undo `printed_decimals`. A value that no float of this type prints as stays as it is."""
     with np.errstate(over="ignore"):
@@ -264,8 +255,7 @@ def _as_printed(column: Column) -> Column:
     values = column.to_numpy()
     with np.errstate(over="ignore"):
         short = values.astype(np.float32)
-    was_short = (short == values) & (np.abs(values) < _FLOAT32_WHOLE_NUMBERS)
-    return pd.Series(np.where(was_short, printed_decimals(short), values))
+    return pd.Series(np.where(short == values, printed_decimals(short), values))
 
 
 def _factorize(column: Column) -> tuple[Array, Column]:

@@ -18,8 +18,8 @@ from weightkinds.blocks import Array
 from weightkinds.conversion.common_type import WHOLE_DECIMAL, Column, in_common_type
 from weightkinds.display import printable, quote
 from weightkinds.errors import InexactConversion, UnreadableFile
-from weightkinds.expressions.same_value import printed_decimals
 from weightkinds.io.source import is_among, reading
+from weightkinds.rules.numbers import printed_decimals
 from weightkinds.validation.arrow import from_arrow
 
 _SHORT_FLOATS = (pa.float16(), pa.float32())
@@ -63,7 +63,8 @@ class SharedTypes:
             types = list(examples) or [pa.null()]
             if len(types) > 1 and any(each in _SHORT_FLOATS for each in types):
                 others = [each for each in types if each not in _SHORT_FLOATS]
-                floats[name] = _plain_casts([p for t in others for p in by_type[t]], name)
+                if may_be_key:
+                    floats[name] = _plain_casts([p for t in others for p in by_type[t]], name)
                 types = [pa.float64(), *others]
             elif may_be_key and pa.float64() in types:
                 floats[name] = np.zeros(1)

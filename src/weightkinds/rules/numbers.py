@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from weightkinds.blocks import Array
 
@@ -70,6 +71,21 @@ def _number(value: Any, booleans: bool) -> float:
         return inf
     rounded_to_whole = number.is_integer() and int(number) != value
     return nextafter(number, inf) if rounded_to_whole else number
+
+
+def printed_decimals(values: Array) -> Array:
+    """Each float32 or float16 as the float64 that prints as the same decimal.
+
+    A large whole number keeps its exact value, because its shortest decimal is another whole
+    number: float32(123456792) prints as 123456790.
+    """
+    if values.dtype == np.float16:
+        distinct, codes = np.unique(values, return_inverse=True)
+        printed = distinct.astype(str).astype(float)[codes]
+    else:
+        printed = np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()))
+    skips_whole_numbers = np.abs(values) >= 2 ** (np.finfo(values.dtype).nmant + 1)
+    return np.where(skips_whole_numbers, values, printed)
 
 
 def polars_columns(frame: Any, names: Iterable[str]) -> dict[str, "pd.Series[Any]"]:
