@@ -632,3 +632,14 @@ def test_a_measurement_may_be_a_float32_in_one_file_and_a_long_decimal_in_anothe
     write_files(tmp_path, {"y": np.float32([0.5])}, {"y": [Decimal("0." + "3" * 21)]})
     values = wk.read(tmp_path, wk.Measurement("y")).frame["y"].tolist()
     assert values == pytest.approx([0.5, 1 / 3], rel=1e-15)
+
+
+def test_lists_of_integers_and_of_floats_in_two_files_are_one_column(tmp_path):
+    write_files(tmp_path, {"k": [[1]], "y": [1]}, {"k": [[1.5]], "y": [2]})
+    assert wk.read(tmp_path, wk.Count("y")).frame["k"].tolist() == [[1.0], [1.5]]
+
+
+def test_a_long_integer_in_a_list_is_not_rounded_to_a_float(tmp_path):
+    write_files(tmp_path, {"k": [[2**53 + 1]], "y": [1]}, {"k": [[1.5]], "y": [2]})
+    with pytest.raises(wk.UnreadableFile):
+        wk.read(tmp_path, wk.Count("y"))

@@ -58,7 +58,7 @@ class SharedTypes:
             # Files with no value in a column have no say in its type.
             examples = {each: found for each in by_type if (found := _example(by_type[each], name))}
             may_be_key = not is_among(name, numbers)
-            if may_be_key:
+            if may_be_key and not _arrow_widens_safely(list(examples)):
                 _require_one_kind(name, list(examples.values()))
             types = list(examples) or [pa.null()]
             if len(types) > 1 and any(each in _SHORT_FLOATS for each in types):
@@ -89,6 +89,21 @@ class SharedTypes:
                 values, _ = in_common_type([values, pd.Series(self.floats[field.name])])
                 table = table.set_column(position, field.name, pa.array(values))
         return table.cast(schema)
+
+
+def _arrow_widens_safely(types: Sequence[pa.DataType]) -> bool:
+    """Whether these are lists or structs that Arrow either widens exactly, or refuses to.
+
+    It would round decimals to floats, and turn text into bytes, without an error.
+    """
+    return all(pa.types.is_nested(each) and not _holds_decimals_or_bytes(each) for each in types)
+
+
+def _holds_decimals_or_bytes(arrow_type: pa.DataType) -> bool:
+    if pa.types.is_decimal(arrow_type) or arrow_type in (pa.binary(), pa.large_binary()):
+        return True
+    inner = (arrow_type.field(place).type for place in range(arrow_type.num_fields))
+    return any(map(_holds_decimals_or_bytes, inner))
 
 
 def _values(path: Path, name: str) -> Iterator[pa.Array]:
