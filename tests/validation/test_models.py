@@ -3,7 +3,9 @@
 import os
 import subprocess
 import sys
+from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pandera.pandas as pa
 import pandera.polars as pp
@@ -11,6 +13,7 @@ import pandera.typing
 import pandera.typing.polars
 import polars as pl
 import pytest
+from pandera.engines import pandas_engine
 
 import weightkinds as wk
 
@@ -234,3 +237,27 @@ def test_a_row_that_cannot_be_coerced_still_repeats_its_key(api, table, cell, on
     report = wk.check(frame, Keyed)
     assert report.rejects(frame).index.tolist() == [1, 2, 3, 4]
     assert [each.count for each in report.violations if "unique" in each.rule] == [4]
+
+
+def coercing(layout, name, dtype):
+    members = {"__annotations__": {name: dtype}, "Config": type("Config", (), {"coerce": True})}
+    return wk.with_layout(layout)(type("Coercing", (pa.DataFrameModel,), members))
+
+
+def test_clusters_may_be_coerced_unless_that_merges_them():
+    layout = wk.Bernoulli("y", sampling=wk.Survey("w", cluster="c"))
+    frame = pd.DataFrame({"y": [0, 1], "w": 2.0, "c": [1, 2]})
+    assert coercing(layout, "c", str).validate(frame)["c"].tolist() == ["1", "2"]
+    with pytest.raises(pa.errors.SchemaError, match="role-unchanged"):
+        coercing(layout, "c", int).validate(frame.assign(c=["1", "01"]))
+
+
+def test_a_value_may_be_coerced_to_a_type_that_prints_the_same_decimal():
+    frame = pd.DataFrame({"y": [0.1, 2.7]})
+    as_float32 = coercing(wk.Measurement("y"), "y", np.float32)
+    assert as_float32.validate(frame)["y"].dtype == np.float32
+    as_decimal = coercing(wk.Measurement("y"), "y", pandas_engine.Decimal(10, 2))
+    assert as_decimal.validate(frame)["y"].tolist() == [Decimal("0.1"), Decimal("2.7")]
+    for model in (as_float32, as_decimal):
+        with pytest.raises(pa.errors.SchemaError, match="role-unchanged"):
+            model.validate(frame.assign(y=[0.1, 0.123456789012]))

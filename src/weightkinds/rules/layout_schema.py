@@ -5,12 +5,15 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, ClassVar, Self, TypeAlias
 
+import numpy as np
 import pandas as pd
 from pandera.api.checks import Check
 from pandera.errors import SchemaErrors
 
+from weightkinds.blocks import Array
 from weightkinds.display import printable_lines, quote
 from weightkinds.rules.checks import RuleCheck, all_pass
+from weightkinds.rules.numbers import printed_decimals
 from weightkinds.rules.violation import warn_of_shrinking
 
 # Pandera's own validation of a table by a schema, with the caller's options.
@@ -112,13 +115,15 @@ class LayoutSchema:
 
     def _validate_keeping_roles(self, validate: Validate, table: Any) -> Any:
         """Validate, and fail if that changes a value in one of the layout's columns."""
-        given = {name: table[name] for name in self._column_rules() if name in table.columns}
+        rules = self._column_rules()
+        given = {name: table[name] for name in rules if name in table.columns}
         n_rows = len(table)
         checked = parsed = validate(self, table)
         if self.drop_invalid_rows and len(checked) < n_rows:
             parsed = self._parsed_with_all_rows(validate, table)
         for name, column in given.items():
-            if name not in parsed.columns or not _same_values(column, parsed[name]):
+            is_same = _same_groups if _is_design_label(rules[name][0]) else _same_values
+            if name not in parsed.columns or not is_same(column, parsed[name]):
                 problem = (
                     "role-unchanged: the schema's coercion, default or parser would change the "
                     f"values of {quote(name)}, which is one of the layout's columns"
@@ -195,6 +200,20 @@ def shallow_copy(part: Any) -> Any:
     return result
 
 
+def _is_design_label(check: RuleCheck) -> bool:
+    """Whether the check's column labels a survey's strata or clusters."""
+    return bool(check.layout.role(check.reads[0]).domain == "label")
+
+
+def _same_groups(given: Any, parsed: Any) -> bool:
+    """Whether two columns of labels divide the rows in the same way, however they are spelt."""
+    return np.array_equal(pd.factorize(given.to_numpy())[0], pd.factorize(parsed.to_numpy())[0])
+
+
+def _as_printed(values: Array) -> Array:
+    return printed_decimals(values) if values.itemsize < 8 else values
+
+
 def _same_values(given: Any, parsed: Any) -> bool:
     """Whether two pandas or Polars columns hold the same values, whatever their types."""
     if given.dtype == parsed.dtype and given.equals(parsed):
@@ -207,6 +226,11 @@ def _same_values(given: Any, parsed: Any) -> bool:
     if before.dtype == object and after.dtype.kind == "f":
         with suppress(TypeError, ValueError):
             before = before.astype(float)  # The rules, too, read a decimal as its nearest float.
+    if before.dtype.kind == "f" and pd.api.types.infer_dtype(after) == "decimal":
+        after = after.astype(float)
+    if before.dtype.kind == after.dtype.kind == "f":
+        # A float32 is also the same as the decimal that it prints as.
+        return bool(((before == after) | (_as_printed(before) == _as_printed(after))).all())
     if not (before == after).all():
         return False
     # NumPy compares an integer with a float by rounding the integer.
