@@ -86,6 +86,13 @@ def test_a_response_without_events_is_refused():
         wk.fit(data, "x", fitter="lightgbm")
 
 
+def test_leaves_too_large_for_any_split_are_refused():
+    frame = pd.DataFrame({"x": np.arange(120), "cost": np.arange(120.0), "years": 1000.0})
+    data = wk.validate(frame, wk.Amount("cost", exposure="years"))
+    with pytest.raises(wk.NotEstimable, match="needs 100 observations, and the data count as 120"):
+        wk.fit(data, "x", fitter=LightGBMFitter(min_child_samples=100))
+
+
 def test_a_setting_out_of_range_is_refused():
     with pytest.raises(wk.InvalidOption, match="learning_rate"):
         LightGBMFitter(learning_rate=0)

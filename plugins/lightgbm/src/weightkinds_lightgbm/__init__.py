@@ -122,7 +122,13 @@ class LightGBMFitter:
         return np.exp(eta) if state["link"] == "log" else np.asarray(expit(eta))
 
     def _parameters(self, problem: wk.Problem) -> dict[str, Any]:
-        leaf_share = self.min_child_samples / _observations(problem)
+        observations = _observations(problem)
+        leaf_share = self.min_child_samples / observations
+        if leaf_share > 0.5:
+            raise wk.NotEstimable(
+                f"No tree can split: a leaf needs {self.min_child_samples:g} observations, and "
+                f"the data count as {observations:,.0f}.\nHint: lower min_child_samples."
+            )
         parameters = {
             "objective": _OBJECTIVES[problem.family, problem.link],
             "learning_rate": self.learning_rate,
