@@ -3,6 +3,7 @@
 Also the time of the matching commands, with their start-up, on a small and on a large file.
 """
 
+import multiprocessing
 import tempfile
 from pathlib import Path
 
@@ -65,20 +66,28 @@ COMMANDS = {
 }
 
 
-def measure(job, frame):
+def measure(name, sizes):
+    job, frame = JOBS[name][0], table(**sizes)
+    job(table(rows=20_000))
     _, memory = peak_memory(lambda: job(frame))
     return median_time(lambda: job(frame), budget=1), memory
+
+
+def measure_afresh(name, **sizes):
+    """A process that has run other jobs would reuse their memory, and so hide this job's."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(measure, (name, sizes))
 
 
 def growth(only):
     print("| Job | Ten times the | Time, ms | Then | Extra memory, MB | Then |")
     print("|---|---|--:|--:|--:|--:|")
-    for name, (job, sizes) in JOBS.items():
+    for name, (_, sizes) in JOBS.items():
         if only not in name:
             continue
-        seconds, memory = measure(job, table())
+        seconds, memory = measure_afresh(name)
         for size in sizes:
-            more_seconds, more_memory = measure(job, table(**{size: TENFOLD[size]}))
+            more_seconds, more_memory = measure_afresh(name, **{size: TENFOLD[size]})
             times = f"{seconds * 1e3:,.0f} | {more_seconds * 1e3:,.0f}"
             print(f"| {name} | {size} | {times} | {memory / 1e6:,.0f} | {more_memory / 1e6:,.0f} |")
 
