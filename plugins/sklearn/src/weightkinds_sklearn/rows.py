@@ -40,16 +40,24 @@ def in_equal_pieces(
         total = _PIECES_OF_FEW_ROWS
     else:
         return X, y, weight
-    pieces = np.maximum(np.rint(weight * (total / weight.sum())), 1)
-    rows = np.repeat(np.arange(len(y)), pieces.astype(int))
+    rows, piece_weight = _cut(weight, weight * (total / weight.sum()))
     # Some estimators split their rows by position, so the sorted order must not remain.
     rows = np.random.default_rng(0).permutation(rows)
-    return X[rows], y[rows], weight[rows] / pieces[rows]
+    return X[rows], y[rows], piece_weight[rows]
 
 
 def repeated(X: Array, y: Array, weight: Array, copies: Array) -> tuple[Array, Array, Array]:
     """Write out the copies of each row, in place. With very many, one row stands for several."""
     share = min(_MAX_PIECES / copies.sum(), 1)
-    pieces = np.maximum(np.rint(share * copies), 1)
-    rows = np.repeat(np.arange(len(y)), pieces.astype(int))
-    return X[rows], y[rows], weight[rows] / pieces[rows]
+    rows, piece_weight = _cut(weight, share * copies)
+    return X[rows], y[rows], piece_weight[rows]
+
+
+def _cut(weight: Array, wanted: Array) -> tuple[Array, Array]:
+    """Cut each row into about the `wanted` number of equal pieces, and at least one.
+
+    Returns:
+        The row of each piece, and for each row the weight of one of its pieces.
+    """
+    pieces = np.maximum(np.rint(wanted), 1)
+    return np.repeat(np.arange(len(weight)), pieces.astype(int)), weight / pieces
