@@ -272,7 +272,7 @@ class Multinomial(OutcomesLayout):
             source: The layout that is converted from.
 
         Returns:
-            For each such column, its name in the source.
+            For each column that is copied unchanged, its name in the source.
 
         Raises:
             InexactConversion: A survey's design would be lost, invented or changed.

@@ -62,7 +62,7 @@ class TrialsLayout(Layout):
             source: The layout that is converted from.
 
         Returns:
-            For each such column, its name in the source.
+            For each column that is copied unchanged, its name in the source.
 
         Raises:
             InexactConversion: A survey's design would be lost, invented or changed.
